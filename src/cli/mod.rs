@@ -1,0 +1,112 @@
+//! From the command line to the library, and from its result to an exit status.
+
+mod args;
+mod bars;
+mod demo;
+mod summary;
+mod watch;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use extdedup::{Error, Input, Output, Report, Result};
+
+use self::args::{Cli, Command, Run};
+use self::watch::Watch;
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match cli.command {
+        None => dedup(cli.run).map(drop),
+        Some(Command::Demo(demo)) => demo::run(&demo),
+        Some(Command::Generate(generate)) => {
+            let (generator, output) = (generate.generator(), Output::from(&generate.output));
+            Watch::new(&generate.display, &generator.progress).during(|| generator.write(output))
+        }
+        Some(Command::Completions { shell }) => print(|text| {
+            clap_complete::generate(shell, &mut Cli::command(), "extdedup", text);
+            Ok(())
+        }),
+        Some(Command::Man) => print(|text| clap_mangen::Man::new(Cli::command()).render(text)),
+    };
+    let (status, error) = match outcome {
+        Ok(()) | Err(Error::OutputClosed) => return ExitCode::SUCCESS,
+        Err(Error::Cancelled) => watch::die_of_signal(),
+        Err(error @ Error::Usage(_)) => (2, error),
+        Err(error) => (1, error),
+    };
+    say(&format!("extdedup: {error}"));
+    ExitCode::from(status)
+}
+
+fn dedup(args: Run) -> Result<Report> {
+    let display = args.display.clone();
+    let mut job = args.into_job();
+    let mut watch = Watch::new(&display, &job.progress);
+    let mut redirected = false;
+    if matches!(job.output, Output::Stdout) && io::stdout().is_terminal() {
+        if job.output_format().is_text() {
+            job.output = Output::writer(watch.shared_terminal());
+        } else {
+            let no_name = || {
+                Error::Usage(
+                    "binary output does not belong on a terminal; name a file with -o".into(),
+                )
+            };
+            let path = job.inputs[0]
+                .path()
+                .filter(|path| path.is_file() && !path.starts_with("/dev"))
+                .ok_or_else(no_name)?;
+            (job.output, redirected) = (Output::NewFile(beside(path, &job)), true);
+        }
+    }
+    if job.inputs.iter().any(|input| matches!(input, Input::Stdin)) && io::stdin().is_terminal() {
+        watch.notice("reading what you type; end with Ctrl-D, or see --help");
+        watch.hide_bars();
+    }
+    let (target, cap) = (job.output.path().map(extdedup::display_path), job.options.mem);
+    let report = watch.during(|| job.run())?;
+    if display.is_on() {
+        say(&summary::of(&report, cap, target.as_deref()));
+    } else if let Some(target) = target.filter(|_| redirected) {
+        say(&format!("extdedup: wrote {target}"));
+    }
+    Ok(report)
+}
+
+/// `NAME.dedup.EXT` for the input `NAME.EXT`, with the output's own extension if it is converted.
+fn beside(input: &Path, job: &extdedup::Job) -> PathBuf {
+    let is_compression = |extension: &&std::ffi::OsStr| {
+        ["gz", "zst", "xz", "bz2"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    };
+    let plain = if input.extension().filter(is_compression).is_some() {
+        input.with_extension("")
+    } else {
+        input.into()
+    };
+    let converted = job
+        .options
+        .output_format
+        .filter(|format| format.holds_ids())
+        .map(|format| format.to_string());
+    let extension =
+        converted.as_ref().map(AsRef::as_ref).or(plain.extension()).unwrap_or("bin".as_ref());
+    plain.with_extension("dedup").with_added_extension(extension)
+}
+
+fn print(make: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result<()> {
+    let mut text = Vec::new();
+    match make(&mut text).and_then(|()| io::stdout().write_all(&text)) {
+        Err(source) if source.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::Io { action: "write", name: "standard output".into(), source })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Unlike `eprintln!`, does not panic if nobody is listening.
+fn say(line: &str) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}

@@ -1,0 +1,108 @@
+//! What can go wrong, in words that say what failed, where, and what to do.
+
+use std::io;
+use std::path::Path;
+
+use crate::budget::Size;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a job stopped. Output files are untouched whichever it is.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The options make no sense together.
+    #[error("{0}")]
+    Usage(String),
+
+    /// The input is not what its format says.
+    #[error("{place}: {problem}")]
+    Input {
+        /// The input's name, with a line or an offset where there is one.
+        place: String,
+        /// What is wrong there.
+        problem: String,
+    },
+
+    /// Reading an input or writing an output failed.
+    #[error("cannot {action} {name}: {source}")]
+    Io {
+        /// What was tried, as a verb.
+        action: &'static str,
+        /// The file it was tried on.
+        name: String,
+        /// What the system answered.
+        source: io::Error,
+    },
+
+    /// Spilling to the temporary folder failed.
+    #[error(
+        "cannot spill to {folder}: {source}; name another folder with --temp-dir, or raise --mem"
+    )]
+    Spill {
+        /// The temporary folder.
+        folder: String,
+        /// What the system answered.
+        source: io::Error,
+    },
+
+    /// Something does not fit under the memory cap.
+    #[error("{what} needs --mem {} or more", Size::rounded_up(*.needed))]
+    Memory {
+        /// What does not fit, and where it is.
+        what: String,
+        /// A cap, in bytes, under which it would.
+        needed: u64,
+    },
+
+    /// The system would not give memory or a thread that the cap allows.
+    #[error("the system refused memory or a thread: {0}; lower --mem or --threads")]
+    Refused(#[source] io::Error),
+
+    /// Whatever was reading the output has gone away, as `head` does.
+    #[error("the output was closed")]
+    OutputClosed,
+
+    /// [`Progress::cancel`](crate::Progress::cancel) was called.
+    #[error("cancelled")]
+    Cancelled,
+}
+
+impl Error {
+    pub(crate) fn io(action: &'static str, name: &str, source: io::Error) -> Self {
+        // Readers and writers carry our own errors through `io::Error`.
+        source.downcast().unwrap_or_else(|source| Self::Io { action, name: name.into(), source })
+    }
+
+    pub(crate) fn input(place: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self::Input { place: place.into(), problem: problem.into() }
+    }
+}
+
+pub(crate) fn usage<T>(message: impl Into<String>) -> Result<T> {
+    Err(Error::Usage(message.into()))
+}
+
+/// A user's bytes for a message: quoted, shortened, and unable to drive a terminal.
+pub(crate) fn quoted(bytes: &[u8]) -> String {
+    const SHOWN: usize = 100;
+    let text = printable(&String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]));
+    format!("\"{text}{}\"", if bytes.len() > SHOWN { "…" } else { "" })
+}
+
+/// A path for a message, with control characters escaped.
+pub fn display_path(path: &Path) -> String {
+    printable(&path.to_string_lossy())
+}
+
+fn printable(text: &str) -> String {
+    let mut shown = String::new();
+    for character in text.chars() {
+        match character {
+            '"' | '\'' | '\\' => shown.push(character),
+            _ => shown.extend(character.escape_debug()),
+        }
+    }
+    shown
+}

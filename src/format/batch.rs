@@ -1,0 +1,114 @@
+//! A chunk's records and their keys, as every record format leaves them.
+
+use std::ops::Range;
+
+use super::complaints::Complaints;
+use crate::error::{Error, Result};
+use crate::key::{KeyBuilder, KeyFault, Keys, Rules};
+use crate::sys::Scratch;
+
+pub struct Batch {
+    records: Scratch<[u32; 2]>,
+    pub(super) builder: KeyBuilder,
+    /// If not, records are only found, on the word of an earlier pass that they are sound.
+    pub(super) wants_keys: bool,
+    keeps_keyless: bool,
+    /// For each key field, the first record that has it.
+    pub first_with_field: Vec<Option<usize>>,
+    pub keyless: u64,
+}
+
+impl Batch {
+    pub fn new(rules: Rules, most_records: usize, most_key_bytes: usize) -> Result<Self> {
+        let (records, builder) =
+            (Scratch::new(most_records)?, KeyBuilder::new(rules, most_records, most_key_bytes)?);
+        Ok(Self {
+            records,
+            builder,
+            wants_keys: true,
+            keeps_keyless: true,
+            first_with_field: Vec::new(),
+            keyless: 0,
+        })
+    }
+
+    /// Starts on a chunk whose keys may take `key_room` bytes, if they are wanted.
+    pub fn clear(&mut self, key_room: Option<usize>, keeps_keyless: bool) {
+        self.records.clear();
+        self.builder.clear(key_room.unwrap_or(0));
+        self.first_with_field.clear();
+        (self.wants_keys, self.keeps_keyless, self.keyless) =
+            (key_room.is_some(), keeps_keyless, 0);
+    }
+
+    /// Gives back what a long record has made resident.
+    pub fn release(&mut self, keep: usize) {
+        self.builder.release(keep);
+    }
+
+    pub fn keys<'a>(&'a self, chunk: &'a [u8]) -> Keys<'a> {
+        self.builder.keys(chunk)
+    }
+
+    /// Each record's bytes. A record of an ID format is its key.
+    #[inline(always)]
+    pub fn records<'a>(&'a self, chunk: &'a [u8]) -> Keys<'a> {
+        if self.records.is_empty() { self.keys(chunk) } else { Keys::new(chunk, &self.records) }
+    }
+
+    #[inline(always)]
+    pub(super) fn push_record(&mut self, record: Range<usize>) {
+        self.records.push([record.start as u32, record.end as u32]);
+    }
+
+    /// Notes which of the key fields the record being read has.
+    #[inline(always)]
+    pub(super) fn note_field(&mut self, field: usize, is_present: bool) {
+        if self.first_with_field.len() == field {
+            self.first_with_field.push(None);
+        }
+        if is_present {
+            self.first_with_field[field].get_or_insert(self.records.len());
+        }
+    }
+
+    /// Ends a record, given how adding its key's fields went. Only chosen fields can be keyless.
+    #[inline(always)]
+    pub(super) fn end_record(
+        &mut self,
+        record: Range<usize>,
+        fields: Result<(), KeyFault>,
+        chosen: bool,
+        complaints: &mut Complaints,
+    ) -> Result<()> {
+        if let Err(fault) = fields {
+            return Err(explain(fault, record, complaints));
+        }
+        if chosen && !self.builder.has_content() {
+            let position = complaints.place.position + self.records.len() as u64;
+            self.builder.end_keyless(self.keeps_keyless.then_some(position));
+            self.keyless += 1;
+        } else {
+            self.builder.end_key();
+        }
+        self.push_record(record);
+        Ok(())
+    }
+}
+
+#[cold]
+fn explain(fault: KeyFault, record: Range<usize>, complaints: &Complaints) -> Error {
+    match fault {
+        KeyFault::NotUtf8 => {
+            let problem = "this key is not UTF-8, so its case cannot be ignored; name the file's encoding with --encoding, or say --raw to fold only ASCII";
+            complaints.error(record.start, problem.into())
+        }
+        KeyFault::TooLong => {
+            let what = format!(
+                "{}: a key that is much longer than its record",
+                complaints.place_of(record.start)
+            );
+            Error::Memory { what, needed: 64 * complaints.bytes.len() as u64 }
+        }
+    }
+}

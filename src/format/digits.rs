@@ -1,0 +1,117 @@
+//! Decimal digits to integers and back, many at a time.
+
+use fearless_simd::{Simd, i16x8, prelude::*, u8x16, u16x8};
+
+const EIGHT_DIGITS: u64 = 100_000_000;
+
+/// The value of `text[start..end]` if it is plain digits that fit, and 16 bytes precede `end`.
+#[inline(always)]
+pub fn parse<S: Simd>(simd: S, text: &[u8], start: usize, end: usize) -> Option<u64> {
+    static LAST_LANES: [[u8; 16]; 2] = [[0; 16], [u8::MAX; 16]];
+    let len = end - start;
+    if !(1..=20).contains(&len) {
+        return None;
+    }
+    let in_number = u8x16::from_slice(simd, &LAST_LANES.as_flattened()[len.min(16)..][..16]);
+    let digits = (u8x16::load_array_ref(simd, text[..end].last_chunk()?) - b'0') & in_number;
+    if digits.simd_gt(9).any_true() {
+        return None;
+    }
+    let pairs: u16x8<S> = digits.bitcast();
+    let pairs: i16x8<S> = ((pairs * (10 << 8 | 1)) >> 8).bitcast();
+    let fours = simd.pairwise_dot_product_i16x8(
+        pairs,
+        i16x8::load_array(simd, [100, 1, 100, 1, 100, 1, 100, 1]),
+    );
+    let fours = simd.saturating_narrow_i32x4(fours, fours);
+    let eights = simd.pairwise_dot_product_i16x8(
+        fours,
+        i16x8::load_array(simd, [10_000, 1, 10_000, 1, 0, 0, 0, 0]),
+    );
+    let low = eights[0] as u64 * EIGHT_DIGITS + eights[1] as u64;
+    if len <= 16 {
+        return Some(low);
+    }
+    let mut high = 0u64;
+    for &digit in &text[start..end - 16] {
+        high = high * 10 + u64::from(digit.is_ascii_digit().then(|| digit - b'0')?);
+    }
+    high.checked_mul(EIGHT_DIGITS * EIGHT_DIGITS)?.checked_add(low)
+}
+
+/// The most that [`Printer::print`] writes, junk after the line included.
+pub const MOST_PRINTED: usize = 32;
+
+/// Prints the low eight digits of a value in the lanes of one register, and keeps the digits above
+/// them for the next value, which in sorted output usually has the same.
+#[derive(Default)]
+pub struct Printer {
+    high: u64,
+    high_digits: [u8; 16],
+    high_len: usize,
+}
+
+impl Printer {
+    /// Writes `value` and a newline, and returns their length.
+    #[inline(always)]
+    pub fn print(&mut self, value: u64, out: &mut [u8; MOST_PRINTED]) -> usize {
+        let (high, mut low) = (value / EIGHT_DIGITS, eight_digits(value % EIGHT_DIGITS));
+        let mut len = 8;
+        if high != self.high {
+            let digits = u128::from(eight_digits(high / EIGHT_DIGITS))
+                | u128::from(eight_digits(high % EIGHT_DIGITS)) << 64;
+            let zeros = digits.trailing_zeros() / 8;
+            let text = digits.unbounded_shr(8 * zeros) | u128::from_le_bytes([b'0'; 16]);
+            *self = Self { high, high_digits: text.to_le_bytes(), high_len: 16 - zeros as usize };
+        }
+        if high == 0 {
+            let zeros = (low.trailing_zeros() / 8).min(7);
+            (low, len) = (low >> (8 * zeros), 8 - zeros as usize);
+        }
+        let at = self.high_len % 16;
+        out[..16].copy_from_slice(&self.high_digits);
+        out[at..at + 8].copy_from_slice(&(low | u64::from_le_bytes([b'0'; 8])).to_le_bytes());
+        out[at + len] = b'\n';
+        at + len + 1
+    }
+}
+
+/// The digits of `value`, the first in the lowest byte. Each step halves every lane.
+#[inline(always)]
+fn eight_digits(value: u64) -> u64 {
+    let fours = (value / 10_000) | (value % 10_000) << 32;
+    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007F_0000_007F;
+    let pairs = hundreds | (fours - hundreds * 100) << 16;
+    let tens = ((pairs * 103) >> 10) & 0x000F_000F_000F_000F;
+    tens | (pairs - tens * 10) << 8
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::sys::vectorized;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn prints_as_the_standard_library_does(values in prop::collection::vec((any::<u64>(), 0..=64u32), 1..50)) {
+            let (mut printer, mut out) = (Printer::default(), [0; _]);
+            let edges = (0..20).flat_map(|power| [10u64.pow(power) - 1, 10u64.pow(power)]);
+            for value in values.iter().map(|(value, shift)| value.unbounded_shr(*shift)).chain(edges) {
+                let len = printer.print(value, &mut out);
+                prop_assert_eq!(str::from_utf8(&out[..len]).unwrap(), format!("{value}\n"));
+            }
+        }
+
+        #[test]
+        fn parses_as_the_standard_library_does(number in "[0-9]{0,20}|1844674407370955161[0-9]|[0-9/:]{1,20}") {
+            let text = format!("9999999999999999{number}");
+            let parsed = vectorized!(simd => parse(simd, text.as_bytes(), 16, text.len()));
+            prop_assert_eq!(parsed, number.parse().ok());
+        }
+    }
+}

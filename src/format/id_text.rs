@@ -1,0 +1,180 @@
+//! IDs as text: `decimal` and `ipv4`, as people save them.
+
+use std::ops::Range;
+
+use fearless_simd::Simd;
+
+use super::complaints::Complaints;
+use super::digits;
+use super::scan::{Marks, without_line_end};
+use crate::error::Result;
+use crate::source::Head;
+
+const MOST_TITLE_LINES: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct IdText {
+    pub dotted: bool,
+    /// Ends an ID as a newline does; a newline if there is no other.
+    pub delimiter: u8,
+}
+
+impl IdText {
+    /// Gives `accept` each ID of a chunk, and where it stands.
+    #[inline(always)]
+    pub fn parse<S: Simd>(
+        self,
+        simd: S,
+        complaints: &mut Complaints,
+        mut accept: impl FnMut(u64, usize, &Complaints) -> Result<()>,
+    ) -> Result<()> {
+        let (text, mut start) = (complaints.bytes, 0);
+        let mut marks = Marks::new(simd, text, [b'\n', self.delimiter]);
+        while start < text.len() {
+            let end = marks.next().unwrap_or(text.len());
+            let content_end = end - usize::from(end > start && text[end - 1] == b'\r');
+            let plain = if self.dotted {
+                dotted(&text[start..content_end])
+            } else {
+                digits::parse(simd, text, start, content_end)
+            };
+            let id =
+                if plain.is_some() { plain } else { self.parse_loosely(start..end, complaints)? };
+            if let Some(id) = id {
+                accept(id, start, complaints)?;
+            }
+            start = end + 1;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn parse_loosely(
+        self,
+        field: Range<usize>,
+        complaints: &mut Complaints,
+    ) -> Result<Option<u64>> {
+        let bare = bare(&complaints.bytes[field.clone()]);
+        let id = self.value(bare);
+        if id.is_none() && !bare.is_empty() {
+            let with_line_end =
+                field.end + usize::from(complaints.bytes.get(field.end) == Some(&b'\n'));
+            complaints.malformed(field.start..with_line_end, || self.problem(bare))?;
+        }
+        Ok(id)
+    }
+
+    pub fn value(self, bare: &[u8]) -> Option<u64> {
+        if self.dotted {
+            return dotted(bare);
+        }
+        let text = str::from_utf8(bare).ok()?;
+        match text.split_once('.') {
+            None => text.parse().ok(),
+            // `1.000` may be a thousand, and a float past 2^53 may have been rounded.
+            Some((whole, "0" | "00")) => whole.parse().ok().filter(|&id| id < 1 << 53),
+            Some(_) => None,
+        }
+    }
+
+    fn problem(self, bare: &[u8]) -> String {
+        let text = String::from_utf8_lossy(&bare[..bare.len().min(200)]);
+        let is_number = text.parse::<f64>().is_ok_and(f64::is_finite)
+            || text.replacen(',', ".", 1).parse::<f64>().is_ok_and(|n| n > 1e10);
+        let digits_between = |others: &[char]| {
+            text.contains(others)
+                && text.chars().all(|c| c.is_ascii_digit() || c == '.' || others.contains(&c))
+        };
+        let cause = if text.contains('\r') {
+            "its lines end in a lone CR; convert them with `tr '\\r' '\\n'`"
+        } else if self.dotted
+            && digits_between(&['.'])
+            && text.split('.').any(|part| part.len() > 1 && part.starts_with('0'))
+        {
+            "a leading zero means octal to some programs and not to others; remove it"
+        } else if is_number && text.starts_with('-') {
+            "IDs are not negative; use --format lines"
+        } else if is_number && !self.dotted && text.contains(['e', 'E']) {
+            "a spreadsheet has rounded it and lost digits; export the column as text"
+        } else if digits_between(&[',', ';', '\t', ' ', '|', '"']) {
+            "name the separator with --delimiter if these are several, or remove it if it groups digits"
+        } else if is_number && !self.dotted && text.ends_with(".0") {
+            "a float this large may have lost digits; export the column as integers"
+        } else if is_number && !self.dotted && !text.contains('.') {
+            "it is larger than 2^64-1; use --format lines"
+        } else {
+            "correct it, set such lines aside with --rejects FILE, or use --format lines"
+        };
+        format!("is not {}: {cause}", if self.dotted { "an IPv4 address" } else { "an ID" })
+    }
+
+    /// The length of the title that `head` starts with, or `None` if it takes more to tell.
+    pub fn title_len(self, head: &Head) -> Option<usize> {
+        let mut title_ends = vec![0];
+        let (mut end, mut in_title) = (0, true);
+        for line in head.bytes.split_inclusive(|&byte| byte == b'\n') {
+            end += line.len();
+            let is_whole = line.ends_with(b"\n") || head.at_end;
+            if in_title
+                && is_whole
+                && title_ends.len() <= MOST_TITLE_LINES
+                && starts_like_a_title(line)
+            {
+                title_ends.push(end);
+                continue;
+            }
+            let mut fields = without_line_end(line).split(|&byte| byte == self.delimiter).map(bare);
+            if fields.clone().any(|field| self.value(field).is_some()) {
+                return title_ends.pop();
+            }
+            in_title &= fields.all(<[u8]>::is_empty);
+        }
+        // A file of nothing but words is not one long title.
+        head.is_all_there_is().then(|| title_ends[(title_ends.len() - 1).min(1)])
+    }
+}
+
+fn starts_like_a_title(line: &[u8]) -> bool {
+    let line = line.trim_ascii_start();
+    let first = line.strip_prefix(b"\"").unwrap_or(line).utf8_chunks().next();
+    // What is no UTF-8 is taken for a letter of some older encoding.
+    first.is_some_and(|chunk| {
+        chunk.valid().chars().next().is_none_or(|first| first.is_alphabetic() || first == '#')
+    })
+}
+
+/// Without spaces and quotes around it.
+fn bare(field: &[u8]) -> &[u8] {
+    fn trim(bytes: &[u8]) -> &[u8] {
+        str::from_utf8(bytes).map_or(bytes, |text| text.trim().as_bytes())
+    }
+    match trim(field) {
+        [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => trim(inner),
+        field => field,
+    }
+}
+
+#[inline(always)]
+fn dotted(text: &[u8]) -> Option<u64> {
+    let address: std::net::Ipv4Addr = str::from_utf8(text).ok()?.parse().ok()?;
+    Some(address.to_bits().into())
+}
+
+/// Writes `address` and a newline, and returns their length.
+#[inline(always)]
+pub fn print_dotted(address: u32, out: &mut [u8; digits::MOST_PRINTED]) -> usize {
+    let mut len = 0;
+    for octet in address.to_be_bytes() {
+        let zeros = usize::from(octet < 100) + usize::from(octet < 10);
+        let text = u32::from_le_bytes([
+            b'0' + octet / 100,
+            b'0' + octet / 10 % 10,
+            b'0' + octet % 10,
+            b'.',
+        ]);
+        out[len..len + 4].copy_from_slice(&(text >> (8 * zeros)).to_le_bytes());
+        len += 4 - zeros;
+    }
+    out[len - 1] = b'\n';
+    len
+}

@@ -1,0 +1,136 @@
+//! Keys to any ID format.
+
+use byteorder::{BigEndian, ByteOrder, LittleEndian};
+
+use super::deferred::Spooling;
+use super::digits::{MOST_PRINTED, Printer};
+use super::id_text::print_dotted;
+use super::int::IntType;
+use super::name::Format;
+use super::{npy, roaring};
+use crate::error::Result;
+use crate::ids::{Encode, Key};
+use crate::sink::{Outbox, Sink};
+use crate::sys::vectorized;
+
+/// Keys are encoded this many at a time, on the stack.
+const BATCH: usize = 128;
+
+#[derive(Clone, Copy, Debug)]
+pub struct IdWriter {
+    format: Format,
+    int: IntType,
+    big_endian: bool,
+    /// What the keys were raised by.
+    bias: u64,
+}
+
+impl IdWriter {
+    /// `npy_int` is the element type if `format` is `npy`, and `keys` the type of the keys.
+    pub fn new(format: Format, npy_int: IntType, big_endian: bool, keys: IntType) -> Self {
+        let int = match format {
+            // Roaring's stage takes 64-bit values for both widths.
+            Format::Roaring => IntType::U64,
+            _ => format.int_type().unwrap_or(npy_int),
+        };
+        Self { format, int, big_endian: big_endian && format.is_raw_int(), bias: keys.bias() }
+    }
+
+    /// Readies `sink` for this writer's bytes, under a text input's `title`.
+    pub fn begin<'a>(&self, sink: Sink<'a>, title: &[u8], spooling: &Spooling) -> Result<Sink<'a>> {
+        match self.format {
+            Format::Npy => npy::stage(sink, self.int, spooling),
+            Format::Roaring | Format::Roaring64 => {
+                roaring::stage(sink, self.format == Format::Roaring64, spooling)
+            }
+            Format::Decimal | Format::Ipv4 => {
+                let lines = title
+                    .split(|&byte| byte == b'\n')
+                    .map(<[u8]>::trim_ascii_end)
+                    .filter(|line| !line.is_empty());
+                sink.write(&lines.flat_map(|line| [line, b"\n"]).collect::<Vec<_>>().concat())
+                    .map(|()| sink)
+            }
+            _ => Ok(sink),
+        }
+    }
+
+    /// Appends up to a batch of keys.
+    #[inline(always)]
+    pub fn append<K: Key, const N: usize>(
+        &self,
+        keys: &[K],
+        staging: &mut [[u8; MOST_PRINTED]; N],
+        out: &mut Vec<u8>,
+    ) {
+        let (staging, mut printer) = (staging.as_flattened_mut(), Printer::default());
+        let values = keys.iter().map(|&key| key.into().wrapping_sub(self.bias));
+        let len = match (self.format, self.int.width, self.big_endian) {
+            (Format::Decimal, ..) => print_all(
+                values,
+                staging,
+                #[inline(always)]
+                |value, out| printer.print(value, out),
+            ),
+            (Format::Ipv4, ..) => print_all(
+                values,
+                staging,
+                #[inline(always)]
+                |value, out| print_dotted(value as u32, out),
+            ),
+            (_, 4, false) => store_all::<LittleEndian, 4>(values, staging),
+            (_, 4, true) => store_all::<BigEndian, 4>(values, staging),
+            (_, _, false) => store_all::<LittleEndian, 8>(values, staging),
+            (_, _, true) => store_all::<BigEndian, 8>(values, staging),
+        };
+        out.extend_from_slice(&staging[..len]);
+    }
+}
+
+impl<K: Key> Encode<K> for IdWriter {
+    fn encode(&self, keys: &[K], out: &mut Outbox) -> Result<u64> {
+        let is_native = !self.format.is_text() && self.big_endian == cfg!(target_endian = "big");
+        if is_native && self.int.width == size_of::<K>() && self.bias == 0 {
+            let mut pieces = bytemuck::cast_slice(keys).chunks(BATCH * BATCH * 4);
+            return pieces.try_for_each(|piece| out.put(piece)).map(|()| size_of_val(keys) as u64);
+        }
+        let (mut staging, mut bytes) = ([[0; MOST_PRINTED]; BATCH], 0);
+        for batch in keys.chunks(BATCH) {
+            let out = out.room(size_of_val(&staging))?;
+            let before = out.len();
+            vectorized!(_ => self.append(batch, &mut staging, out));
+            bytes += (out.len() - before) as u64;
+        }
+        Ok(bytes)
+    }
+}
+
+#[inline(always)]
+fn print_all(
+    values: impl Iterator<Item = u64>,
+    out: &mut [u8],
+    mut print: impl FnMut(u64, &mut [u8; MOST_PRINTED]) -> usize,
+) -> usize {
+    let mut len = 0;
+    for value in values {
+        len +=
+            print(value, out[len..].first_chunk_mut().expect("each value has room for the most"));
+    }
+    len
+}
+
+#[inline(always)]
+fn store_all<Order: ByteOrder, const WIDTH: usize>(
+    values: impl ExactSizeIterator<Item = u64>,
+    out: &mut [u8],
+) -> usize {
+    let len = values.len() * WIDTH;
+    for (value, bytes) in values.zip(out.as_chunks_mut::<WIDTH>().0) {
+        if WIDTH == 4 {
+            Order::write_u32(bytes, value as u32)
+        } else {
+            Order::write_u64(bytes, value)
+        }
+    }
+    len
+}

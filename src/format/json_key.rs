@@ -1,0 +1,213 @@
+//! The key of a JSON record: members found by name or path, as text.
+
+use std::ops::Range;
+
+use fearless_simd::Simd;
+
+use super::json_syntax::{Fault, Json, unescaped};
+
+/// Where a path leads in one record, if anywhere.
+#[derive(Clone, Default)]
+pub struct Found {
+    pub value: Option<Range<usize>>,
+    /// A member with dots in its own name wins over a path through others.
+    is_literal: bool,
+}
+
+/// Checks the object at `at`, looks up each of `paths` in it, and returns where it ends.
+#[inline(always)]
+pub fn find<S: Simd>(
+    json: Json<S>,
+    at: usize,
+    paths: &[impl AsRef<[u8]>],
+    found: &mut [Found],
+) -> Result<usize, Fault> {
+    json.members(
+        at,
+        #[inline(always)]
+        |name, value| {
+            let name = &json.text[name];
+            for (path, found) in paths.iter().zip(&mut *found) {
+                let path = path.as_ref();
+                // Nearly every name is ruled out by its first byte.
+                if name[1] == path[0] || name[1] == b'\\' {
+                    follow(json, name, value.clone(), path, found);
+                }
+            }
+        },
+    )
+}
+
+#[inline(always)]
+fn follow<S: Simd>(
+    json: Json<S>,
+    name: &[u8],
+    value: Range<usize>,
+    path: &[u8],
+    found: &mut Found,
+) {
+    let bare = &name[1..name.len() - 1];
+    let rest = if bare.contains(&b'\\') {
+        unescaped(name).try_fold(path, |path, byte| path.strip_prefix(&[byte]))
+    } else {
+        path.strip_prefix(bare)
+    };
+    match rest {
+        Some([]) => *found = Found { value: Some(value), is_literal: true },
+        Some([b'.', rest @ ..]) if !found.is_literal && !rest.is_empty() => {
+            found.value = descend(json, value.start, rest).or(found.value.take());
+        }
+        _ => {}
+    }
+}
+
+/// What `path` leads to from the sound value at `at`. An array's elements are numbered from 0.
+#[inline(never)]
+pub fn descend<S: Simd>(json: Json<S>, at: usize, path: &[u8]) -> Option<Range<usize>> {
+    json.simd.vectorize(
+        #[inline(always)]
+        || match json.byte(at) {
+            b'{' => {
+                let mut found = [Found::default()];
+                find(json, at, &[path], &mut found).ok()?;
+                found[0].value.take()
+            }
+            b'[' => {
+                let (number, rest) =
+                    path.split_at(memchr::memchr(b'.', path).unwrap_or(path.len()));
+                let mut start = json.skip_space(at + 1);
+                for _ in 0..str::from_utf8(number).ok()?.parse::<usize>().ok()? {
+                    let comma = json.skip_space(json.value(start).ok()?);
+                    start = (json.byte(comma) == b',').then(|| json.skip_space(comma + 1))?;
+                }
+                if rest.len() > 1 {
+                    descend(json, start, &rest[1..])
+                } else {
+                    Some(start..json.value(start).ok()?)
+                }
+            }
+            _ => None,
+        },
+    )
+}
+
+/// Appends a sound value's text, which is never longer than the value. `names` is working space.
+#[inline(always)]
+pub fn push_text<S: Simd>(
+    json: Json<S>,
+    value: Range<usize>,
+    names: &mut Vec<u32>,
+    text: &mut Vec<u8>,
+) {
+    match &json.text[value.clone()] {
+        string @ [b'"', inner @ .., _] if memchr::memchr(b'\\', inner).is_some() => {
+            text.extend(unescaped(string))
+        }
+        [b'"', inner @ .., _] => text.extend_from_slice(inner),
+        [b'{' | b'[', ..] => _ = push_compact(json, value.start, names, text),
+        other => text.extend_from_slice(other),
+    }
+}
+
+/// Appends the value at `at` without spaces, with members sorted and strings spelt one way.
+#[inline(never)]
+fn push_compact<S: Simd>(
+    json: Json<S>,
+    at: usize,
+    names: &mut Vec<u32>,
+    text: &mut Vec<u8>,
+) -> Result<usize, Fault> {
+    json.simd.vectorize(
+        #[inline(always)]
+        || match json.byte(at) {
+            b'{' => {
+                let first = names.len();
+                let end = json.members(
+                    at,
+                    #[inline(always)]
+                    |name, _| names.push(name.start as u32),
+                )?;
+                names[first..].sort_unstable_by(|&a, &b| {
+                    compare_names(&json.text[a as usize..], &json.text[b as usize..])
+                        .then(a.cmp(&b))
+                });
+                text.push(b'{');
+                for index in first..names.len() {
+                    let name = names[index] as usize;
+                    let (name_end, value) = json.name(name)?;
+                    text.extend((index > first).then_some(b','));
+                    push_string(&json.text[name..name_end], text);
+                    text.push(b':');
+                    push_member(json, value, names, text)?;
+                }
+                names.truncate(first);
+                text.push(b'}');
+                Ok(end)
+            }
+            _ => {
+                let mut at = json.skip_space(at + 1);
+                text.push(b'[');
+                while json.byte(at) != b']' {
+                    at = json.skip_space(push_member(json, at, names, text)?);
+                    if json.byte(at) == b',' {
+                        text.push(b',');
+                        at = json.skip_space(at + 1);
+                    }
+                }
+                text.push(b']');
+                Ok(at + 1)
+            }
+        },
+    )
+}
+
+#[inline(always)]
+fn push_member<S: Simd>(
+    json: Json<S>,
+    at: usize,
+    names: &mut Vec<u32>,
+    text: &mut Vec<u8>,
+) -> Result<usize, Fault> {
+    if matches!(json.byte(at), b'{' | b'[') {
+        return push_compact(json, at, names, text);
+    }
+    let end = json.value(at)?;
+    match &json.text[at..end] {
+        string @ [b'"', ..] => push_string(string, text),
+        other => text.extend_from_slice(other),
+    }
+    Ok(end)
+}
+
+/// Spells a string with only the escapes that JSON requires.
+fn push_string(string: &[u8], text: &mut Vec<u8>) {
+    if memchr::memchr(b'\\', string).is_none() {
+        return text.extend_from_slice(string);
+    }
+    text.push(b'"');
+    for byte in unescaped(string) {
+        match b"\"\\\x08\x0C\n\r\t".iter().position(|&named| named == byte) {
+            Some(index) => text.extend([b'\\', b"\"\\bfnrt"[index]]),
+            None if byte < 0x20 => text.extend(format!("\\u{byte:04x}").bytes()),
+            None => text.push(byte),
+        }
+    }
+    text.push(b'"');
+}
+
+/// Orders two texts that start with sound strings by what those stand for.
+fn compare_names(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
+    for (&x, &y) in a[1..].iter().zip(&b[1..]) {
+        match (x, y) {
+            (b'\\', _) | (_, b'\\') => break,
+            (b'"', _) | (_, b'"') => return (x != b'"').cmp(&(y != b'"')),
+            _ if x != y => return x.cmp(&y),
+            _ => {}
+        }
+    }
+    let string = |text| {
+        let json = Json { simd: fearless_simd::Fallback::new(), text, end: <[u8]>::len(text) };
+        unescaped(&text[..json.string(0).unwrap_or(2)])
+    };
+    string(a).cmp(string(b))
+}

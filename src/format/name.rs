@@ -1,0 +1,141 @@
+//! The formats, their names and their extensions.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::int::IntType;
+use crate::error::{Error, Result, usage};
+
+/// What a record is. Those from `U32` to `Roaring64` hold IDs, and convert into each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Raw unsigned 32-bit integers.
+    U32,
+    /// Raw unsigned 64-bit integers.
+    U64,
+    /// Raw signed 32-bit integers.
+    I32,
+    /// Raw signed 64-bit integers.
+    I64,
+    /// Text with an integer from 0 to 2^64-1 on each line.
+    Decimal,
+    /// Text with a dotted address on each line.
+    Ipv4,
+    /// A NumPy array of 32- or 64-bit integers.
+    Npy,
+    /// A Roaring bitmap in its portable form.
+    Roaring,
+    /// A 64-bit Roaring bitmap in its portable form.
+    Roaring64,
+    /// Lines of any bytes.
+    Lines,
+    /// Rows with RFC 4180 quoting.
+    Csv,
+    /// Rows of fields between tabs, with no quoting.
+    Tsv,
+    /// A JSON value on each line.
+    Jsonl,
+    /// The elements of one JSON array.
+    Json,
+    /// Records of so many raw bytes.
+    Bytes(usize),
+}
+
+const NAMES: [(&str, Format); 14] = [
+    ("u32", Format::U32),
+    ("u64", Format::U64),
+    ("i32", Format::I32),
+    ("i64", Format::I64),
+    ("decimal", Format::Decimal),
+    ("ipv4", Format::Ipv4),
+    ("npy", Format::Npy),
+    ("roaring", Format::Roaring),
+    ("roaring64", Format::Roaring64),
+    ("lines", Format::Lines),
+    ("csv", Format::Csv),
+    ("tsv", Format::Tsv),
+    ("jsonl", Format::Jsonl),
+    ("json", Format::Json),
+];
+
+impl Format {
+    /// Whether records are integers, which are sorted by value.
+    pub fn holds_ids(self) -> bool {
+        self.int_type().is_some() || self == Self::Npy
+    }
+
+    /// Whether a person can read it.
+    pub fn is_text(self) -> bool {
+        matches!(
+            self,
+            Self::Decimal
+                | Self::Ipv4
+                | Self::Lines
+                | Self::Csv
+                | Self::Tsv
+                | Self::Jsonl
+                | Self::Json
+        )
+    }
+
+    /// `extension` is in lower case.
+    pub(crate) fn of_extension(extension: &str) -> Option<Self> {
+        match extension {
+            "bin" => Some(Self::U32),
+            "ndjson" | "jl" => Some(Self::Jsonl),
+            "decimal" | "ipv4" | "lines" => None,
+            _ => NAMES.iter().find(|(name, _)| *name == extension).map(|&(_, format)| format),
+        }
+    }
+
+    pub(crate) fn is_raw_int(self) -> bool {
+        matches!(self, Self::U32 | Self::U64 | Self::I32 | Self::I64)
+    }
+
+    /// The integers that it can hold. An `npy` file says for itself.
+    pub(crate) fn int_type(self) -> Option<IntType> {
+        match self {
+            Self::U32 | Self::Ipv4 | Self::Roaring => Some(IntType::U32),
+            Self::U64 | Self::Decimal | Self::Roaring64 => Some(IntType::U64),
+            Self::I32 => Some(IntType::I32),
+            Self::I64 => Some(IntType::I64),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let name = name.to_ascii_lowercase();
+        let width = name
+            .strip_prefix("bytes:")
+            .and_then(|width| width.parse().ok())
+            .filter(|&width| width > 0);
+        match NAMES
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|&(_, format)| format)
+            .or(width.map(Self::Bytes))
+        {
+            Some(format) => Ok(format),
+            None => usage(format!(
+                "the formats are {} and bytes:N",
+                NAMES.map(|(name, _)| name).join(", ")
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bytes(width) => write!(f, "bytes:{width}"),
+            _ => f.write_str(
+                NAMES.iter().find(|(_, format)| format == self).map_or("", |(name, _)| name),
+            ),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Writes a kept record as it came, with its line end and, if asked, its count.
+
+use std::io::Write;
+
+use super::csv::{Syntax, Table};
+use super::digits::MOST_PRINTED;
+use super::id_writer::IdWriter;
+use super::scan::without_line_end;
+use crate::error::{Result, quoted, usage};
+use crate::key;
+use crate::sink::{Outbox, Sink};
+use crate::source::UTF8_MARK;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Renderer {
+    /// The record is a big-endian key.
+    Ids(IdWriter),
+    Lines {
+        end: u8,
+    },
+    Table {
+        syntax: Syntax,
+        columns: usize,
+    },
+    JsonLines,
+    JsonArray,
+    Bytes,
+}
+
+impl Renderer {
+    #[inline(always)]
+    pub fn plain(&self, record: &[u8], out: &mut Outbox) -> Result<()> {
+        let end = match *self {
+            Self::Ids(writer) => {
+                let key = record.iter().fold(0, |key, &byte| key << 8 | u64::from(byte));
+                return out.room(MOST_PRINTED).map(|out| writer.append(&[key], &mut [[0; _]], out));
+            }
+            Self::JsonArray => return out.put(b",\n").and_then(|()| out.put(record)),
+            Self::Bytes => return out.put(record),
+            Self::Lines { end } => end,
+            Self::Table { .. } | Self::JsonLines => b'\n',
+        };
+        out.put(record)?;
+        if record.last() == Some(&end) { Ok(()) } else { out.put(&[end]) }
+    }
+
+    pub fn counted(&self, record: &[u8], count: u64, out: &mut Outbox) -> Result<()> {
+        let mut digits = itoa::Buffer::new();
+        let count = digits.format(count).as_bytes();
+        let (content, line_end) = split_line_end(record);
+        let mut put_all = |parts: &[&[u8]]| parts.iter().try_for_each(|part| out.put(part));
+        match *self {
+            Self::Table { syntax, columns } => {
+                let delimiter = &[count_delimiter(syntax)];
+                put_all(&[content])?;
+                // A short row is filled up, so that its count is in the right column.
+                (syntax.fields(content).take(columns).count()..columns)
+                    .try_for_each(|_| put_all(&[delimiter]))?;
+                put_all(&[delimiter, count, line_end])
+            }
+            Self::JsonLines => {
+                put_all(&[b"{\"count\":", count, b",\"record\":", content, b"}", line_end])
+            }
+            Self::JsonArray => put_all(&[b",\n{\"count\":", count, b",\"record\":", record, b"}"]),
+            _ => {
+                let prefix = out.room(32)?;
+                let end = prefix.len() + 7usize.saturating_sub(count.len());
+                prefix.extend_from_slice(b"        ");
+                prefix.truncate(end);
+                prefix.extend(count.iter().chain(b" "));
+                self.plain(record, out)
+            }
+        }
+    }
+}
+
+/// Writes a key as a line of a list of keys, its fields between tabs. A keyless record has none.
+pub fn list_key(key: &[u8], has_fields: bool, several: bool, out: &mut Outbox) -> Result<()> {
+    if has_fields && key::is_keyless(key) {
+        return Ok(());
+    }
+    if key.contains(&b'\n') || key.ends_with(b"\r") || (several && key.contains(&b'\t')) {
+        return usage(format!(
+            "the key {} cannot be a line of a list; append to a file of the input's own format",
+            quoted(key)
+        ));
+    }
+    if !has_fields {
+        return out.put(key).and_then(|()| out.put(b"\n"));
+    }
+    for (index, mut field) in key::fields_of(key).enumerate() {
+        out.put(if index > 0 { b"\t" } else { b"" })?;
+        field.try_for_each(|byte| out.put(&[byte]))?;
+    }
+    out.put(b"\n")
+}
+
+/// Writes a table's title and header.
+pub fn write_top(table: &Table, counted: bool, sink: &Sink) -> Result<()> {
+    let mut top = Vec::new();
+    // Without it a spreadsheet takes UTF-8 for the local encoding.
+    top.extend_from_slice(if table.marked && sink.is_staged() { UTF8_MARK } else { b"" });
+    let title_and_header = table.top.split_inclusive(|&byte| byte == b'\n');
+    let (kept, mut in_quotes) = (&mut Vec::new(), false);
+    for line in title_and_header {
+        if in_quotes || !table.syntax.is_blank(line) {
+            kept.extend_from_slice(line);
+        }
+        in_quotes ^= table.syntax.quoting && super::scan::count(b'"', line) % 2 == 1;
+    }
+    if !kept.is_empty() {
+        let (content, line_end) = split_line_end(kept);
+        top.extend_from_slice(content);
+        if counted {
+            let _ = write!(top, "{}count", char::from(count_delimiter(table.syntax)));
+        }
+        top.extend_from_slice(line_end);
+    }
+    sink.write(&top)
+}
+
+fn count_delimiter(syntax: Syntax) -> u8 {
+    if syntax.delimiter == b'\n' { b',' } else { syntax.delimiter }
+}
+
+fn split_line_end(record: &[u8]) -> (&[u8], &[u8]) {
+    let (content, line_end) = record.split_at(without_line_end(record).len());
+    (content, if line_end.is_empty() { b"\n" } else { line_end })
+}

@@ -1,0 +1,136 @@
+//! Finding the bytes that end records, 64 at a time.
+
+use fearless_simd::{Simd, prelude::*, u8x64};
+
+use crate::source::Cut;
+
+/// The positions in a text of any of a few bytes.
+pub struct Marks<'a, S: Simd, const N: usize> {
+    simd: S,
+    text: &'a [u8],
+    wanted: [u8; N],
+    /// Where the block after the one that `found` describes starts.
+    scanned: usize,
+    found: u64,
+}
+
+impl<'a, S: Simd, const N: usize> Marks<'a, S, N> {
+    #[inline(always)]
+    pub fn new(simd: S, text: &'a [u8], wanted: [u8; N]) -> Self {
+        Self { simd, text, wanted, scanned: 0, found: 0 }
+    }
+
+    #[inline(always)]
+    fn search(&self, block: &[u8; 64]) -> u64 {
+        let block = u8x64::load_array_ref(self.simd, block);
+        let mut found = block.simd_eq(self.wanted[0]);
+        for &byte in &self.wanted[1..] {
+            found |= block.simd_eq(byte);
+        }
+        found.to_bitmask()
+    }
+}
+
+impl<S: Simd, const N: usize> Iterator for Marks<'_, S, N> {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        while self.found == 0 {
+            let rest = self.text.get(self.scanned..)?;
+            self.found = match rest.first_chunk() {
+                Some(block) => self.search(block),
+                None => {
+                    let mut block = [0; 64];
+                    block[..rest.len()].copy_from_slice(rest);
+                    self.search(&block) & ((1 << rest.len()) - 1)
+                }
+            };
+            self.scanned += 64;
+        }
+        let position = self.scanned - 64 + self.found.trailing_zeros() as usize;
+        self.found &= self.found - 1;
+        Some(position)
+    }
+}
+
+/// Like `memchr`, without the cost of a call for a byte that is near.
+#[inline(always)]
+pub fn find(byte: u8, text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let Some((near, far)) = text.split_first_chunk::<16>() else {
+        return text.iter().position(|&other| other == byte);
+    };
+    for (index, &word) in near.as_chunks().0.iter().enumerate() {
+        let word = u64::from_le_bytes(word) ^ (ONES * u64::from(byte));
+        let zero_bytes = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        if zero_bytes != 0 {
+            return Some(index * 8 + zero_bytes.trailing_zeros() as usize / 8);
+        }
+    }
+    memchr::memchr(byte, far).map(|at| at + near.len())
+}
+
+pub fn count(byte: u8, text: &[u8]) -> usize {
+    memchr::memchr_iter(byte, text).count()
+}
+
+/// Cuts records that end in `line_end` or `delimiter`, which may be the same.
+pub fn cut_terminated(text: &[u8], at_end: bool, most: usize, line_end: u8, delimiter: u8) -> Cut {
+    let whole = memchr::memrchr2(line_end, delimiter, text).map_or(0, |last| last + 1);
+    let len = if at_end { text.len() } else { whole };
+    let lines = count(line_end, &text[..len]);
+    let records = lines
+        + usize::from(len > whole)
+        + if delimiter == line_end { 0 } else { count(delimiter, &text[..len]) };
+    if records <= most {
+        return Cut { len, records, lines };
+    }
+    // Counting is much faster than finding the nth, so try the share that should be about right.
+    let share = &text[..(len as u64 * most as u64 / records as u64) as usize];
+    let fewer = cut_terminated(share, false, most, line_end, delimiter);
+    match memchr::memchr2(line_end, delimiter, text) {
+        Some(first) if fewer.len == 0 => {
+            cut_terminated(&text[..=first], false, most, line_end, delimiter)
+        }
+        _ => fewer,
+    }
+}
+
+/// A line without its `\n` or `\r\n`.
+#[inline(always)]
+pub fn without_line_end(line: &[u8]) -> &[u8] {
+    match line {
+        [content @ .., b'\r', b'\n'] | [content @ .., b'\n'] => content,
+        _ => line,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::sys::vectorized;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn marks_and_cuts_agree_with_a_plain_search(
+            text in prop::collection::vec(prop::sample::select(&b"\0,aaaaaa"[..]), 0..300),
+            most in 1..40usize,
+            at_end: bool,
+        ) {
+            let ends: Vec<_> = (0..text.len()).filter(|&at| text[at] != b'a').collect();
+            prop_assert_eq!(&vectorized!(simd => Marks::new(simd, &text, [0, b',']).collect::<Vec<_>>()), &ends);
+
+            let cut = cut_terminated(&text, at_end, most, 0, b',');
+            let pieces = text[..cut.len].split_inclusive(|&byte| byte != b'a').count();
+            prop_assert!(pieces == cut.records && pieces <= most);
+            prop_assert!(cut.len == 0 || ends.contains(&(cut.len - 1)) || (at_end && cut.len == text.len()));
+            prop_assert_eq!(cut.len == 0, text.is_empty() || (ends.is_empty() && !at_end));
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Reproducible test data.
+
+use std::io::Write;
+
+use crate::budget::{MIB, Size};
+use crate::compression::Compression;
+use crate::crew;
+use crate::error::{Result, usage};
+use crate::format::{Format, IdWriter, IntType, Spooling};
+use crate::ids::Encode;
+use crate::progress::{Phase, Progress};
+use crate::sink::{Outbox, Output, Queue};
+use crate::sys::{self, Scratch};
+
+const RECORDS_PER_TASK: u64 = 1 << 13;
+
+/// How generated values are spread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Distribution {
+    /// Evenly over the format's whole range.
+    Uniform,
+    /// A few values very often and many seldom: the nth is about 1/n as common as the first.
+    Zipf,
+    /// Small integers from 0, in random order.
+    Dense,
+    /// Rising, with repeats side by side.
+    Sorted,
+    /// One value.
+    Constant,
+    /// In 64 narrow ranges far apart.
+    Clustered,
+    /// A rising clock in the high bits, with retries of recent values and a few extreme ones.
+    Timed,
+}
+
+/// Test data. Each record depends only on the settings and its index, so it is the same anywhere.
+///
+/// ```
+/// use extdedup::{Format, Generator, Output};
+///
+/// let mut urls = Vec::new();
+/// let mut generator = Generator::new(3);
+/// generator.format = Some(Format::Lines);
+/// generator.write(Output::writer(&mut urls))?;
+/// assert!(urls.starts_with(b"https://"));
+/// # Ok::<(), extdedup::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Generator {
+    /// How many records.
+    pub count: u64,
+    /// Lines are URLs, and tables and JSON Lines have an `id`, a `url` and a row number.
+    /// Default: what the output's extension names, or else `u32`.
+    pub format: Option<Format>,
+    /// Default: uniform.
+    pub shape: Distribution,
+    /// The most different values there may be. Default: `count`, of which a uniform draw has 63%.
+    pub distinct: Option<u64>,
+    /// Another seed gives other data.
+    pub seed: u64,
+    /// Clone this beforehand to watch the writing or cancel it.
+    pub progress: Progress,
+}
+
+impl Generator {
+    /// So many uniform records.
+    pub fn new(count: u64) -> Self {
+        Self {
+            count,
+            format: None,
+            shape: Distribution::Uniform,
+            distinct: None,
+            seed: 0,
+            progress: Progress::default(),
+        }
+    }
+
+    /// The bits of the value of record `index`, for a format whose integers have `bits` bits.
+    pub fn value(&self, index: u64, bits: u32) -> u64 {
+        let distinct = self.distinct.unwrap_or(self.count).max(1);
+        let random = mix(mix(self.seed) ^ index.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        let scaled =
+            |value: u64, to: u64, from: u128| (u128::from(value) * u128::from(to) / from) as u64;
+        let (drawn, largest) =
+            (((u128::from(random) * u128::from(distinct)) >> 64) as u64, u64::MAX >> (64 - bits));
+        let salted = |rank: u64| rank.wrapping_add(mix(!self.seed));
+        let spread = |rank: u64| {
+            if bits == 32 { mix32(salted(rank) as u32).into() } else { mix(salted(rank)) }
+        };
+        let in_step = |index: u64| scaled(index, distinct, self.count.max(1).into());
+        match self.shape {
+            Distribution::Uniform => spread(drawn),
+            Distribution::Zipf => spread(log_uniform(random, distinct)),
+            Distribution::Dense => drawn & largest,
+            Distribution::Constant => spread(0),
+            Distribution::Sorted => {
+                let rank = in_step(index);
+                scaled(rank - (mix(rank) & 1).min(rank), largest / 2, distinct.into())
+            }
+            Distribution::Clustered => (spread(drawn % 64) / 2 + drawn / 64 * 2) & largest,
+            Distribution::Timed => {
+                let retry = if random % 8 < 3 { (random >> 8) % 100_000 } else { 0 };
+                let rank = in_step(index.saturating_sub(retry));
+                let clock = (largest / 11)
+                    .wrapping_add(rank << (bits / 2 - 14) | mix(rank) >> (78 - bits / 2));
+                if mix(rank).is_multiple_of(1_000_000) { spread(rank) } else { clock & largest }
+            }
+        }
+    }
+
+    /// Writes the records.
+    pub fn write(&self, output: Output) -> Result<()> {
+        let named = || Format::of_extension(&Compression::of(output.path()?).1);
+        let is_txt = output.path().is_some_and(|path| Compression::of(path).1 == "txt");
+        let format =
+            self.format.or_else(named).unwrap_or(if is_txt { Format::Lines } else { Format::U32 });
+        if matches!(format, Format::Roaring | Format::Roaring64 | Format::Json | Format::Bytes(_))
+            || self.distinct == Some(0)
+        {
+            return usage(
+                "generate writes raw integers, decimal, ipv4, npy, lines, csv, tsv or jsonl, with at least one distinct value",
+            );
+        }
+        // Decimal IDs are 32-bit like most, which also keeps them exact in any other tool.
+        let bits = if format == Format::Decimal {
+            32
+        } else {
+            8 * format.int_type().map_or(8, |int| int.width as u32)
+        };
+        let ids = IdWriter::new(format, IntType::U64, false, IntType::U64);
+        let spooling = Spooling { folder: sys::default_temp_dir(), in_memory: MIB };
+        let sink = ids.begin(output.open(Size::mib(64).0 as usize)?, b"", &spooling)?;
+        sink.write(match format {
+            Format::Csv => b"id,url,row\n",
+            Format::Tsv => b"id\turl\trow\n",
+            _ => b"",
+        })?;
+        self.progress.begin(Phase::Write, Some(self.count));
+        let (queue, tasks) = (Queue::new(&sink), self.count.div_ceil(RECORDS_PER_TASK) as usize);
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+        crew::run(threads, &self.progress, |worker| {
+            let (mut buffer, mut values) = (Scratch::new(MIB)?, Vec::new());
+            let mut out = queue.outbox(worker, &mut buffer);
+            while let Some(task) = worker.next_of(tasks)? {
+                let first = task as u64 * RECORDS_PER_TASK;
+                values.clear();
+                values.extend(
+                    (first..self.count.min(first + RECORDS_PER_TASK))
+                        .map(|index| self.value(index, bits)),
+                );
+                let bytes = if format.holds_ids() {
+                    ids.encode(&values, &mut out)?
+                } else {
+                    write_records(format, &values, first, &mut out)?
+                };
+                out.end_task()?;
+                self.progress.advance(values.len() as u64, bytes);
+            }
+            Ok(())
+        })?;
+        sink.close()?.commit()
+    }
+}
+
+fn write_records(format: Format, values: &[u64], first_row: u64, out: &mut Outbox) -> Result<u64> {
+    const SECTIONS: [&str; 8] =
+        ["news", "shop", "blog/posts", "forum/thread", "wiki", "video", "users", "docs/latest"];
+    let mut bytes = 0;
+    for (&value, row) in values.iter().zip(first_row..) {
+        let (out, random, id) = (out.room(256)?, mix(value), value >> 1);
+        let (host, section) =
+            (log_uniform(random, 20_000), SECTIONS[random as usize % SECTIONS.len()]);
+        let (url, before) = (
+            format_args!(
+                "https://www.site{host}.example/{section}/{value:x}?page={}&ref=feed",
+                random % 1000
+            ),
+            out.len(),
+        );
+        // Writing to a vector cannot fail.
+        let _ = match format {
+            Format::Csv => writeln!(out, "{id},{url},{row}"),
+            Format::Tsv => writeln!(out, "{id}\t{url}\t{row}"),
+            Format::Jsonl => writeln!(out, r#"{{"id":{id},"url":"{url}","row":{row}}}"#),
+            _ => writeln!(out, "{url}"),
+        };
+        bytes += (out.len() - before) as u64;
+    }
+    Ok(bytes)
+}
+
+/// A number below `limit`, with each binary length as likely as any other. In integers, so that
+/// it is the same on every machine.
+fn log_uniform(random: u64, limit: u64) -> u64 {
+    let length = (random >> 40) % u64::from(limit.ilog2() + 1);
+    let lowest = (1 << length) - 1;
+    lowest + mix(random) % (1u64 << length).min(limit - lowest)
+}
+
+/// The finishing step of SplitMix64.
+fn mix(mut value: u64) -> u64 {
+    value = (value ^ (value >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    value = (value ^ (value >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    value ^ (value >> 31)
+}
+
+/// The finishing step of MurmurHash3. Like [`mix`], it maps no two values to one.
+fn mix32(mut value: u32) -> u32 {
+    value = (value ^ (value >> 16)).wrapping_mul(0x85EB_CA6B);
+    value = (value ^ (value >> 13)).wrapping_mul(0xC2B2_AE35);
+    value ^ (value >> 16)
+}

@@ -1,0 +1,135 @@
+//! Bitmap slices: staged keys in, sorted keys out.
+
+use super::key::Key;
+use super::span::Span;
+use crate::error::Result;
+use crate::spill::Pile;
+use crate::sys::vectorized;
+
+/// How many words [`extract`] takes at once.
+pub const STRIDE: usize = 64;
+
+/// Room for a stride's keys and for the overhang of the last store.
+pub type Extracted<K> = [K; STRIDE * 64 + 64];
+
+/// Makes `words` the bitmap of one layer of a partition, and empties both its piles.
+pub fn load(span: Span, folded: &mut Pile, staged: &mut Pile, words: &mut [u64]) -> Result<()> {
+    folded.move_into(bytemuck::cast_slice_mut(words))?.fill(0);
+    while let Some(block) = staged.pop()? {
+        vectorized!(_ => set_bits(span, block.bytes(), words));
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn set_bits(span: Span, staged: &[u8], words: &mut [u64]) {
+    let Some(mask) = words.len().checked_sub(1) else { return };
+    span.for_each_offset(
+        staged,
+        #[inline(always)]
+        |offset| words[(offset >> 6) as usize & mask] |= 1 << (offset & 63),
+    );
+}
+
+/// Clears in `words` what `other` has or, if `keep_shared`, what it lacks.
+pub fn combine(words: &mut [u64], other: &[u64], keep_shared: bool) {
+    let flip = if keep_shared { 0 } else { u64::MAX };
+    words.iter_mut().zip(other).for_each(|(word, other)| *word &= other ^ flip);
+}
+
+/// Writes the keys of up to a [`STRIDE`] of words that start at `first`, and returns their number.
+pub fn extract<K: Key>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize {
+    vectorized!(_ => extract_inline(words, first, keys))
+}
+
+#[inline(always)]
+fn extract_inline<K: Key>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize {
+    let total: u32 = words.iter().map(|word| word.count_ones()).sum();
+    // The loops differ in how many keys they write per word whether it has them or not.
+    match total {
+        0 => 0,
+        1..100 => by_bits::<K, 3>(words, first, keys),
+        100..320 => by_bits::<K, 8>(words, first, keys),
+        _ => by_bytes(words, first, keys),
+    }
+}
+
+#[inline(always)]
+fn by_bits<K: Key, const BLIND: usize>(
+    words: &[u64],
+    first: u64,
+    keys: &mut Extracted<K>,
+) -> usize {
+    let (mut count, mut base) = (0, K::of(first));
+    for &word in words {
+        let (mut left, mut at) = (word, count);
+        loop {
+            for key in &mut keys[at..at + BLIND] {
+                *key = base.plus(K::of(left.trailing_zeros().into()));
+                left &= left.wrapping_sub(1);
+            }
+            if left == 0 {
+                break;
+            }
+            at += BLIND;
+        }
+        count += word.count_ones() as usize;
+        base = base.plus(K::of(64));
+    }
+    count
+}
+
+/// The numbers of the set bits of each byte.
+static BITS_OF: [[u8; 8]; 256] = {
+    let (mut table, mut byte) = ([[0; 8]; 256], 0);
+    while byte < 256 {
+        let (mut left, mut count) = (byte as u8, 0);
+        while left != 0 {
+            table[byte][count] = left.trailing_zeros() as u8;
+            (left, count) = (left & (left - 1), count + 1);
+        }
+        byte += 1;
+    }
+    table
+};
+
+#[inline(always)]
+fn by_bytes<K: Key>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize {
+    let (mut count, mut base) = (0, [K::of(first); 8]);
+    for word in words {
+        for byte in word.to_le_bytes() {
+            let bits = BITS_OF[usize::from(byte)];
+            let eight: [K; 8] =
+                std::array::from_fn(|lane| base[lane].plus(K::of(bits[lane].into())));
+            keys[count % (STRIDE * 64)..][..8].copy_from_slice(&eight);
+            count += byte.count_ones() as usize;
+            base = base.map(|key| key.plus(K::of(8)));
+        }
+    }
+    count
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn extraction_lists_the_set_bits_at_any_density(
+            noise in prop::collection::vec(any::<[u64; 8]>(), 1..=STRIDE),
+            thinning in 0..=8usize,
+        ) {
+            let words: Vec<u64> = noise.iter().map(|ands| ands[..thinning].iter().fold(!0, |a, b| a & b)).collect();
+            let first = u64::from(u32::MAX) + 1 - words.len() as u64 * 64;
+            let bits = (0..words.len() * 64).filter(|bit| words[bit / 64] >> (bit % 64) & 1 == 1);
+            let mut keys = [0u32; _];
+            let count = extract(&words, first, &mut keys);
+            prop_assert!(keys[..count].iter().map(|&key| u64::from(key)).eq(bits.map(|bit| first + bit as u64)));
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! Turns each partition into its sorted, distinct keys, and writes them in order.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::key::Key;
+use super::router::{Outlook, Router};
+use super::set::{Bench, IdSet, Role};
+use super::span::Span;
+use super::writer::{Layer, Writer, sort_buffers};
+use super::{bitmap, radix};
+use crate::crew;
+use crate::error::Result;
+use crate::progress::{Phase, Progress};
+use crate::sink::{Outbox, Queue, Sink};
+use crate::spill::{Parcel, Pile};
+use crate::sys::Scratch;
+
+/// Scanning a bitmap is faster than sorting while it has at most so many bits a key.
+const BITS_PER_KEY: u64 = 256;
+
+pub trait Encode<K>: Sync {
+    /// Puts `keys` in `out`, and returns how many bytes that was.
+    fn encode(&self, keys: &[K], out: &mut Outbox) -> Result<u64>;
+}
+
+/// One partition, with its piles from every layer.
+struct Part<'s> {
+    span: Span,
+    staged: Vec<Pile<'s>>,
+    folded: Vec<Pile<'s>>,
+    /// Its share of the phase's work.
+    weight: u64,
+}
+
+#[derive(PartialEq)]
+enum Method {
+    Bitmap,
+    Sort,
+    Split,
+}
+
+struct Resolver<'a, 'o, 's, K: Key> {
+    set: &'a IdSet<'s, K>,
+    encoder: &'a dyn Encode<K>,
+    sink: &'a Sink<'o>,
+    progress: &'a Progress,
+    written: AtomicU64,
+}
+
+impl<K: Key> IdSet<'_, K> {
+    /// Writes the set in order, and returns how many keys it has.
+    pub fn write(
+        mut self,
+        encoder: &dyn Encode<K>,
+        sink: &Sink,
+        progress: &Progress,
+    ) -> Result<u64> {
+        let parts = parts_of(&self.router, std::mem::take(&mut self.layers));
+        progress.begin(Phase::Write, Some(parts.iter().map(|part| part.weight).sum()));
+        let resolver = Resolver { set: &self, encoder, sink, progress, written: AtomicU64::new(0) };
+        resolver.write_parts(parts)?;
+        Ok(resolver.written.into_inner())
+    }
+}
+
+fn parts_of<'s>(router: &Router, layers: Vec<Layer<'s>>) -> Vec<Part<'s>> {
+    let empty = |&span| Part { span, staged: Vec::new(), folded: Vec::new(), weight: 0 };
+    let mut parts: Vec<_> = router.spans.iter().map(empty).collect();
+    for layer in layers {
+        for ((part, staged), folded) in
+            parts.iter_mut().zip(layer.staged.into_piles()).zip(layer.folded)
+        {
+            let folded = folded.into_inner();
+            part.weight += staged.bytes() + folded.bytes();
+            part.staged.push(staged);
+            part.folded.push(folded);
+        }
+    }
+    parts.retain(|part| part.staged[0].blocks() + part.folded[0].blocks() > 0);
+    parts
+}
+
+impl<'s, K: Key> Resolver<'_, '_, 's, K> {
+    fn method(&self, part: &Part) -> Method {
+        let (count, words) = (part.span.count(&part.staged[0]), part.span.words() as u64);
+        let work_bytes = self.set.shape.work_bytes as u64;
+        let fits_bitmap = words * 8 * part.staged.len().min(2) as u64 <= work_bytes;
+        let fits_sort = (count + 1) * 2 * size_of::<K>() as u64 <= work_bytes;
+        let is_folded = part.folded.iter().any(|pile| pile.blocks() > 0);
+        match fits_sort {
+            _ if is_folded || (fits_bitmap && words * 64 / BITS_PER_KEY <= count) => Method::Bitmap,
+            true => Method::Sort,
+            false if fits_bitmap => Method::Bitmap,
+            false => Method::Split,
+        }
+    }
+
+    /// The threads share out runs of partitions that fit, and work together on one that does not.
+    fn write_parts(&self, parts: Vec<Part<'s>>) -> Result<()> {
+        let mut fitting = Vec::new();
+        for part in parts {
+            if self.method(&part) == Method::Split {
+                self.write_fitting(std::mem::take(&mut fitting))?;
+                self.write_parts(self.split(part)?)?;
+            } else {
+                fitting.push(Mutex::new(part));
+            }
+        }
+        self.write_fitting(fitting)
+    }
+
+    fn write_fitting(&self, parts: Vec<Mutex<Part>>) -> Result<()> {
+        let queue = Queue::new(self.sink);
+        crew::run(self.set.shape.threads.min(parts.len()), self.progress, |worker| {
+            let Bench { work, out, .. } = &mut *self.set.bench(worker);
+            let mut out = queue.outbox(worker, out);
+            let mut extracted = Box::new([K::default(); _]);
+            while let Some(index) = worker.next_of(parts.len())? {
+                let part = &mut *parts[index].lock();
+                let (mut written, mut bytes) = (0, 0);
+                let mut emit = |keys: &[K]| {
+                    written += keys.len() as u64;
+                    self.encoder.encode(keys, &mut out).map(|len| bytes += len)
+                };
+                if self.method(part) == Method::Bitmap {
+                    let first = part.span.first;
+                    for (index, words) in
+                        self.bitmap_of(part, work)?.chunks(bitmap::STRIDE).enumerate()
+                    {
+                        let first = first.wrapping_add((index * bitmap::STRIDE * 64) as u64);
+                        let count = bitmap::extract(words, first, &mut extracted);
+                        emit(&extracted[..count])?;
+                    }
+                } else {
+                    emit(self.sorted(part, work)?)?;
+                }
+                out.end_task()?;
+                self.written.fetch_add(written, Relaxed);
+                self.progress.advance(part.weight, bytes);
+            }
+            Ok(())
+        })
+    }
+
+    fn bitmap_of<'w>(&self, part: &mut Part, work: &'w mut Scratch<u64>) -> Result<&'w [u64]> {
+        let len = part.span.words();
+        let (words, other) = work.first_mut(len * part.staged.len().min(2)).split_at_mut(len);
+        for ((staged, folded), &role) in
+            part.staged.iter_mut().zip(&mut part.folded).zip(&self.set.roles)
+        {
+            if role == Role::Main {
+                bitmap::load(part.span, folded, staged, words)?;
+            } else {
+                bitmap::load(part.span, folded, staged, other)?;
+                bitmap::combine(words, other, role == Role::Intersect);
+            }
+        }
+        Ok(words)
+    }
+
+    fn sorted<'w>(&self, part: &mut Part, work: &'w mut Scratch<u64>) -> Result<&'w [K]> {
+        let (span, payload) = (part.span, self.set.store.payload());
+        // Another layer is sorted in pieces, in the two halves of the spare buffer.
+        let others = part.staged[1..].iter().map(|pile| 2 * span.count(pile));
+        let (keys, spare) =
+            sort_buffers::<K>(work, others.fold(span.count(&part.staged[0]), u64::max));
+        let mut count = span.load(&mut part.staged[0], payload, keys)?;
+        count = radix::sort_distinct(&mut keys[..count], spare);
+        let (piece, spare) = spare.split_at_mut(spare.len() / 2);
+        for (staged, &role) in part.staged.iter_mut().zip(&self.set.roles).skip(1) {
+            let mut shared = vec![0u64; count.div_ceil(64)];
+            while staged.blocks() > 0 {
+                let len = span.load(staged, payload, piece)?;
+                radix::sort_by_key(&mut piece[..len], spare, K::into);
+                mark_shared(&keys[..count], &piece[..len], &mut shared);
+            }
+            let mut kept = 0;
+            for index in 0..count {
+                keys[kept] = keys[index];
+                kept += usize::from(
+                    (shared[index / 64] >> (index % 64) & 1 == 1) == (role == Role::Intersect),
+                );
+            }
+            count = kept;
+        }
+        Ok(&keys[..count])
+    }
+
+    /// Routes a partition that is too large to sort into smaller ones, by its own quantiles.
+    fn split(&self, mut part: Part<'s>) -> Result<Vec<Part<'s>>> {
+        let IdSet { store, shape, .. } = self.set;
+        let (span, count) = (part.span, part.span.count(&part.staged[0]));
+        let comfortable = (shape.work_bytes / size_of::<K>() / 8).min(1 << 17) as u64;
+        let fan_out = (count.div_ceil(comfortable) as usize)
+            .next_power_of_two()
+            .clamp(2, shape.fan_out.max(2));
+        let sample = self.sample(span, &part.staged[0], fan_out)?;
+        let outlook = Outlook { span, sample, count: None, fan_out, slice_bits: shape.slice_bits };
+        let router = Router::balanced(&outlook, fan_out);
+
+        let layers: Vec<_> = part.staged.iter().map(|_| Layer::new(store, &router, 0)).collect();
+        for (staged, layer) in part.staged.iter_mut().zip(&layers) {
+            let staged = Mutex::new(staged);
+            crew::run(shape.threads, self.progress, |worker| {
+                let mut writer = Writer::new(&router, layer, shape, self.set.bench(worker));
+                let mut keys = Scratch::<K>::new(store.payload())?;
+                while let Some(block) = worker.check().and_then(|()| staged.lock().pop())? {
+                    let keys = keys.first_mut(block.bytes().len() / span.width());
+                    span.unpack(block.bytes(), keys);
+                    writer.insert(keys)?;
+                }
+                writer.finish()
+            })?;
+        }
+        let mut parts = parts_of(&router, layers);
+        let total = u128::from(parts.iter().map(|part| part.weight).sum::<u64>());
+        for piece in &mut parts {
+            piece.weight = (u128::from(piece.weight) * u128::from(part.weight) / total) as u64;
+        }
+        Ok(parts)
+    }
+
+    fn sample(&self, span: Span, staged: &Pile<'s>, fan_out: usize) -> Result<Vec<u64>> {
+        let (blocks, mut sample) = ((fan_out * 2).min(staged.blocks()), Vec::new());
+        let per_block = (fan_out * 16).div_ceil(blocks);
+        staged.sample(blocks, &mut Parcel::new(self.set.store, 0)?, |bytes| {
+            let keys = bytes.chunks(span.width());
+            for key in keys.clone().step_by((keys.len() / per_block).max(1)) {
+                let mut unpacked = [0];
+                span.unpack(key, &mut unpacked);
+                sample.extend(unpacked);
+            }
+        })?;
+        sample.sort_unstable();
+        sample.dedup();
+        Ok(sample)
+    }
+}
+
+/// Sets the bit of each of the sorted `keys` that is among the sorted `others`.
+fn mark_shared<K: Key>(keys: &[K], others: &[K], shared: &mut [u64]) {
+    let (mut index, mut other) = (0, 0);
+    while let (Some(a), Some(b)) = (keys.get(index), others.get(other)) {
+        shared[index / 64] |= u64::from(a == b) << (index % 64);
+        index += usize::from(a <= b);
+        other += usize::from(b <= a);
+    }
+}

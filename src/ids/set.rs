@@ -1,0 +1,120 @@
+//! The set while keys are going in.
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::key::{GROUP, Key};
+use super::recent::{self, Recent};
+use super::router::{Outlook, Router};
+use super::span::Span;
+use super::writer::{Layer, Writer};
+use crate::crew::Worker;
+use crate::error::Result;
+use crate::spill::Store;
+use crate::sys::Scratch;
+
+/// What a layer's keys do to the result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Main,
+    Except,
+    Intersect,
+}
+
+/// How the engine uses memory besides the store's. The sizes are for each thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub threads: usize,
+    /// A power of two.
+    pub fan_out: usize,
+    /// A span of so many bits is a bitmap slice.
+    pub slice_bits: u32,
+    /// For sorting, or for a slice and, if there are other layers, a second.
+    pub work_bytes: usize,
+    pub out_bytes: usize,
+}
+
+impl Shape {
+    /// A thread's blocks outside piles: one for each partition, outliers included, and a few.
+    pub fn open_blocks(&self) -> usize {
+        self.fan_out + 6
+    }
+
+    /// A thread's memory besides its blocks.
+    pub fn bench_bytes(&self) -> usize {
+        self.work_bytes
+            + self.work_bytes / 64
+            + self.out_bytes
+            + (self.fan_out + 2) * GROUP * 8
+            + recent::MEMORY
+    }
+}
+
+/// One thread's buffers, which serve every phase.
+pub(super) struct Bench<K: Key> {
+    pub work: Scratch<u64>,
+    pub groups: Scratch<K>,
+    pub recent: Recent<K>,
+    pub out: Scratch<u8>,
+}
+
+pub struct IdSet<'s, K: Key> {
+    pub(super) store: &'s Store,
+    pub(super) shape: Shape,
+    pub(super) roles: Vec<Role>,
+    pub(super) router: Router,
+    pub(super) layers: Vec<Layer<'s>>,
+    benches: Vec<Mutex<Bench<K>>>,
+}
+
+impl<'s, K: Key> IdSet<'s, K> {
+    /// A set with a layer for each of `roles`, the first of which is `Main`. `sample` is any of
+    /// its keys and `count` a guess at their number; poor ones only cost time.
+    pub fn new(
+        store: &'s Store,
+        shape: Shape,
+        roles: Vec<Role>,
+        mut sample: Vec<u64>,
+        count: Option<u64>,
+    ) -> Result<Self> {
+        sample.sort_unstable();
+        sample.dedup();
+        let Shape { fan_out, slice_bits, .. } = shape;
+        let router = Router::new(&Outlook {
+            span: Span { first: 0, last: K::MAX },
+            sample,
+            count,
+            fan_out,
+            slice_bits,
+        });
+        let bench = |_| {
+            let small = if count.is_some_and(|count| count < 1 << 22) { usize::MAX } else { 0 };
+            Ok(Mutex::new(Bench {
+                work: Scratch::with_huge_pages(shape.work_bytes / 8, small)?,
+                groups: Scratch::new((fan_out + 2) * GROUP)?,
+                recent: Recent::new()?,
+                out: Scratch::with_huge_pages(shape.out_bytes, small)?,
+            }))
+        };
+        let benches = (0..shape.threads).map(bench).collect::<Result<_>>()?;
+        let layers = roles
+            .iter()
+            .map(|_| Layer::new(store, &router, store.capacity() / roles.len()))
+            .collect();
+        Ok(Self { store, shape, roles, router, layers, benches })
+    }
+
+    /// Whether most partitions can be bitmap slices.
+    pub fn has_slices(&self) -> bool {
+        let spans = &self.router.spans;
+        spans.iter().filter(|span| span.bits() <= self.shape.slice_bits).count() * 2 > spans.len()
+    }
+
+    /// A worker's writer to one layer. It may have one at a time.
+    pub fn writer(&self, layer: usize, worker: &Worker) -> Writer<'_, 's, K> {
+        Writer::new(&self.router, &self.layers[layer], &self.shape, self.bench(worker))
+    }
+
+    pub(super) fn bench(&self, worker: &Worker) -> MutexGuard<'_, Bench<K>> {
+        self.benches[worker.number()].lock()
+    }
+}

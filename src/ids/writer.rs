@@ -1,0 +1,249 @@
+//! Routes one thread's keys to the partitions of a layer, and keeps those small.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use fearless_simd::Simd;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::key::{GROUP, Key, Packed, pack};
+use super::router::{Router, Rule};
+use super::set::{Bench, Shape};
+use super::span::Span;
+use super::{bitmap, radix, recent};
+use crate::budget::MIB;
+use crate::error::Result;
+use crate::spill::{Partitions, Pile, Scatter, Shrink, Store};
+use crate::sys::{self, Scratch, vectorized};
+
+/// The keys of one role, by partition.
+pub(super) struct Layer<'s> {
+    pub staged: Partitions<'s>,
+    /// The bitmap slice of each partition that has been folded.
+    pub folded: Vec<Mutex<Pile<'s>>>,
+    /// How many more blocks of slices may stay in memory. Staging needs the rest.
+    resident_allowance: AtomicUsize,
+}
+
+impl<'s> Layer<'s> {
+    pub fn new(store: &'s Store, router: &Router, share: usize) -> Self {
+        Self {
+            staged: Partitions::new(store, router.spans.len()),
+            folded: router.spans.iter().map(|_| Mutex::new(Pile::new(store))).collect(),
+            resident_allowance: AtomicUsize::new(share / store.block_len() * 7 / 8),
+        }
+    }
+}
+
+pub struct Writer<'a, 's, K: Key> {
+    router: &'a Router,
+    bench: MutexGuard<'a, Bench<K>>,
+    /// Where in the bench's groups each partition's next key goes.
+    next: Vec<u32>,
+    stager: Stager<'a, 's, K>,
+}
+
+impl<'a, 's, K: Key> Writer<'a, 's, K> {
+    pub(super) fn new(
+        router: &'a Router,
+        layer: &'a Layer<'s>,
+        shape: &Shape,
+        mut bench: MutexGuard<'a, Bench<K>>,
+    ) -> Self {
+        bench.recent.forget();
+        bench.groups.first_mut(router.spans.len() * GROUP);
+        let (spans, work) = (&router.spans[..], std::mem::take(&mut bench.work));
+        let folder = Folder {
+            layer,
+            spans,
+            slice_bits: shape.slice_bits,
+            work,
+            key: std::marker::PhantomData,
+        };
+        let stager = Stager {
+            scatter: Scatter::new(&layer.staged, folder),
+            widths: spans.iter().map(|span| span.width() as u8).collect(),
+            past_cache: layer.staged.store().capacity() > 16 * MIB,
+            packed: [0; _],
+        };
+        Self {
+            router,
+            bench,
+            next: (0..spans.len()).map(|index| (index * GROUP) as u32).collect(),
+            stager,
+        }
+    }
+
+    pub fn insert(&mut self, keys: &[K]) -> Result<()> {
+        let Bench { groups, recent, .. } = &mut *self.bench;
+        let (next, stager, rule) = (&mut self.next[..], &mut self.stager, &self.router.rule);
+        vectorized!(simd => {
+            for batch in keys.chunks(recent::BATCH) {
+                route(simd, rule, recent.filter(batch), next, groups, stager)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Keys are only certain to be in the set after this.
+    pub fn finish(mut self) -> Result<()> {
+        let Stager { mut scatter, widths, mut packed, .. } = self.stager;
+        for (index, &next) in self.next.iter().enumerate() {
+            let (keys, width) =
+                (&self.bench.groups[index * GROUP..next as usize], usize::from(widths[index]));
+            if !keys.is_empty() {
+                pack(keys, width, &mut packed);
+                scatter.push(index, &[&packed[..keys.len() * width]])?;
+            }
+        }
+        self.bench.work = scatter.finish()?.work;
+        Ok(())
+    }
+}
+
+/// Collects keys in a small group for each partition, which stays in the cache, and stages a
+/// group when it is full.
+#[inline(always)]
+fn route<S: Simd, K: Key>(
+    simd: S,
+    rule: &Rule,
+    keys: &[K],
+    next: &mut [u32],
+    groups: &mut [K],
+    stager: &mut Stager<K>,
+) -> Result<()> {
+    macro_rules! add {
+        ($index:expr, $key:expr) => {{
+            let index = $index;
+            let at = next[index] as usize;
+            groups[at] = $key;
+            next[index] = at as u32 + 1;
+            if (at + 1).is_multiple_of(GROUP) {
+                next[index] = (at + 1 - GROUP) as u32;
+                stager.stage(simd, index, &groups.as_chunks().0[index])?;
+            }
+        }};
+    }
+    match *rule {
+        Rule::Even(even) if even.base == 0 && K::MAX >> even.shift <= even.last_index => {
+            for &key in keys {
+                add!((key.into() >> even.shift) as usize, key);
+            }
+        }
+        Rule::Even(even) => {
+            for &key in keys {
+                add!(even.index(key.into()), key);
+            }
+        }
+        Rule::Quantiles(ref quantiles) => {
+            let (eights, rest) = keys.as_chunks::<8>();
+            for eight in eights {
+                for (index, &key) in quantiles.indexes(eight.map(K::into)).into_iter().zip(eight) {
+                    add!(index, key);
+                }
+            }
+            for &key in rest {
+                add!(quantiles.indexes([key.into()])[0], key);
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Stager<'a, 's, K> {
+    scatter: Scatter<'a, 's, Folder<'a, 's, K>>,
+    widths: Vec<u8>,
+    /// A store that fits in the cache is better left there.
+    past_cache: bool,
+    packed: Packed,
+}
+
+impl<K: Key> Stager<'_, '_, K> {
+    #[inline(always)]
+    fn stage<S: Simd>(&mut self, simd: S, index: usize, group: &[K; GROUP]) -> Result<()> {
+        let width = usize::from(self.widths[index]);
+        K::pack_group(simd, group, width, &mut self.packed);
+        let (packed, room) =
+            (&self.packed[..GROUP * width], self.scatter.claim(index, GROUP * width)?);
+        if self.past_cache {
+            sys::copy_past_cache(room, packed);
+        } else {
+            room.copy_from_slice(packed);
+        }
+        Ok(())
+    }
+}
+
+/// Folds staged keys into bitmap slices, or else sorts out their repeats.
+struct Folder<'a, 's, K> {
+    layer: &'a Layer<'s>,
+    spans: &'a [Span],
+    slice_bits: u32,
+    work: Scratch<u64>,
+    key: std::marker::PhantomData<K>,
+}
+
+impl<K: Key> Folder<'_, '_, K> {
+    /// The partition's slice in blocks, if it can have one.
+    fn slice_blocks(&self, index: usize) -> Option<usize> {
+        let (span, store) = (self.spans[index], self.layer.staged.store());
+        (span.bits() <= self.slice_bits).then(|| (span.words() * 8).div_ceil(store.block_len()))
+    }
+
+    fn fold(&mut self, index: usize, slice_blocks: usize) -> Result<()> {
+        let (layer, span) = (self.layer, self.spans[index]);
+        let mut staged = layer.staged.with(index, Pile::take);
+        let mut folded = layer.folded[index].lock();
+        let take_allowance = |left: usize| left.checked_sub(slice_blocks + 1);
+        let resident = folded.blocks_in_memory() > 0
+            || layer.resident_allowance.fetch_update(Relaxed, Relaxed, take_allowance).is_ok();
+        let words = self.work.first_mut(span.words());
+        bitmap::load(span, &mut folded, &mut staged, words)?;
+        folded.append_spilling_if(&[bytemuck::cast_slice(words)], |_| !resident)?;
+        if resident { Ok(()) } else { folded.evict() }
+    }
+
+    fn sort_out_repeats(&mut self, index: usize) -> Result<bool> {
+        let (span, store, work) = (self.spans[index], self.layer.staged.store(), &mut self.work);
+        self.layer.staged.merge_repeats(index, |mut staged| {
+            let mut merged = Pile::new(store);
+            while staged.blocks() > 0 {
+                let (keys, spare) = sort_buffers::<K>(work, span.count(&staged));
+                let count = span.load(&mut staged, store.payload(), keys)?;
+                let count = radix::sort_distinct(&mut keys[..count], spare);
+                span.store(&keys[..count], &mut merged)?;
+            }
+            Ok(merged)
+        })
+    }
+}
+
+impl<K: Key> Shrink for Folder<'_, '_, K> {
+    fn shrink(&mut self, index: usize) -> Result<bool> {
+        let Some(slice) = self.slice_blocks(index) else { return self.sort_out_repeats(index) };
+        let (blocks, in_memory) =
+            self.layer.staged.with(index, |pile| (pile.blocks(), pile.blocks_in_memory()));
+        let frees_memory = self.layer.folded[index].lock().blocks_in_memory() > 0
+            || (in_memory > slice + 1 && self.layer.resident_allowance.load(Relaxed) > slice);
+        // The second condition is what bounds the temporary files: 2.6 slices a partition.
+        if frees_memory || blocks * 5 >= slice * 8 {
+            return self.fold(index, slice).map(|()| true);
+        }
+        Ok(false)
+    }
+
+    /// Past a few slices' worth, staging more only touches more memory.
+    fn grown(&mut self, index: usize, blocks: usize) -> Result<()> {
+        match self.slice_blocks(index) {
+            Some(slice) if blocks >= 3 * slice + 2 => self.fold(index, slice),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Two equal halves of `work`, each for `count` keys or as many as fit.
+pub(super) fn sort_buffers<K: Key>(work: &mut Scratch<u64>, count: u64) -> (&mut [K], &mut [K]) {
+    let words =
+        (count * size_of::<K>() as u64).div_ceil(8).min(work.capacity() as u64 / 2) as usize;
+    let (keys, spare) = work.first_mut(2 * words).split_at_mut(words);
+    (bytemuck::cast_slice_mut(keys), bytemuck::cast_slice_mut(spare))
+}

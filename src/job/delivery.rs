@@ -1,0 +1,108 @@
+//! Sends each record where its verdict says: to the output or the sorter, or among the dropped.
+
+use super::Context;
+use super::spec::Appends;
+use crate::crew::Worker;
+use crate::error::Result;
+use crate::format::{Batch, Renderer, list_key};
+use crate::sink::Queue;
+use crate::sort::{Inlet, Sorter};
+use crate::sys::Scratch;
+
+/// How each output writes a record.
+#[derive(Clone, Copy)]
+pub struct Renderers {
+    pub main: Renderer,
+    pub dropped: Renderer,
+    pub appended: Renderer,
+}
+
+/// The outputs as one crew shares them.
+pub struct Delivery<'d, 'j, 'a> {
+    job: &'j Context<'j, 'a>,
+    sorter: Option<&'d Sorter<'j>>,
+    main: Queue<'j, 'a>,
+    dropped: Option<Queue<'j, 'a>>,
+    appended: Option<Queue<'j, 'a>>,
+}
+
+impl<'d, 'j, 'a> Delivery<'d, 'j, 'a> {
+    pub fn new(job: &'j Context<'j, 'a>, sorter: Option<&'d Sorter<'j>>) -> Self {
+        let outputs = job.outputs;
+        let (dropped, appended) =
+            (outputs.dropped.as_ref().map(Queue::new), outputs.appended.as_ref().map(Queue::new));
+        Self { job, sorter, main: Queue::new(&outputs.main), dropped, appended }
+    }
+
+    pub fn needs_keys(&self) -> bool {
+        self.sorter.is_some()
+            || matches!(self.job.spec.appends, Some(Appends::Keys { .. }))
+            || !self.job.spec.format.is_text()
+            || self.job.spec.format.holds_ids()
+    }
+
+    pub fn courier(&'d self, worker: &'d Worker) -> Result<Courier<'d, 'j, 'a>> {
+        let buffer = Scratch::new(self.job.plan.out_bytes)?;
+        Ok(Courier { delivery: self, worker, inlet: self.sorter.map(Sorter::inlet), buffer })
+    }
+}
+
+/// One worker's part in a [`Delivery`].
+pub struct Courier<'d, 'j, 'a> {
+    delivery: &'d Delivery<'d, 'j, 'a>,
+    worker: &'d Worker<'d>,
+    inlet: Option<Inlet<'d, 'j>>,
+    buffer: Scratch<u8>,
+}
+
+impl Courier<'_, '_, '_> {
+    /// `counts` has one for each record of the chunk, which is 0 if it is dropped.
+    pub fn deliver(&mut self, batch: &Batch, chunk: &[u8], counts: &[u64]) -> Result<()> {
+        let Delivery { job, main, dropped, appended, .. } = self.delivery;
+        let (records, keys, renderers) = (batch.records(chunk), batch.keys(chunk), job.renderers());
+        let verdicts = || {
+            records.iter().map(Option::unwrap_or_default).zip(counts.iter().copied()).enumerate()
+        };
+        let kept = || verdicts().filter(|(_, (_, count))| *count > 0);
+        let key = |index| keys.get(index).unwrap_or_default();
+        job.tally.written.add(counts.iter().filter(|&&count| count > 0).count() as u64);
+
+        if let Some(inlet) = &mut self.inlet {
+            for (index, (record, count)) in kept() {
+                inlet.push(key(index), record, count)?;
+            }
+        } else {
+            let mut out = main.outbox(self.worker, &mut self.buffer);
+            if job.spec.selection.counts {
+                kept().try_for_each(|(_, (record, count))| {
+                    renderers.main.counted(record, count, &mut out)
+                })?;
+            } else {
+                kept().try_for_each(|(_, (record, _))| renderers.main.plain(record, &mut out))?;
+            }
+            out.end_task()?;
+        }
+        if let Some(queue) = dropped {
+            let mut out = queue.outbox(self.worker, &mut self.buffer);
+            verdicts()
+                .filter(|(_, (_, count))| *count == 0)
+                .try_for_each(|(_, (record, _))| renderers.dropped.plain(record, &mut out))?;
+            out.end_task()?;
+        }
+        if let Some(queue) = appended {
+            let mut out = queue.outbox(self.worker, &mut self.buffer);
+            kept().try_for_each(|(index, (record, _))| match job.spec.appends {
+                Some(Appends::Keys { several }) => {
+                    list_key(key(index), job.spec.rules.has_fields, several, &mut out)
+                }
+                _ => renderers.appended.plain(record, &mut out),
+            })?;
+            out.end_task()?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.inlet.map_or(Ok(()), Inlet::finish)
+    }
+}

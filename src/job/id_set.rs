@@ -1,0 +1,99 @@
+//! The job whose result is a sorted set of IDs.
+
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+
+use super::Context;
+use super::pass::Pass;
+use super::sample::sample_files;
+use crate::crew::{self, Turnstile};
+use crate::error::Result;
+use crate::format::{Decoder, IdWriter};
+use crate::ids::{IdSet, Key, Role, Shape, Writer};
+use crate::records::Side;
+use crate::source::Chunk;
+
+/// Returns how the job was done, in words.
+pub fn run<K: Key>(job: &Context, shape: Shape, writer: IdWriter) -> Result<&'static str> {
+    let set = LazySet { job, shape, set: OnceLock::new(), making: Mutex::new(()) };
+    for inputs in [Some(job.main), job.sides].into_iter().flatten() {
+        read::<K>(&set, &job.pass(inputs))?;
+    }
+    let Some(set) = set.set.into_inner() else { return Ok("sorted partitions") };
+    let strategy = if set.has_slices() { "bitmap slices" } else { "sorted partitions" };
+    job.tally.written.add(set.write(&writer, &job.outputs.main, job.progress)?);
+    Ok(strategy)
+}
+
+/// All files to except share a layer, which is the last.
+fn layer_of(side: Side, intersects: usize) -> usize {
+    match side {
+        Side::Main => 0,
+        Side::Intersect(number) => 1 + number,
+        Side::Except => 1 + intersects,
+    }
+}
+
+fn read<K: Key>(set: &LazySet<K>, pass: &Pass) -> Result<()> {
+    let (job, source, gate) = (set.job, pass.inputs.source, Turnstile::default());
+    crew::run(set.shape.threads, job.progress, |worker| {
+        let (mut chunk, mut decoder) =
+            (source.chunk()?, Decoder::<K>::new(job.key_kind, job.plan.decoder)?);
+        let mut writing: Option<(usize, Writer<K>)> = None;
+        while source.next(worker, &mut chunk)? {
+            let ids = pass.decode(worker, &chunk, true, |dialect, purpose, complaints| {
+                decoder.ids(dialect, purpose, complaints)
+            })?;
+            let layer = layer_of(pass.side(&chunk), job.spec.selection.intersects);
+            if layer == 0 {
+                job.tally.sound.add(ids.len() as u64);
+            }
+            if let Some((_, finished)) = writing.take_if(|(open, _)| *open != layer) {
+                finished.finish()?;
+            }
+            if writing.is_none() && !ids.is_empty() {
+                writing = Some((layer, set.get(ids, &chunk)?.writer(layer, worker)));
+            }
+            writing.iter_mut().try_for_each(|(_, writer)| writer.insert(ids))?;
+            if pass.checks_fields() {
+                gate.pass(worker, || pass.check_fields(&chunk, decoder.fields_seen()))?;
+            }
+            if chunk.is_long() {
+                decoder.release();
+            }
+        }
+        writing.map_or(Ok(()), |(_, writer)| writer.finish())
+    })
+}
+
+/// The set is laid out when the first IDs are there to be looked at.
+struct LazySet<'j, 'a, K: Key> {
+    job: &'j Context<'j, 'a>,
+    shape: Shape,
+    set: OnceLock<IdSet<'j, K>>,
+    making: Mutex<()>,
+}
+
+impl<'j, K: Key> LazySet<'j, '_, K> {
+    fn get(&self, ids: &[K], chunk: &Chunk) -> Result<&IdSet<'j, K>> {
+        let (job, _making) = (self.job, self.making.lock());
+        if let Some(set) = self.set.get() {
+            return Ok(set);
+        }
+        let is_everything =
+            chunk.place.position == 0 && chunk.place.ends_input && job.spec.readings().count() == 1;
+        let bytes = if is_everything { Some(chunk.bytes.len() as u64) } else { job.input_bytes };
+        let count = bytes.map(|bytes| bytes / (chunk.bytes.len() / ids.len()).max(1) as u64);
+        let mut sample = if size_of::<K>() > 4 { sample_files::<K>(job)? } else { Vec::new() };
+        if sample.is_empty() {
+            sample.extend(ids.iter().step_by(ids.len().div_ceil(1 << 14)).map(|&id| id.into()));
+        }
+        let excepts =
+            job.spec.sides.iter().any(|(_, side)| *side == Side::Except).then_some(Role::Except);
+        let intersects = std::iter::repeat_n(Role::Intersect, job.spec.selection.intersects);
+        let roles = [Role::Main].into_iter().chain(intersects).chain(excepts).collect();
+        let set = IdSet::new(job.store, self.shape, roles, sample, count)?;
+        Ok(self.set.get_or_init(|| set))
+    }
+}

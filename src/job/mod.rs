@@ -1,0 +1,87 @@
+//! A job from its options to its report.
+//!
+//! `spec` settles what the options mean, `survey` looks at the files, `plan` shares out the
+//! memory, and `start` opens everything and hands it to `id_set` or `by_key`.
+
+mod by_key;
+mod checks;
+mod context;
+mod delivery;
+mod id_set;
+mod options;
+mod outputs;
+mod pass;
+mod plan;
+mod report;
+mod sample;
+mod spec;
+mod start;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use self::context::Context;
+pub use self::options::{Keep, Keyless, Occurring, Options, Order};
+pub use self::report::Report;
+use crate::error::Result;
+use crate::progress::Progress;
+use crate::sink::Output;
+use crate::source::Input;
+
+/// One run: what to read, what to write, and how. Make one, set its fields, and [`run`](Self::run) it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Job<'a> {
+    /// Read in turn, as one data set.
+    pub inputs: Vec<Input<'a>>,
+    /// Gets one record for each key. It may be one of the inputs.
+    pub output: Output<'a>,
+    /// Only keys that none of these has are written.
+    pub except: Vec<Input<'a>>,
+    /// Only keys that each of these has are written.
+    pub intersect: Vec<Input<'a>>,
+    /// Only keys that this file lacks are written, and they are added to it, under a lock.
+    pub append_to: Option<PathBuf>,
+    /// Gets every sound record that is not written, in input order.
+    pub dropped: Option<Output<'a>>,
+    /// Gets the malformed records. Without it the first one is an error.
+    pub rejects: Option<Output<'a>>,
+    /// Gets [`Report::to_json`].
+    pub stats: Option<Output<'a>>,
+    /// Everything else that can be chosen.
+    pub options: Options,
+    /// Clone this before the run to watch it or cancel it from another thread.
+    pub progress: Progress,
+}
+
+impl<'a> Job<'a> {
+    /// A job with the default options.
+    pub fn new(
+        inputs: impl IntoIterator<Item = impl Into<Input<'a>>>,
+        output: impl Into<Output<'a>>,
+    ) -> Self {
+        Self {
+            inputs: inputs.into_iter().map(Into::into).collect(),
+            output: output.into(),
+            except: Vec::new(),
+            intersect: Vec::new(),
+            append_to: None,
+            dropped: None,
+            rejects: None,
+            stats: None,
+            options: Options::default(),
+            progress: Progress::default(),
+        }
+    }
+
+    /// Does the job on this thread and others of its own.
+    ///
+    /// # Errors
+    /// After any [`Error`](crate::Error), output files are as they were and no temporary file is
+    /// left. A pipe or a writer may have been given some of the output.
+    pub fn run(self) -> Result<Report> {
+        start::run(self, plan::Plan::new)
+    }
+}

@@ -1,0 +1,135 @@
+//! What a caller can choose. Each field is the command-line option of the same name.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use crate::budget::Size;
+use crate::format::Format;
+use crate::sys;
+
+/// How a [`Job`](super::Job) reads, compares and selects.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The cap on peak resident memory, at least 16 MiB. Default: [`Size::default_cap`].
+    pub mem: Size,
+    /// The most threads to work with. Default: one for each core.
+    pub threads: Option<NonZeroUsize>,
+    /// Where to spill. Default: [`Options::default_temp_dir`].
+    pub temp_dir: Option<PathBuf>,
+
+    /// The inputs' format. Default: what each one's extension names, or else lines.
+    pub format: Option<Format>,
+    /// The format to convert IDs to. Default: what the output's extension names, or else the
+    /// first input's.
+    pub output_format: Option<Format>,
+    /// Raw integers are big-endian, in and out.
+    pub big_endian: bool,
+    /// The encoding of text that has no byte-order mark, such as `gbk`. It is written as UTF-8.
+    pub encoding: Option<String>,
+    /// Only `\n` ends a line, and every other byte counts.
+    pub raw: bool,
+    /// NUL ends a line.
+    pub zero_terminated: bool,
+    /// What separates columns, fields of lines, or decimal IDs.
+    pub delimiter: Option<u8>,
+    /// A table has no header.
+    pub no_header: bool,
+
+    /// The fields to compare: names, dotted paths or numbers from 1, each entry one or several
+    /// between commas. Default: the whole record.
+    pub keys: Vec<String>,
+    /// The fields to compare in the files to except, intersect or append to. Default: `keys`.
+    pub other_keys: Vec<String>,
+    /// Compare under Unicode case folding.
+    pub ignore_case: bool,
+    /// Ignore white space around each key field.
+    pub trim: bool,
+    /// Compare key fields as URLs.
+    pub url: bool,
+    /// What to do with a record whose key fields are all absent, null or empty. By default it is
+    /// kept, but a field that none of an input's first 10,000 records has is an error.
+    pub keyless: Option<Keyless>,
+
+    /// The order of the output. Default: sorted for IDs, input order for all else.
+    pub order: Option<Order>,
+    /// Which of the records with one key is written.
+    pub keep: Keep,
+    /// Which keys are written, by how often they occur.
+    pub occurring: Occurring,
+    /// Write each record with its key's number of occurrences.
+    pub count: bool,
+}
+
+impl Options {
+    /// `$TMPDIR` if it is set, or else a temporary folder that is on disk.
+    pub fn default_temp_dir() -> PathBuf {
+        sys::default_temp_dir()
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            mem: Size::default_cap(),
+            threads: None,
+            temp_dir: None,
+            format: None,
+            output_format: None,
+            big_endian: false,
+            encoding: None,
+            raw: false,
+            zero_terminated: false,
+            delimiter: None,
+            no_header: false,
+            keys: Vec::new(),
+            other_keys: Vec::new(),
+            ignore_case: false,
+            trim: false,
+            url: false,
+            keyless: None,
+            order: None,
+            keep: Keep::First,
+            occurring: Occurring::AtAll,
+            count: false,
+        }
+    }
+}
+
+/// The order of the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// IDs by value; other keys by bytes, field by field, after the keyless records.
+    Sorted,
+    /// Each record where it stood.
+    Input,
+}
+
+/// Which of the records with one key is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    /// The one that comes first in the inputs.
+    First,
+    /// The one that comes last.
+    Last,
+}
+
+/// Which keys are written, by how often they occur.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occurring {
+    /// Every key.
+    AtAll,
+    /// Those that occur exactly once.
+    Once,
+    /// Those that occur more than once.
+    Repeatedly,
+}
+
+/// What to do with a record that has no key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keyless {
+    /// Treat it as equal to no other.
+    Keep,
+    /// Drop it.
+    Drop,
+}

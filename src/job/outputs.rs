@@ -1,0 +1,114 @@
+//! A job's outputs: checked and opened before any work, and given their names after all of it.
+
+use std::path::{Path, PathBuf};
+
+use super::Job;
+use super::spec::Spec;
+use crate::error::{Result, display_path, usage};
+use crate::format::{Deferred, Format, HeldBack, Spooling};
+use crate::progress::Progress;
+use crate::sink::{AppendFile, Output, Sink, is_written_directly, resolve_links};
+use crate::source::Input;
+
+pub struct Outputs<'a> {
+    pub main: Sink<'a>,
+    pub dropped: Option<Sink<'a>>,
+    pub rejects: Option<Sink<'a>>,
+    pub appended: Option<Sink<'a>>,
+    stats: Option<Sink<'a>>,
+}
+
+/// Refuses a job that would write one file twice, or over one that it only meant to read.
+pub fn check_apart(job: &Job) -> Result<()> {
+    let file = |path: &Path| resolve_links(path).ok().filter(|_| !is_written_directly(path));
+    let files = |inputs: &[Input]| -> Vec<PathBuf> {
+        inputs.iter().filter_map(|input| file(input.path()?)).collect()
+    };
+    let others =
+        [("--dropped", &job.dropped), ("--rejects", &job.rejects), ("--stats", &job.stats)];
+    let others =
+        others.into_iter().filter_map(|(option, output)| Some((option, output.as_ref()?.path()?)));
+    let outputs = others
+        .chain(job.append_to.as_deref().map(|path| ("--append-to", path)))
+        .chain(job.output.path().map(|path| ("-o", path)));
+    let mut taken = Vec::new();
+    for (option, path) in outputs {
+        let Some(target) = file(path) else { continue };
+        let clash = if taken.contains(&target) {
+            "another output"
+        } else if option != "--append-to"
+            && (files(&job.except).contains(&target) || files(&job.intersect).contains(&target))
+        {
+            "a file to except or intersect"
+        } else if !matches!(option, "-o" | "--append-to") && files(&job.inputs).contains(&target) {
+            "an input"
+        } else {
+            taken.push(target);
+            continue;
+        };
+        return usage(format!(
+            "{option} {} is also {clash}; name another file",
+            display_path(path)
+        ));
+    }
+    Ok(())
+}
+
+pub struct Unopened<'a> {
+    pub main: Output<'a>,
+    pub dropped: Option<Output<'a>>,
+    pub rejects: Option<Output<'a>>,
+    pub stats: Option<Output<'a>>,
+    pub append_to: Option<PathBuf>,
+}
+
+impl<'a> Outputs<'a> {
+    pub fn open(
+        outputs: Unopened<'a>,
+        spec: &Spec,
+        cap: usize,
+        spooling: &Spooling,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let open = |output: Option<Output<'a>>| output.map(|output| output.open(cap)).transpose();
+        let (main, dropped, rejects, stats) = (
+            outputs.main.open(cap)?,
+            open(outputs.dropped)?,
+            open(outputs.rejects)?,
+            open(outputs.stats)?,
+        );
+        let append = |path: PathBuf| {
+            let reading = &spec.sides[0].0;
+            let file = AppendFile::lock(
+                &path,
+                reading.format.is_text().then_some(reading.line_end),
+                progress,
+            )?;
+            let sink = Sink::new(display_path(&path), Box::new(file), None);
+            // A key counts as known only once its record is out, so that a failure loses nothing.
+            let is_out_at_once =
+                !main.is_staged() && !spec.is_sorted && spec.output_format != Format::Npy;
+            if is_out_at_once {
+                Ok(sink)
+            } else {
+                sink.through(|next| Ok(Box::new(HeldBack { body: Deferred::new(spooling), next })))
+            }
+        };
+        let appended = outputs.append_to.map(append).transpose()?;
+        Ok(Self { main, dropped, rejects, appended, stats })
+    }
+
+    /// Completes every output before any takes its name. `stats` is asked last, for all the costs.
+    pub fn commit(self, progress: &Progress, stats: impl FnOnce() -> String) -> Result<()> {
+        let sinks = [self.dropped, self.rejects, Some(self.main)];
+        let mut closed: Vec<_> =
+            sinks.into_iter().flatten().map(Sink::close).collect::<Result<_>>()?;
+        let stats = stats();
+        if let Some(sink) = self.stats {
+            closed.insert(0, sink.write(stats.as_bytes()).and_then(|()| sink.close())?);
+        }
+        progress.check()?;
+        closed.into_iter().try_for_each(|closed| closed.commit())?;
+        self.appended.map_or(Ok(()), |sink| sink.close()?.commit())
+    }
+}

@@ -1,0 +1,233 @@
+//! Shares the cap out among a job's buffers before any exists. A pure function of the job's needs.
+
+use crate::budget::{Budget, KIB, MIB, Size};
+use crate::error::{Error, Result};
+use crate::format::DecoderLimits;
+use crate::source::{ChunkLimits, PIECES, PREAMBLE_LIMIT};
+use crate::sys::HUGE_PAGE;
+use crate::{ids, records};
+
+/// A thread's stack, its small tables, and its buffer for rejects.
+const THREAD: usize = 192 * KIB;
+
+pub const REJECTS_BUFFER: usize = 32 * KIB;
+
+/// What about a job decides its memory.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    pub threads: usize,
+    pub inputs: usize,
+    /// Of all inputs together, if they are plain files.
+    pub input_bytes: Option<u64>,
+    /// How many of the two sources, of inputs and of side files, pass bytes through their thread.
+    pub streams: usize,
+    /// For each of those, and for the outputs together.
+    pub decoder_bytes: usize,
+    pub encoder_bytes: usize,
+    /// Bodies that may have to wait for their headers.
+    pub deferred_bodies: usize,
+    pub has_text: bool,
+    pub has_header: bool,
+    /// How many buffers as long as a key are used in building one.
+    pub key_buffers: usize,
+    pub has_sides: bool,
+    pub engine: EngineKind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum EngineKind {
+    #[default]
+    IdSet,
+    Records {
+        streams: bool,
+        is_sorted: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub cap: usize,
+    pub chunks: ChunkLimits,
+    pub decoder: DecoderLimits,
+    pub deferred_bytes: usize,
+    pub block_len: usize,
+    pub pile_bytes: usize,
+    pub out_bytes: usize,
+    pub engine: EnginePlan,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum EnginePlan {
+    IdSet(ids::Shape),
+    Records(records::Shape),
+}
+
+/// Partitions and block length, the fastest first.
+const ID_LAYOUTS: [(usize, usize); 9] = [
+    (1024, 64),
+    (1024, 32),
+    (512, 32),
+    (512, 16),
+    (256, 32),
+    (256, 16),
+    (256, 8),
+    (512, 4),
+    (256, 4),
+];
+const RECORD_LAYOUTS: [(usize, usize); 8] =
+    [(512, 64), (256, 64), (256, 32), (128, 32), (64, 32), (64, 16), (32, 16), (16, 8)];
+
+impl Plan {
+    pub fn new(cap: Size, needs: &Needs) -> Result<Self> {
+        let budget = Budget::new(cap)?;
+        Self::within(budget, needs).ok_or_else(|| {
+            let mut larger = std::iter::successors(Some(cap.0), |cap| {
+                cap.checked_add((cap / 16).next_multiple_of(MIB as u64))
+            });
+            let needed =
+                larger.find(|&cap| Self::within(Budget::unchecked(cap as usize), needs).is_some());
+            let what =
+                if needs.decoder_bytes > 2 * MIB { "decompressing this input" } else { "this job" };
+            Error::Memory { what: what.into(), needed: needed.unwrap_or(u64::MAX / 2) }
+        })
+    }
+
+    fn within(budget: Budget, needs: &Needs) -> Option<Self> {
+        // More threads than this would take from the piles more than they give.
+        let affordable = (budget.cap() / (32 * MIB)).max(2);
+        let worthwhile =
+            needs.input_bytes.map_or(usize::MAX, |bytes| (bytes / (128 * KIB) as u64 + 1) as usize);
+        let most_threads = needs.threads.min(affordable).min(worthwhile);
+        let layouts =
+            if needs.engine == EngineKind::IdSet { &ID_LAYOUTS[..] } else { &RECORD_LAYOUTS };
+        (1..=most_threads).rev().find_map(|threads| {
+            let plans = || {
+                layouts.iter().map(|&(fan_out, block_kib)| {
+                    Self::laid_out(budget, needs, threads, fan_out, block_kib * KIB)
+                })
+            };
+            // Given the choice, leave most of the memory to the piles.
+            plans()
+                .find(|plan| plan.pile_memory() >= budget.cap() * 5 / 9)
+                .or_else(|| plans().find(|plan| plan.pile_memory() >= budget.cap() / 16))
+        })
+    }
+
+    fn laid_out(
+        mut budget: Budget,
+        needs: &Needs,
+        threads: usize,
+        fan_out: usize,
+        block_len: usize,
+    ) -> Self {
+        let cap = budget.cap();
+        let share = cap / threads;
+        let is_id_set = needs.engine == EngineKind::IdSet;
+        let usual = (1 << (share / 128).ilog2())
+            .clamp(32 * KIB, if is_id_set { 128 * KIB } else { 256 * KIB });
+        let has_long_records = needs.has_text || !is_id_set;
+        let chunks = ChunkLimits {
+            usual,
+            roomy: if has_long_records { (share / 256).clamp(usual, 8 * MIB) } else { usual },
+            longest_record: if has_long_records { (cap / 16).min(1024 * MIB) } else { 0 },
+            most_records: usual / if is_id_set { 4 } else { 32 },
+            // An archive's later parts may have larger windows than its first.
+            decoder_memory: if needs.decoder_bytes > 0 {
+                needs.decoder_bytes.max(cap / 8)
+            } else {
+                0
+            },
+        };
+        // Case folding can triple a key, and a keyless record's key is longer than a short record.
+        let key_bytes = 3 * chunks.roomy + 32 * chunks.most_records;
+        let decoder = DecoderLimits {
+            most_records: chunks.most_records,
+            key_bytes,
+            long_key_bytes: key_bytes.max(chunks.longest_record / 8 * 9),
+        };
+        let deferred_bytes = cap / 64;
+
+        budget.reserve(
+            needs.inputs * KIB + needs.encoder_bytes + needs.deferred_bodies * 2 * deferred_bytes,
+        );
+        budget.reserve(
+            chunks.longest_chunk() + needs.key_buffers * (decoder.long_key_bytes - key_bytes),
+        );
+        let put_back = if needs.has_header {
+            chunks.most_put_back()
+        } else {
+            usual + chunks.longest_record / 8
+        };
+        budget.reserve(needs.streams * (PIECES * usual + put_back + chunks.decoder_memory));
+        budget.reserve(if needs.has_header { PREAMBLE_LIMIT } else { 0 });
+        let per_record = if is_id_set && needs.key_buffers == 0 { 8 } else { 56 };
+        budget.reserve(
+            threads
+                * (THREAD
+                    + chunks.roomy
+                    + per_record * chunks.most_records
+                    + needs.key_buffers * key_bytes),
+        );
+
+        let out_bytes = (share / 64).clamp(usual, 16 * MIB);
+        let mut engine = match needs.engine {
+            EngineKind::IdSet => {
+                let slice_bits = 32 - fan_out.ilog2();
+                let slice_bytes = 1 << (slice_bits - 3);
+                let work_bytes = (share / 16)
+                    .min(64 * MIB)
+                    .max(slice_bytes << u32::from(needs.has_sides))
+                    .max(32 * block_len);
+                let shape = ids::Shape { threads, fan_out, slice_bits, work_bytes, out_bytes };
+                // A new slice joins the piles before others make way for it, if the piles can have one.
+                let new_slice = if cap > 24 * MIB { slice_bytes } else { 0 };
+                budget.reserve(
+                    threads * (shape.bench_bytes() + shape.open_blocks() * block_len + new_slice),
+                );
+                EnginePlan::IdSet(shape)
+            }
+            EngineKind::Records { .. } => {
+                let longest_key = if needs.key_buffers > 0 {
+                    decoder.long_key_bytes
+                } else {
+                    chunks.longest_record
+                };
+                let work_bytes = (2 * longest_key + 512 * KIB) / threads;
+                let few =
+                    needs.input_bytes.map_or(usize::MAX, |bytes| (bytes / MIB as u64) as usize);
+                let shape = records::Shape {
+                    threads,
+                    fan_out: fan_out.min(few.max(16)),
+                    work_bytes,
+                    lent_bytes: 0,
+                };
+                budget
+                    .reserve(threads * (work_bytes + out_bytes + shape.open_blocks() * block_len));
+                EnginePlan::Records(shape)
+            }
+        };
+        budget.reserve(if cap >= 32 * MIB { HUGE_PAGE } else { 0 });
+        let mut pile_bytes = budget.left();
+        if let (EnginePlan::Records(shape), EngineKind::Records { streams: true, is_sorted }) =
+            (&mut engine, needs.engine)
+        {
+            // Records to be sorted pile up beside the resident table.
+            shape.lent_bytes = if is_sorted { pile_bytes / 2 } else { pile_bytes };
+            pile_bytes -= shape.lent_bytes;
+        }
+        Self { cap, chunks, decoder, deferred_bytes, block_len, pile_bytes, out_bytes, engine }
+    }
+
+    /// What piles may hold once nothing is lent.
+    pub fn pile_memory(&self) -> usize {
+        self.pile_bytes
+            + if let EnginePlan::Records(shape) = self.engine { shape.lent_bytes } else { 0 }
+    }
+
+    pub fn threads(&self) -> usize {
+        match self.engine {
+            EnginePlan::IdSet(shape) => shape.threads,
+            EnginePlan::Records(shape) => shape.threads,
+        }
+    }
+}

@@ -1,0 +1,372 @@
+//! Options and file names to one consistent description of a job. Nothing here touches a file.
+
+use std::path::Path;
+
+use encoding_rs::Encoding;
+
+use super::Job;
+use super::options::{Keep, Occurring, Options, Order};
+use crate::compression::Compression;
+use crate::error::{Result, display_path, quoted, usage};
+use crate::format::{Format, LineKey, Reading};
+use crate::key::Rules;
+use crate::records::{Selection, Side};
+
+pub struct Spec {
+    pub inputs: Vec<(Reading, Side)>,
+    /// The file to append to comes first.
+    pub sides: Vec<(Reading, Side)>,
+    /// The first input's.
+    pub format: Format,
+    pub output_format: Format,
+    pub dropped_format: Format,
+    pub appends: Option<Appends>,
+    pub is_sorted: bool,
+    pub rules: Rules,
+    pub selection: Selection,
+    /// The job is a sorted set of IDs, with no need of counts or positions.
+    pub is_id_set: bool,
+}
+
+/// What is added to the file to append to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Appends {
+    Records,
+    Ids(Format),
+    Keys { several: bool },
+}
+
+fn extension(path: Option<&Path>) -> String {
+    path.map(|path| Compression::of(path).1).unwrap_or_default()
+}
+
+/// The format of one input.
+fn format_of(options: &Options, path: Option<&Path>) -> Format {
+    options.format.or_else(|| Format::of_extension(&extension(path))).unwrap_or(Format::Lines)
+}
+
+/// The ID format that a file beside IDs of format `main` has by its name.
+fn id_format_beside(main: Format, path: Option<&Path>) -> Option<Format> {
+    match extension(path).as_str() {
+        "txt" => Some(if main == Format::Ipv4 { main } else { Format::Decimal }),
+        "bin" if main.is_raw_int() => Some(main),
+        other => Format::of_extension(other).filter(|format| format.holds_ids()),
+    }
+}
+
+impl Job<'_> {
+    /// The format that the output will have.
+    pub fn output_format(&self) -> Format {
+        let main = format_of(&self.options, self.inputs.first().and_then(|input| input.path()));
+        let named = || id_format_beside(main, self.output.path()).filter(|_| main.holds_ids());
+        self.options.output_format.or_else(named).unwrap_or(main)
+    }
+}
+
+impl Spec {
+    pub fn of(job: &Job) -> Result<Self> {
+        let options = &job.options;
+        let Some(first) = job.inputs.first() else { return usage("a job needs an input") };
+        let (format, output_format) = (format_of(options, first.path()), job.output_format());
+        check_options_suit(format, job)?;
+        let keys = split_keys(&options.keys, format)?;
+        let has_fields = !keys.is_empty() || matches!(format, Format::Csv | Format::Tsv);
+        let several = keys.len() > 1 || (has_fields && keys.is_empty());
+        let reader = Reader { options, format, keys, several, encoding: encoding(options)? };
+
+        let mut inputs = Vec::new();
+        for input in &job.inputs {
+            let other = format_of(options, input.path());
+            let is_json = |format| matches!(format, Format::Json | Format::Jsonl);
+            if other != format
+                && !(other.holds_ids() && format.holds_ids())
+                && !(is_json(other) && is_json(format))
+            {
+                return usage(format!(
+                    "{first} is {format} but {input} is {other}; say --format if they are of one kind"
+                ));
+            }
+            inputs.push((reader.reading(other, input.path(), &reader.keys)?, Side::Main));
+        }
+        let excepts = job
+            .append_to
+            .as_deref()
+            .map(Some)
+            .into_iter()
+            .chain(job.except.iter().map(|input| input.path()));
+        let intersects = job
+            .intersect
+            .iter()
+            .enumerate()
+            .map(|(number, input)| (input.path(), Side::Intersect(number)));
+        let sides = excepts.map(|path| (path, Side::Except)).chain(intersects);
+        let sides: Vec<_> =
+            sides.map(|(path, side)| Ok((reader.side(path)?, side))).collect::<Result<_>>()?;
+
+        let dropped_path = job.dropped.as_ref().and_then(|dropped| dropped.path());
+        let dropped_format = id_format_beside(format, dropped_path)
+            .filter(|_| format.holds_ids())
+            .unwrap_or(output_format);
+        let is_sorted = options.order.map_or(format.holds_ids(), |order| order == Order::Sorted);
+        let is_bitmap = |format| matches!(format, Format::Roaring | Format::Roaring64);
+        if (is_bitmap(output_format) && !is_sorted)
+            || (is_bitmap(dropped_format) && job.dropped.is_some())
+        {
+            return usage(
+                "a Roaring bitmap is sorted and has no repeats, so it suits neither --order input nor --dropped; name a .txt or .u64 file",
+            );
+        }
+        let (fewest, most) = match options.occurring {
+            Occurring::AtAll => (1, u64::MAX),
+            Occurring::Once => (1, 1),
+            Occurring::Repeatedly => (2, u64::MAX),
+        };
+        let needs_records = options.count
+            || options.occurring != Occurring::AtAll
+            || job.dropped.is_some()
+            || job.append_to.is_some();
+        Ok(Self {
+            appends: job
+                .append_to
+                .as_deref()
+                .map(|path| reader.appends(path, &sides[0].0))
+                .transpose()?,
+            inputs,
+            sides,
+            format,
+            output_format,
+            dropped_format,
+            is_sorted,
+            rules: Rules {
+                trim: options.trim,
+                url: options.url,
+                ignore_case: options.ignore_case,
+                raw: options.raw,
+                has_fields,
+            },
+            selection: Selection {
+                keep_last: options.keep == Keep::Last,
+                fewest,
+                most,
+                intersects: job.intersect.len(),
+                counts: options.count,
+            },
+            is_id_set: format.holds_ids() && is_sorted && !needs_records,
+        })
+    }
+
+    pub fn readings(&self) -> impl Iterator<Item = &Reading> {
+        self.inputs.iter().chain(&self.sides).map(|(reading, _)| reading)
+    }
+}
+
+/// An option that would silently do nothing is refused.
+fn check_options_suit(format: Format, job: &Job) -> Result<()> {
+    let (options, output_format) = (&job.options, job.output_format());
+    let has_sides = !job.except.is_empty() || !job.intersect.is_empty() || job.append_to.is_some();
+    let is_text_records = format.is_text() && !format.holds_ids();
+    let is_table = matches!(format, Format::Csv | Format::Tsv);
+    let has_delimiters = format.is_text() && !matches!(format, Format::Json | Format::Jsonl);
+    for (name, is_given, applies) in [
+        ("--key", !options.keys.is_empty(), is_text_records),
+        ("--ignore-case", options.ignore_case, is_text_records),
+        ("--trim", options.trim, is_text_records),
+        ("--url", options.url, is_text_records),
+        ("-z", options.zero_terminated, format == Format::Lines),
+        ("--raw", options.raw, format.is_text()),
+        ("--encoding", options.encoding.is_some(), format.is_text() || has_sides),
+        ("--delimiter", options.delimiter.is_some(), has_delimiters || has_sides),
+        ("--no-header", options.no_header, is_table || has_sides),
+        (
+            "--big-endian",
+            options.big_endian,
+            format.is_raw_int() || output_format.is_raw_int() || has_sides,
+        ),
+    ] {
+        if is_given && !applies {
+            return usage(format!(
+                "{name} does not apply to {format} input; say --format if it is something else"
+            ));
+        }
+    }
+    let named_ids = Format::of_extension(&extension(job.output.path()))
+        .filter(|named| named.holds_ids() && extension(job.output.path()) != "bin");
+    let converted = if format.holds_ids() {
+        Some(output_format).filter(|format| !format.holds_ids())
+    } else {
+        options.output_format.or(named_ids)
+    };
+    let problem = match converted {
+        Some(other) if other != format => format!(
+            "{format} cannot become {other}: only ID formats convert, so text IDs need --format decimal"
+        ),
+        _ if options.count && !output_format.is_text() => format!(
+            "counts cannot be written as {output_format}; for IDs say --output-format decimal"
+        ),
+        _ if options.raw && options.encoding.is_some() => {
+            "--raw turns decoding off, so it does not go with --encoding".into()
+        }
+        _ if options
+            .delimiter
+            .is_some_and(|byte| b"\n\r\"".contains(&byte) || !byte.is_ascii()) =>
+        {
+            "the delimiter must be an ASCII character other than a quote or a line end".into()
+        }
+        _ if !options.other_keys.is_empty() && !has_sides => {
+            "--other-key needs --except, --intersect or --append-to".into()
+        }
+        _ if job.intersect.len() > Side::MOST_INTERSECTS => {
+            format!("at most {} files can be intersected in one run", Side::MOST_INTERSECTS)
+        }
+        _ => return Ok(()),
+    };
+    usage(problem)
+}
+
+fn encoding(options: &Options) -> Result<Option<&'static Encoding>> {
+    let Some(name) = &options.encoding else { return Ok(None) };
+    match Encoding::for_label_no_replacement(name.as_bytes()) {
+        None => usage(format!(
+            "{} is no known encoding; try utf-16le, windows-1252, gbk or shift_jis",
+            quoted(name.as_bytes())
+        )),
+        known => Ok(known),
+    }
+}
+
+fn split_keys(keys: &[String], format: Format) -> Result<Vec<String>> {
+    if let Some(range) = keys.iter().find(|key| {
+        format == Format::Lines
+            && key.contains(',')
+            && key.starts_with(|c: char| c.is_ascii_digit())
+    }) {
+        return usage(format!(
+            "to `sort`, -k {} is a range; here, repeat -k for each field",
+            quoted(range.as_bytes())
+        ));
+    }
+    let keys: Vec<String> = keys.iter().flat_map(|key| key.split(',')).map(Into::into).collect();
+    if keys.iter().any(String::is_empty) {
+        usage("a key field needs a name or a number")
+    } else {
+        Ok(keys)
+    }
+}
+
+/// Decides how each file is read.
+struct Reader<'a> {
+    options: &'a Options,
+    format: Format,
+    keys: Vec<String>,
+    /// A key can have more than one field.
+    several: bool,
+    encoding: Option<&'static Encoding>,
+}
+
+impl Reader<'_> {
+    fn side(&self, path: Option<&Path>) -> Result<Reading> {
+        let (extension, main) = (extension(path), self.format);
+        let format = match extension.as_str() {
+            "txt" | "bin" if main.holds_ids() => id_format_beside(main, path),
+            "bin" if matches!(main, Format::Bytes(_)) => None,
+            "txt" => Some(Format::Lines),
+            other => Format::of_extension(other),
+        };
+        let mut format = format.unwrap_or(main);
+        let other_keys = split_keys(&self.options.other_keys, format)?;
+        if format.is_text() && format.holds_ids() && !other_keys.is_empty() {
+            format = Format::Lines;
+        }
+        let name = || path.map(display_path).unwrap_or_default();
+        let has_other_key = !other_keys.is_empty() && !format.holds_ids();
+        let is_list = extension == "txt" && !has_other_key;
+        if format != main
+            && (matches!(main, Format::Bytes(_)) || (self.several && format.holds_ids()))
+        {
+            return usage(format!(
+                "{} is {format}, which cannot hold the keys of this {main} input",
+                name()
+            ));
+        }
+        if has_other_key
+            && other_keys.len() != self.keys.len().max(1)
+            && !(self.several && self.keys.is_empty())
+        {
+            return usage("--other-key must name as many fields as the input's key has");
+        }
+        let keys = if is_list {
+            &[][..]
+        } else if has_other_key {
+            &other_keys
+        } else {
+            &self.keys
+        };
+        let mut reading = self.reading(format, path, keys)?;
+        if is_list && format == Format::Lines {
+            reading.line_key = LineKey::Listed { several: self.several };
+        }
+        if format != main
+            && (is_list || !has_other_key || matches!(main, Format::Csv | Format::Tsv))
+        {
+            reading.delimiter = None;
+        }
+        Ok(reading)
+    }
+
+    fn reading(&self, format: Format, path: Option<&Path>, keys: &[String]) -> Result<Reading> {
+        let options = self.options;
+        let number = |key: &String| match key.parse::<usize>() {
+            Ok(number @ 1..) => Ok(number - 1),
+            _ => usage(format!(
+                "a line's fields are numbered from 1; for a field called {} say --format csv or jsonl",
+                quoted(key.as_bytes())
+            )),
+        };
+        let line_key = match format {
+            Format::Lines if !keys.is_empty() => LineKey::Fields {
+                numbers: keys.iter().map(number).collect::<Result<_>>()?,
+                delimiter: options.delimiter,
+            },
+            _ => LineKey::Whole,
+        };
+        Ok(Reading {
+            format,
+            guessed: (options.format.is_none() || format != self.format)
+                && (format == Format::Lines || extension(path) == "bin"),
+            big_endian: options.big_endian,
+            raw: options.raw,
+            encoding: self.encoding,
+            line_end: if options.zero_terminated { 0 } else { b'\n' },
+            delimiter: options.delimiter,
+            has_header: !options.no_header,
+            keys: keys.into(),
+            line_key,
+        })
+    }
+
+    fn appends(&self, path: &Path, reading: &Reading) -> Result<Appends> {
+        let is_listed = matches!(reading.line_key, LineKey::Listed { .. });
+        let is_same = reading.format == self.format && (is_listed || reading.keys == self.keys);
+        let why_not = match reading.format {
+            _ if Compression::of(path).0.is_some() => "it is compressed",
+            _ if self.encoding.is_some_and(|encoding| encoding != encoding_rs::UTF_8) => {
+                "what is appended is UTF-8, and --encoding says that the file is not"
+            }
+            Format::Npy | Format::Roaring | Format::Roaring64 | Format::Json => {
+                "its format cannot grow at the end"
+            }
+            format if format.holds_ids() && self.format.holds_ids() => {
+                return Ok(Appends::Ids(format));
+            }
+            _ if is_same && (!is_listed || self.keys.is_empty()) => return Ok(Appends::Records),
+            _ if is_listed && !self.options.zero_terminated => {
+                return Ok(Appends::Keys { several: self.several });
+            }
+            _ => "it would not be read as it is written",
+        };
+        usage(format!(
+            "cannot append to {}: {why_not}; use a .txt list of keys, or a file like the input",
+            display_path(path)
+        ))
+    }
+}

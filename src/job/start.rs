@@ -1,0 +1,222 @@
+//! Opens what a job reads and writes, runs the engine that suits it, and closes all again.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::checks::Agreement;
+use super::delivery::Renderers;
+use super::outputs::{self, Outputs, Unopened};
+use super::pass::Inputs;
+use super::plan::{EnginePlan, Needs, Plan};
+use super::spec::{Appends, Spec};
+use super::survey::{self, origin};
+use super::{Context, Job, Options, Report, by_key, id_set};
+use crate::budget::Size;
+use crate::error::{Error, Result, usage};
+use crate::format::{
+    Dialect, Domain, Format, IdDialect, IdWriter, IntType, KeyKind, Renderer, Spooling,
+};
+use crate::progress::Phase;
+use crate::source::{Head, Input, Source};
+use crate::spill::Store;
+use crate::sys;
+
+/// From so many lines of digits on, `--format decimal` is worth a word.
+const MANY_NUMBERS: u64 = 100_000;
+
+pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Result<Report> {
+    let began = Instant::now();
+    let spec = Spec::of(&job)?;
+    outputs::check_apart(&job)?;
+    let survey = survey::survey(&job, &spec)?;
+    let plan = planner(job.options.mem, &survey.needs)?;
+
+    let Job {
+        inputs,
+        output,
+        except,
+        intersect,
+        append_to,
+        dropped,
+        rejects,
+        stats,
+        options,
+        progress,
+    } = job;
+    let spooling = Spooling {
+        folder: options.temp_dir.clone().unwrap_or_else(Options::default_temp_dir),
+        in_memory: plan.deferred_bytes,
+    };
+    let sides =
+        append_to.iter().map(|path| Input::Path(path.clone())).chain(except).chain(intersect);
+    let side_origins: Vec<_> =
+        sides.zip(&spec.sides).map(|(input, (reading, _))| origin(input, reading)).collect();
+    let origins = inputs
+        .into_iter()
+        .zip(&spec.inputs)
+        .map(|(input, (reading, _))| origin(input, reading))
+        .collect();
+    let mut outputs = Outputs::open(
+        Unopened { main: output, dropped, rejects, stats, append_to },
+        &spec,
+        plan.cap,
+        &spooling,
+        &progress,
+    )?;
+    let is_live = survey.has_pipe
+        && spec.selection.can_stream()
+        && !spec.is_sorted
+        && !outputs.main.is_staged();
+
+    let agreement = Agreement::default();
+    let open_main = |head: &Head| {
+        let mut preamble = spec.inputs[head.input].0.open(head)?;
+        preamble.iter_mut().try_for_each(|preamble| {
+            agreement.main(head.input, head.name, &mut preamble.framing)
+        })?;
+        Ok(preamble)
+    };
+    let open_side = |head: &Head| {
+        let mut preamble = spec.sides[head.input].0.open(head)?;
+        preamble
+            .iter_mut()
+            .try_for_each(|preamble| check_side(head, &mut preamble.framing, &spec, &agreement))?;
+        Ok(preamble)
+    };
+    progress.begin(Phase::Read, survey.stored_bytes);
+    let mut report;
+    (outputs, report) = std::thread::scope(|scope| {
+        let main = Source::start(scope, origins, &open_main, plan.chunks, &progress)?.live(is_live);
+        let sides = (!side_origins.is_empty())
+            .then(|| Source::start(scope, side_origins, &open_side, plan.chunks, &progress))
+            .transpose()?;
+        let (outputs, key_kind, id_renderers) =
+            begin_outputs(outputs, main.first_framing(&progress)?, &spec, &options, &spooling)?;
+        let store = Store::new(plan.block_len, plan.pile_bytes, plan.cap, spooling.folder.clone())?;
+        let report = work(&Context {
+            spec: &spec,
+            plan: &plan,
+            main: Inputs { source: &main, readings: &spec.inputs },
+            sides: sides.as_ref().map(|source| Inputs { source, readings: &spec.sides }),
+            outputs: &outputs,
+            store: &store,
+            progress: &progress,
+            agreement: &agreement,
+            key_kind,
+            keyless: options.keyless,
+            id_renderers,
+            input_bytes: survey.needs.input_bytes,
+            plain_files: survey.plain_files,
+            is_live,
+            tally: Default::default(),
+            is_all_digits: (spec.format == Format::Lines).into(),
+        })?;
+        Ok::<_, Error>((outputs, report))
+    })?;
+    outputs.commit(&progress, || {
+        (report.peak_rss_bytes, report.seconds) =
+            (sys::peak_resident_bytes(), began.elapsed().as_secs_f64());
+        report.to_json()
+    })?;
+    Ok(report)
+}
+
+fn check_side(
+    head: &Head,
+    dialect: &mut Dialect,
+    spec: &Spec,
+    agreement: &Agreement,
+) -> Result<()> {
+    dialect.forget_top();
+    let compares_whole_rows =
+        matches!(spec.format, Format::Csv | Format::Tsv) && spec.inputs[0].0.keys.is_empty();
+    if matches!(dialect, Dialect::Table(table) if table.columns > 1 && table.key_columns.is_empty() && !compares_whole_rows)
+    {
+        return Err(Error::input(
+            head.name,
+            "it has several columns; name the one that holds the keys with --other-key",
+        ));
+    }
+    if head.input == 0 && spec.appends == Some(Appends::Records) {
+        agreement.appended(head.name, dialect)
+    } else {
+        Ok(())
+    }
+}
+
+/// Settles what the keys are, now that the first input has shown, and readies the outputs for them.
+fn begin_outputs<'a>(
+    mut outputs: Outputs<'a>,
+    first: &Dialect,
+    spec: &Spec,
+    options: &Options,
+    spooling: &Spooling,
+) -> Result<(Outputs<'a>, KeyKind, Option<Renderers>)> {
+    let Dialect::Ids(first) = first else {
+        outputs.main = first.begin(outputs.main)?;
+        outputs.dropped = outputs.dropped.map(|sink| first.begin(sink)).transpose()?;
+        return Ok((outputs, KeyKind::Text(spec.rules), None));
+    };
+    // A later `.npy` may turn out to hold any type.
+    let later = spec.inputs[1..].iter().flat_map(|(reading, _)| {
+        reading.format.int_type().map_or([IntType::I64, IntType::U64], |int| [int; 2])
+    });
+    let input_ints: Vec<_> = later.chain([first.int_type()]).collect();
+    let int_of = |format: Format| format.int_type().unwrap_or(first.int_type());
+    let domain = Domain::new(&input_ints, spec.output_format, int_of(spec.output_format));
+    let appended_format =
+        if let Some(Appends::Ids(format)) = spec.appends { format } else { spec.output_format };
+    if let Some(narrow) = [spec.dropped_format, appended_format]
+        .into_iter()
+        .find(|&format| !domain.fits(int_of(format)))
+    {
+        return usage(format!(
+            "the file for --dropped or --append-to is {narrow}, which cannot hold all that the output can; give it the output's format"
+        ));
+    }
+    let [main, dropped, appended] = [spec.output_format, spec.dropped_format, appended_format]
+        .map(|format| IdWriter::new(format, first.int_type(), options.big_endian, domain.int));
+    let title = if let IdDialect::Text { title, .. } = first { &title[..] } else { &[] };
+    outputs.main = main.begin(outputs.main, title, spooling)?;
+    outputs.dropped =
+        outputs.dropped.map(|sink| dropped.begin(sink, title, spooling)).transpose()?;
+    let [main, dropped, appended] = [main, dropped, appended].map(Renderer::Ids);
+    Ok((
+        outputs,
+        KeyKind::Ids { domain, dotted: spec.format == Format::Ipv4 },
+        Some(Renderers { main, dropped, appended }),
+    ))
+}
+
+fn work<'j>(job: &'j Context<'j, '_>) -> Result<Report> {
+    let is_narrow = matches!(job.key_kind, KeyKind::Ids { domain, .. } if domain.int.width == 4);
+    let strategy = match (job.plan.engine, job.renderers().main) {
+        (EnginePlan::IdSet(shape), Renderer::Ids(writer)) if is_narrow => {
+            id_set::run::<u32>(job, shape, writer)
+        }
+        (EnginePlan::IdSet(shape), Renderer::Ids(writer)) => id_set::run::<u64>(job, shape, writer),
+        (EnginePlan::Records(shape), _) if is_narrow => by_key::run::<u32>(job, shape),
+        (EnginePlan::Records(shape), _) => by_key::run::<u64>(job, shape),
+        (EnginePlan::IdSet(_), _) => unreachable!("only a job on IDs is planned as a set of them"),
+    }?;
+    let (spill_bytes, peak_temp_bytes) = (job.store.spilled_bytes(), job.store.peak_temp_bytes());
+    let strategy =
+        format!("{strategy}, {}", if spill_bytes > 0 { "spilled to disk" } else { "in memory" });
+    let mut report = Report { spill_bytes, peak_temp_bytes, strategy, ..job.tally.report() };
+
+    let Spec { format, output_format, .. } = job.spec;
+    let conversion = (format != output_format).then(|| format!("written as {output_format}"));
+    let facts: Vec<_> =
+        [Some(format!("read as {format}")), job.leading_dialect().describe(), conversion]
+            .into_iter()
+            .flatten()
+            .collect();
+    report.notes.push(facts.join(", "));
+    if job.is_all_digits.load(Relaxed) && report.read >= MANY_NUMBERS {
+        report.notes.push(
+            "every line is a number: --format decimal is several times faster, and sorts by value"
+                .into(),
+        );
+    }
+    Ok(report)
+}

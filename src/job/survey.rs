@@ -1,0 +1,108 @@
+//! A look at a job's files before it starts: that they can be read, and what they will need.
+
+use std::path::PathBuf;
+
+use super::Job;
+use super::plan::{EngineKind, Needs};
+use super::spec::Spec;
+use crate::budget::KIB;
+use crate::compression::Compression;
+use crate::error::Result;
+use crate::format::{Format, ROARING_MEMORY, Reading};
+use crate::source::{Input, Origin};
+
+pub struct Survey {
+    pub needs: Needs,
+    /// Of all files as they are stored, unless one is a pipe.
+    pub stored_bytes: Option<u64>,
+    /// The main inputs that are plain files of the first one's format, and their lengths.
+    pub plain_files: Vec<(PathBuf, u64)>,
+    pub has_pipe: bool,
+}
+
+pub fn origin<'a>(input: Input<'a>, reading: &Reading) -> Origin<'a> {
+    let compression = input.path().and_then(|path| Compression::of(path).0);
+    Origin { input, compression, text: reading.text(), transform: reading.transform() }
+}
+
+pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
+    // The file to append to need not exist yet.
+    let appended = job
+        .append_to
+        .iter()
+        .map(|path| Input::Path(path.clone()))
+        .find(|input| input.path().is_some_and(|path| path.exists()));
+    let side_readings = &spec.sides[usize::from(job.append_to.is_some() && appended.is_none())..];
+    let sides = appended.iter().chain(&job.except).chain(&job.intersect).zip(side_readings);
+
+    let (mut stored_bytes, mut is_all_plain, mut has_pipe) = (Some(0), true, false);
+    let (mut plain_files, mut decoder_bytes, mut streams) = (Vec::new(), 0, [false; 2]);
+    for (index, (input, (reading, _))) in
+        job.inputs.iter().zip(&spec.inputs).chain(sides).enumerate()
+    {
+        let (len, is_main) = (input.inspect()?, index < job.inputs.len());
+        let compression =
+            input.path().and_then(|path| Some(Compression::of(path).0?.decoder_memory(path)));
+        let transform = reading.transform().map(|_| ROARING_MEMORY);
+        let is_plain = len.is_some() && compression.or(transform).is_none();
+        stored_bytes = stored_bytes.zip(len).map(|(total, len)| total + len);
+        is_all_plain &= is_plain;
+        has_pipe |= is_main && len.is_none();
+        decoder_bytes = decoder_bytes.max(compression.unwrap_or(0) + transform.unwrap_or(0));
+        // Any text may turn out to be UTF-16.
+        streams[usize::from(is_main)] |= !is_plain || reading.text().is_some() || len == Some(0);
+        if let Some((path, len)) =
+            input.path().zip(len).filter(|_| is_main && is_plain && reading.format == spec.format)
+        {
+            plain_files.push((path.into(), len));
+        }
+    }
+
+    let cap = job.options.mem.0 as usize;
+    let outputs =
+        [Some(&job.output), job.dropped.as_ref(), job.rejects.as_ref(), job.stats.as_ref()];
+    let encoders: usize = outputs
+        .into_iter()
+        .filter_map(|output| Some(output?.compression()?.encoder_memory(cap)))
+        .sum();
+    let bodies = |format| match format {
+        Format::Npy | Format::Roaring => 1,
+        Format::Roaring64 => 2,
+        _ => 0,
+    };
+    let has = |formats: &[Format]| spec.readings().any(|reading| formats.contains(&reading.format));
+    let (has_json, has_table) =
+        (has(&[Format::Json, Format::Jsonl]), has(&[Format::Csv, Format::Tsv]));
+    let has_mixed_kinds = spec.readings().any(|reading| {
+        reading.format.holds_ids() != spec.format.holds_ids() || !reading.keys.is_empty()
+    });
+    let builds_keys = spec.rules.rewrites() || has_json || has_table || has_mixed_kinds;
+    let is_bitmap = matches!(spec.output_format, Format::Roaring | Format::Roaring64);
+    let needs = Needs {
+        threads: job
+            .options
+            .threads
+            .or_else(|| std::thread::available_parallelism().ok())
+            .map_or(1, usize::from),
+        inputs: spec.readings().count(),
+        input_bytes: stored_bytes.filter(|_| is_all_plain),
+        streams: streams.into_iter().filter(|&streams| streams).count(),
+        decoder_bytes,
+        encoder_bytes: encoders + if is_bitmap { ROARING_MEMORY + 256 * KIB } else { 0 },
+        deferred_bodies: bodies(spec.output_format)
+            + job.dropped.as_ref().map_or(0, |_| bodies(spec.dropped_format))
+            + usize::from(job.append_to.is_some()),
+        has_text: spec.readings().any(|reading| reading.format.is_text()),
+        has_header: has_table || has(&[Format::Decimal, Format::Ipv4]),
+        key_buffers: usize::from(builds_keys)
+            + usize::from(spec.rules.needs_spare())
+            + usize::from(has_json),
+        has_sides: !spec.sides.is_empty(),
+        engine: if spec.is_id_set {
+            EngineKind::IdSet
+        } else {
+            EngineKind::Records { streams: spec.selection.can_stream(), is_sorted: spec.is_sorted }
+        },
+    };
+    Ok(Survey { needs, stored_bytes, plain_files, has_pipe })
+}

@@ -1,0 +1,237 @@
+//! The keys of a chunk's records: selected by a format, normalised here.
+//!
+//! A key of fields is one string that sorts as the fields would, one after the other: byte 1
+//! separates them, and bytes 0 to 2 within them are escaped. That leaves byte 0 to start the key
+//! of a keyless record, followed by its position, so that it equals no other and sorts first.
+//! The engines need know nothing of either.
+
+mod normalise;
+mod url;
+
+use std::ops::Range;
+
+pub use normalise::Rules;
+
+use crate::error::Result;
+use crate::sys::Scratch;
+
+const KEYLESS: u8 = 0;
+const SEPARATOR: u8 = 1;
+const ESCAPE: u8 = 2;
+
+/// Stands for the key of a record that is to be dropped unseen.
+const ABSENT: [u32; 2] = [1, 0];
+
+/// Why a record has no key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeyFault {
+    NotUtf8,
+    TooLong,
+}
+
+/// Builds the keys of one chunk after another.
+pub struct KeyBuilder {
+    rules: Rules,
+    spans: Scratch<[u32; 2]>,
+    built: Scratch<u8>,
+    spare: Scratch<u8>,
+    /// How long `built` may get for this chunk.
+    room: usize,
+    key_start: usize,
+    fields: usize,
+    has_content: bool,
+}
+
+impl KeyBuilder {
+    pub fn new(rules: Rules, most_records: usize, most_bytes: usize) -> Result<Self> {
+        Ok(Self {
+            rules,
+            spans: Scratch::new(most_records)?,
+            built: Scratch::new(most_bytes + normalise::OVERSHOOT)?,
+            spare: Scratch::new(if rules.needs_spare() {
+                most_bytes + normalise::OVERSHOOT
+            } else {
+                0
+            })?,
+            room: 0,
+            key_start: 0,
+            fields: 0,
+            has_content: false,
+        })
+    }
+
+    pub fn rules(&self) -> Rules {
+        self.rules
+    }
+
+    /// Starts on a chunk whose keys may take `room` bytes.
+    pub fn clear(&mut self, room: usize) {
+        self.spans.clear();
+        self.built.clear();
+        self.room = room;
+        self.start_key();
+    }
+
+    /// Gives back what a long key has made resident.
+    pub fn release(&mut self, keep: usize) {
+        self.built.release(keep);
+        self.spare.release(keep);
+    }
+
+    /// Adds a key that is a range of the chunk as it stands. A chunk has these or built ones.
+    #[inline(always)]
+    pub fn borrow(&mut self, range: Range<usize>) {
+        self.spans.push([range.start as u32, range.end as u32]);
+    }
+
+    #[inline(always)]
+    pub fn field(&mut self, text: &[u8]) -> Result<(), KeyFault> {
+        self.decoded_field(
+            text.len(),
+            #[inline(always)]
+            |built| built.extend_from_slice(text),
+        )
+    }
+
+    /// Adds a field to the key being built. `decode` appends its text, at most `most` bytes.
+    #[inline(always)]
+    pub fn decoded_field(
+        &mut self,
+        most: usize,
+        decode: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<(), KeyFault> {
+        if self.built.len() + most >= self.room {
+            return Err(KeyFault::TooLong);
+        }
+        if self.fields > 0 {
+            self.built.push(SEPARATOR);
+        }
+        let start = self.built.len();
+        decode(&mut self.built);
+        self.rules.apply(&mut self.built, start, &mut self.spare, self.room)?;
+        self.has_content |= self.built.len() > start;
+        self.fields += 1;
+        Ok(())
+    }
+
+    /// Whether any field of the key being built is not empty.
+    pub fn has_content(&self) -> bool {
+        self.has_content
+    }
+
+    #[inline(always)]
+    pub fn end_key(&mut self) {
+        self.spans.push([self.key_start as u32, self.built.len() as u32]);
+        self.start_key();
+    }
+
+    /// Ends a key whose fields are all empty. `position` is the record's, if it is to be kept.
+    pub fn end_keyless(&mut self, position: Option<u64>) {
+        self.built.truncate(self.key_start);
+        self.start_key();
+        let Some(position) = position else { return self.spans.push(ABSENT) };
+        self.built.push(KEYLESS);
+        self.built.extend_from_slice(&position.to_be_bytes());
+        self.end_key();
+    }
+
+    #[inline(always)]
+    fn start_key(&mut self) {
+        (self.key_start, self.fields, self.has_content) = (self.built.len(), 0, false);
+    }
+
+    /// Adds keys of `WIDTH` bytes each that need no normalising.
+    pub fn fixed<const WIDTH: usize>(&mut self, keys: impl Iterator<Item = [u8; WIDTH]>) {
+        for key in keys {
+            self.built.extend_from_slice(&key);
+            self.end_key();
+        }
+    }
+
+    /// The keys so far. `chunk` is what the borrowed ones are ranges of.
+    pub fn keys<'a>(&'a self, chunk: &'a [u8]) -> Keys<'a> {
+        Keys { bytes: if self.built.is_empty() { chunk } else { &self.built }, spans: &self.spans }
+    }
+}
+
+/// One key for each record of a chunk.
+#[derive(Clone, Copy)]
+pub struct Keys<'a> {
+    bytes: &'a [u8],
+    spans: &'a [[u32; 2]],
+}
+
+impl<'a> Keys<'a> {
+    pub fn new(bytes: &'a [u8], spans: &'a [[u32; 2]]) -> Self {
+        Self { bytes, spans }
+    }
+
+    pub fn len(self) -> usize {
+        self.spans.len()
+    }
+
+    /// No less than the keys' lengths together.
+    pub fn total_bytes(self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Option<&'a [u8]> {
+        let [start, end] = self.spans[index];
+        self.bytes.get(start as usize..end as usize)
+    }
+
+    #[inline(always)]
+    pub fn iter(self) -> impl Iterator<Item = Option<&'a [u8]>> {
+        self.spans.iter().map(
+            #[inline(always)]
+            |&[start, end]| self.bytes.get(start as usize..end as usize),
+        )
+    }
+}
+
+/// Whether a key of fields stands for a keyless record.
+pub fn is_keyless(key: &[u8]) -> bool {
+    key.first() == Some(&KEYLESS)
+}
+
+/// The fields of a key, each as its bytes.
+pub fn fields_of(key: &[u8]) -> impl Iterator<Item = impl Iterator<Item = u8>> {
+    key.split(|&byte| byte == SEPARATOR).map(|field| {
+        let mut bytes = field.iter().copied();
+        std::iter::from_fn(move || {
+            bytes.next().and_then(|byte| {
+                if byte == ESCAPE { Some(bytes.next()? - ESCAPE) } else { Some(byte) }
+            })
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(1000))]
+
+        #[test]
+        fn keys_compare_as_their_fields_do(
+            records in prop::array::uniform2(prop::collection::vec(prop::collection::vec(0..5u8, 0..4), 1..4)),
+        ) {
+            let mut builder = KeyBuilder::new(Rules { has_fields: true, ..Rules::default() }, 2, 100).unwrap();
+            builder.clear(100);
+            for fields in &records {
+                fields.iter().for_each(|field| builder.field(field).unwrap());
+                builder.end_key();
+            }
+            let keys = builder.keys(b"");
+            prop_assert_eq!(keys.get(0).cmp(&keys.get(1)), records[0].cmp(&records[1]));
+            let key = keys.get(0).unwrap();
+            prop_assert!(!is_keyless(key));
+            prop_assert_eq!(&fields_of(key).map(Vec::from_iter).collect::<Vec<_>>(), &records[0]);
+        }
+    }
+}

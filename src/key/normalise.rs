@@ -1,0 +1,136 @@
+//! What does not count when fields are compared.
+
+use caseless::Caseless;
+
+use super::{ESCAPE, KeyFault, url};
+
+/// How far past its room a key can get before that is noticed.
+pub const OVERSHOOT: usize = 64;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules {
+    pub trim: bool,
+    pub url: bool,
+    pub ignore_case: bool,
+    /// Case and white space are ASCII's, and any bytes will do.
+    pub raw: bool,
+    /// A key may have several fields or none, so its low bytes are escaped.
+    pub has_fields: bool,
+}
+
+impl Rules {
+    /// Whether a key can differ from the range of its record that it comes from.
+    pub fn rewrites(self) -> bool {
+        self.url || self.ignore_case || self.has_fields
+    }
+
+    pub fn needs_spare(self) -> bool {
+        self.url || (self.ignore_case && !self.raw)
+    }
+
+    /// What is left of `text` to compare.
+    #[inline(always)]
+    pub fn trimmed(self, text: &[u8]) -> std::ops::Range<usize> {
+        let is_plain = |byte: Option<&u8>| byte.is_none_or(u8::is_ascii_graphic);
+        if !self.trim || (is_plain(text.first()) && is_plain(text.last())) {
+            return 0..text.len();
+        }
+        let (from_start, kept) = match str::from_utf8(text) {
+            Ok(text) if !self.raw => (text.trim_start().len(), text.trim().len()),
+            _ => (text.trim_ascii_start().len(), text.trim_ascii().len()),
+        };
+        text.len() - from_start..text.len() - from_start + kept
+    }
+
+    /// Normalises the field that `key` has from `start` on, within `room` bytes in all.
+    #[inline(always)]
+    pub(super) fn apply(
+        self,
+        key: &mut Vec<u8>,
+        start: usize,
+        spare: &mut Vec<u8>,
+        room: usize,
+    ) -> Result<(), KeyFault> {
+        if self.trim {
+            let kept = self.trimmed(&key[start..]);
+            key.truncate(start + kept.end);
+            key.drain(start..start + kept.start);
+        }
+        if self.url {
+            url::normalise(key, start, spare, room)?;
+        }
+        if self.ignore_case {
+            let seen = key[start..].iter_mut().fold(0, |seen, byte| {
+                byte.make_ascii_lowercase();
+                seen | *byte
+            });
+            if !seen.is_ascii() && !self.raw {
+                fold_case(key, start, spare, room)?;
+            }
+        }
+        if self.has_fields
+            && key[start..].iter().fold(u8::MAX, |least, &byte| least.min(byte)) <= ESCAPE
+        {
+            escape(key, start, room)?;
+        }
+        Ok(())
+    }
+}
+
+#[inline(never)]
+fn fold_case(
+    key: &mut Vec<u8>,
+    start: usize,
+    spare: &mut Vec<u8>,
+    room: usize,
+) -> Result<(), KeyFault> {
+    spare.clear();
+    spare.extend(key.drain(start..));
+    for character in str::from_utf8(spare).map_err(|_| KeyFault::NotUtf8)?.chars() {
+        // Looking a character up is slow, and the scripts from Hebrew to Myanmar and CJK have no case.
+        if character.is_ascii()
+            || matches!(character, '\u{590}'..='\u{109F}' | '\u{2E00}'..='\u{A63F}' | '\u{AC00}'..='\u{D7FF}')
+        {
+            key.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+        } else {
+            for folded in std::iter::once(character).default_case_fold() {
+                key.extend_from_slice(folded.encode_utf8(&mut [0; 4]).as_bytes());
+            }
+        }
+        if key.len() > room {
+            return Err(KeyFault::TooLong);
+        }
+    }
+    Ok(())
+}
+
+#[cold]
+fn escape(key: &mut Vec<u8>, start: usize, room: usize) -> Result<(), KeyFault> {
+    let old_end = key.len();
+    let mut end = old_end + key[start..].iter().filter(|&&byte| byte <= ESCAPE).count();
+    if end > room {
+        return Err(KeyFault::TooLong);
+    }
+    key.resize(end, 0);
+    for at in (start..old_end).rev() {
+        let byte = key[at];
+        let escaped = if byte <= ESCAPE { &[ESCAPE, ESCAPE + byte][..] } else { &[byte] };
+        end -= escaped.len();
+        key[end..][..escaped.len()].copy_from_slice(escaped);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shortcuts_fold_every_character_as_the_tables_do() {
+        let text: String = ('\0'..=char::MAX).collect();
+        let (mut key, rules) =
+            (text.clone().into_bytes(), Rules { ignore_case: true, ..Rules::default() });
+        rules.apply(&mut key, 0, &mut Vec::new(), usize::MAX).unwrap();
+        assert!(key == caseless::default_case_fold_str(&text).into_bytes());
+    }
+}

@@ -1,0 +1,207 @@
+//! One spelling for all the ways of writing a URL that ask a server for the same thing.
+//!
+//! The result is a key, not a URL to fetch: it has `é` for `%C3%A9`, so that it need not grow.
+//! The `url` crate is no use here, as it repairs what a server would tell apart (`\` and `/`).
+
+use super::KeyFault;
+
+/// A query with more parameters keeps their order.
+const MOST_PARAMETERS: usize = 256;
+
+/// Rewrites what `key` has from `start` on, if that is a URL.
+pub fn normalise(
+    key: &mut Vec<u8>,
+    start: usize,
+    spare: &mut Vec<u8>,
+    room: usize,
+) -> Result<(), KeyFault> {
+    let Some(scheme_len) = scheme_len(&key[start..]) else { return Ok(()) };
+    spare.clear();
+    let url = &key[start..];
+    spare.extend_from_slice(&url[..memchr::memchr(b'#', url).unwrap_or(url.len())]);
+    key.truncate(start);
+    decode_escapes(spare);
+
+    let (scheme, rest) = spare.split_at(scheme_len + "://".len());
+    let (authority, rest) = rest.split_at(memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len()));
+    let (path, query) = rest.split_at(memchr::memchr(b'?', rest).unwrap_or(rest.len()));
+    key.extend(scheme.iter().map(u8::to_ascii_lowercase));
+    push_authority(key, start, authority);
+    push_path(key, path);
+    push_query(key, query);
+    if !key[start..].is_ascii() && str::from_utf8(&key[start..]).is_err() {
+        escape_stray_bytes(key, start, spare, room)?;
+    }
+    Ok(())
+}
+
+fn scheme_len(text: &[u8]) -> Option<usize> {
+    let len =
+        text.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"+-.".contains(byte))?;
+    (text[0].is_ascii_alphabetic() && text[len..].starts_with(b"://")).then_some(len)
+}
+
+/// Decodes the escapes of bytes that have no meaning in a URL, and writes the rest in capitals.
+fn decode_escapes(url: &mut Vec<u8>) {
+    let escaped_at = |url: &[u8], at: usize| {
+        let digit = |offset: usize| char::from(*url.get(at + offset)?).to_digit(16);
+        Some((digit(1)? * 16 + digit(2)?) as u8)
+    };
+    let Some(first) = memchr::memchr(b'%', url) else { return };
+    // Beside a stray `%`, decoding could spell an escape that was not there.
+    let may_decode = memchr::memchr_iter(b'%', url).all(|at| escaped_at(url, at).is_some());
+    let (mut read, mut len) = (first, first);
+    while read < url.len() {
+        match (url[read] == b'%').then(|| escaped_at(url, read)).flatten() {
+            Some(byte)
+                if may_decode
+                    && (byte.is_ascii_alphanumeric()
+                        || byte >= 0x80
+                        || b"-._~ \"<>^`{|}".contains(&byte)) =>
+            {
+                url[len] = byte;
+                (read, len) = (read + 3, len + 1);
+            }
+            escape => {
+                let count = if escape.is_some() { 3 } else { 1 };
+                url.copy_within(read..read + count, len);
+                url[len + 1..len + count].make_ascii_uppercase();
+                (read, len) = (read + count, len + count);
+            }
+        }
+    }
+    url.truncate(len);
+}
+
+fn push_authority(key: &mut Vec<u8>, start: usize, authority: &[u8]) {
+    let default_port: &[u8] = match &key[start..] {
+        b"http://" | b"ws://" => b"80",
+        b"https://" | b"wss://" => b"443",
+        b"ftp://" => b"21",
+        _ => b"",
+    };
+    let (user, mut host) =
+        authority.split_at(authority.iter().rposition(|&byte| byte == b'@').map_or(0, |at| at + 1));
+    let digits = host.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    if let ([name @ .., b':'], port) = host.split_at(host.len() - digits)
+        && (port.is_empty() || port == default_port)
+    {
+        host = name;
+    }
+    key.extend_from_slice(user);
+    match str::from_utf8(host) {
+        Ok(name) if !name.is_ascii() && name.len() <= 1024 => {
+            // Few capitals are shorter than their small letters; those stay, so the key cannot grow.
+            let lower = name.to_lowercase();
+            key.extend_from_slice(if lower.len() <= name.len() { lower.as_bytes() } else { host });
+        }
+        _ => key.extend(host.iter().map(u8::to_ascii_lowercase)),
+    }
+}
+
+fn push_path(key: &mut Vec<u8>, path: &[u8]) {
+    if !path.is_empty()
+        && !path.iter().zip(&path[1..]).fold(false, |found, pair| found | (pair == (&b'/', &b'.')))
+    {
+        return key.extend_from_slice(path);
+    }
+    let (root, mut ends_in_folder) = (key.len(), true);
+    for segment in path.split(|&byte| byte == b'/').skip(1) {
+        ends_in_folder = matches!(segment, b"." | b"..");
+        if segment == b".." {
+            key.truncate(root + memchr::memrchr(b'/', &key[root..]).unwrap_or(0));
+        } else if !ends_in_folder {
+            key.push(b'/');
+            key.extend_from_slice(segment);
+        }
+    }
+    if ends_in_folder {
+        key.push(b'/');
+    }
+}
+
+/// Parameters of one name keep their order: to a server they are a list.
+fn push_query(key: &mut Vec<u8>, query: &[u8]) {
+    let parameters = query.get(1..).unwrap_or_default().split(|&byte| byte == b'&');
+    let name = |parameter| <[u8]>::split(parameter, |&byte| byte == b'=').next();
+    if parameters.clone().map(name).is_sorted() || parameters.clone().count() > MOST_PARAMETERS {
+        return key.extend_from_slice(query);
+    }
+    let mut sorted: Vec<_> = parameters.collect();
+    sorted.sort_by_key(|parameter| name(parameter));
+    for (index, parameter) in sorted.into_iter().enumerate() {
+        key.push(if index == 0 { b'?' } else { b'&' });
+        key.extend_from_slice(parameter);
+    }
+}
+
+/// Keeps the key UTF-8, for case folding and for lists of keys.
+#[cold]
+fn escape_stray_bytes(
+    key: &mut Vec<u8>,
+    start: usize,
+    spare: &mut Vec<u8>,
+    room: usize,
+) -> Result<(), KeyFault> {
+    spare.clear();
+    spare.extend(key.drain(start..));
+    for chunk in spare.utf8_chunks() {
+        if key.len() + chunk.valid().len() + 3 * chunk.invalid().len() > room {
+            return Err(KeyFault::TooLong);
+        }
+        key.extend_from_slice(chunk.valid().as_bytes());
+        chunk.invalid().iter().for_each(|byte| key.extend(format!("%{byte:02X}").bytes()));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key_of(url: &str) -> String {
+        let mut key = url.as_bytes().to_vec();
+        normalise(&mut key, 0, &mut Vec::new(), usize::MAX).unwrap();
+        String::from_utf8(key).unwrap()
+    }
+
+    #[test]
+    fn spellings_of_one_url_share_a_key() {
+        for (spelling, key) in [
+            ("HTTP://Example.COM:80", "http://example.com/"),
+            ("https://É.example:/?", "https://é.example/?"),
+            ("https://Ann@H:443/a/./b/../%2e%2E/c#x", "https://Ann@h/c"),
+            ("http://h/a/b/..", "http://h/a/"),
+            ("http://h/../../.a", "http://h/.a"),
+            ("http://[::A]:80/%7e%41%2f%c3%a9%20", "http://[::a]/~A%2Fé "),
+            ("http://h?b=2&a=%e9&a=1", "http://h/?a=%E9&a=1&b=2"),
+            ("no URL/../%41#x", "no URL/../%41#x"),
+        ] {
+            assert_eq!(key_of(spelling), key);
+            assert_eq!(key_of(key), key);
+        }
+    }
+
+    #[test]
+    fn what_a_server_tells_apart_stays_apart() {
+        for (one, other) in [
+            ("/a%2Fb", "/a/b"),
+            ("/a%5Cb", "/a\\b"),
+            ("/a%3Fb", "/a?b"),
+            ("/a%23b", "/a#b"),
+            ("/%2541", "/%41"),
+            ("/%%32F", "/%2F"),
+            ("/%E9", "/%C3%A9"),
+            ("/%FE", "/%FF"),
+            ("/a//b", "/a/b"),
+            ("/a/", "/a"),
+            ("/A", "/a"),
+            ("/?a=1%26b=2", "/?a=1&b=2"),
+            ("/?a=1&a=2", "/?a=2&a=1"),
+            ("/?a=%2B", "/?a=+"),
+            (":443/", "/"),
+        ] {
+            assert_ne!(key_of(&format!("http://h{one}")), key_of(&format!("http://h{other}")));
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Exact de-duplication of data larger than memory, under a memory cap that holds.
+//!
+//! A [`Job`] does all that the `extdedup` command does, over paths or any reader and writer:
+//!
+//! ```
+//! use extdedup::{Format, Input, Job, Output, Size};
+//!
+//! let ids = [7u32, 3, 7, 1].map(u32::to_le_bytes).concat();
+//! let mut distinct = Vec::new();
+//!
+//! let mut job = Job::new([Input::reader(&ids[..])], Output::writer(&mut distinct));
+//! job.options.format = Some(Format::U32);
+//! job.options.mem = Size::mib(64);
+//! let report = job.run()?;
+//!
+//! assert_eq!(distinct, [1u32, 3, 7].map(u32::to_le_bytes).concat());
+//! assert_eq!((report.read, report.written), (4, 3));
+//! # Ok::<(), extdedup::Error>(())
+//! ```
+//!
+//! To watch a job or stop it, keep a clone of its [`Progress`]:
+//!
+//! ```no_run
+//! let job = extdedup::Job::new(["input.bin"], "output.bin");
+//! let progress = job.progress.clone();
+//! let running = std::thread::spawn(move || job.run());
+//! while !running.is_finished() {
+//!     if let Some(now) = progress.snapshot() {
+//!         eprintln!("{:?}: {} bytes", now.phase, now.bytes);
+//!         if now.elapsed.as_secs() > 60 {
+//!             progress.cancel();
+//!         }
+//!     }
+//!     std::thread::sleep(std::time::Duration::from_millis(200));
+//! }
+//! ```
+//!
+//! The library prints nothing and installs no signal handler. A job's buffers stay 5 MiB under
+//! [`Options::mem`], which is what the command needs for itself; what a larger program has
+//! resident comes on top.
+
+#![deny(unsafe_code)]
+
+mod budget;
+mod compression;
+mod crew;
+mod error;
+mod format;
+mod generate;
+mod ids;
+mod job;
+mod key;
+mod progress;
+mod records;
+mod sink;
+mod sort;
+mod source;
+mod spill;
+#[allow(unsafe_code)]
+mod sys;
+#[cfg(test)]
+mod testing;
+
+pub use budget::Size;
+pub use error::{Error, Result, display_path};
+pub use format::Format;
+pub use generate::{Distribution, Generator};
+pub use job::{Job, Keep, Keyless, Occurring, Options, Order, Report};
+pub use progress::{Phase, Progress, Snapshot};
+pub use sink::Output;
+pub use source::Input;

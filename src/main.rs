@@ -1,0 +1,9 @@
+//! The `extdedup` command: flags, progress bars, signals and exit codes around the library.
+
+#![forbid(unsafe_code)]
+
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

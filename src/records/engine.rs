@@ -1,0 +1,194 @@
+//! The engine while keys are going in.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::entry;
+use super::resident::{Admitted, Resident, Visits};
+use super::resolve::Merger;
+use super::state::{Selection, Side};
+use super::table::{Hasher, group_of};
+use crate::crew::Worker;
+use crate::error::Result;
+use crate::key::Keys;
+use crate::spill::{Partitions, Pile, Scatter, Shrink, Store};
+
+/// How the engine, and after it the sorter, use memory besides the store's.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub threads: usize,
+    pub fan_out: usize,
+    /// For each thread's table or sort buffer.
+    pub work_bytes: usize,
+    /// What the store does without, besides the threads' work, while there is a resident table.
+    pub lent_bytes: usize,
+}
+
+impl Shape {
+    /// A thread's blocks outside piles.
+    pub fn open_blocks(&self) -> usize {
+        self.fan_out + 6
+    }
+
+    /// The threads that can each join up an entry of `longest` bytes and hold two, and the work
+    /// bytes of each. The first joins in the room that a long record had while being read.
+    pub fn crew_for(&self, longest: usize) -> (usize, usize) {
+        let total = self.threads * self.work_bytes;
+        let threads = (total / (4 * longest + 1)).clamp(1, self.threads);
+        (threads, (total - (threads - 1) * longest) / threads)
+    }
+}
+
+pub struct Engine<'s> {
+    pub(super) shape: Shape,
+    pub(super) selection: Selection,
+    pub(super) partitions: Partitions<'s>,
+    pub(super) longest_key: AtomicUsize,
+    hasher: Hasher,
+    resident: Option<Resident>,
+}
+
+impl<'s> Engine<'s> {
+    pub fn new(store: &'s Store, shape: Shape, selection: Selection) -> Result<Self> {
+        let resident_bytes = shape.lent_bytes + shape.threads * shape.work_bytes;
+        Ok(Self {
+            shape,
+            selection,
+            partitions: Partitions::new(store, shape.fan_out),
+            longest_key: AtomicUsize::new(0),
+            hasher: Hasher::random(),
+            resident: selection
+                .can_stream()
+                .then(|| Resident::new(resident_bytes, shape.threads))
+                .transpose()?,
+        })
+    }
+
+    pub fn intake(&self) -> Result<Intake<'_, 's>> {
+        let compactor =
+            Compactor { engine: self, merger: Merger::new(self.selection, self.shape.work_bytes)? };
+        Ok(Intake {
+            engine: self,
+            hashes: Vec::new(),
+            visits: Visits::default(),
+            scatter: Scatter::new(&self.partitions, compactor),
+        })
+    }
+
+    /// Whether a chunk is for [`Intake::judge`] and not [`Intake::defer`]. Ask in chunk order.
+    pub fn admit(&self, keys: Keys, worker: &Worker) -> Result<bool> {
+        self.resident.as_ref().map_or(Ok(false), |resident| resident.admit(keys, worker))
+    }
+
+    /// Readies the engine for the chunks of another source, which are numbered from 0 again.
+    pub fn next_source(&mut self) {
+        self.resident.iter_mut().for_each(Resident::reset_turns);
+    }
+
+    /// Ends a job whose chunks were all judged, and gives the table's memory to the store.
+    pub fn dismiss(self) {
+        self.partitions.store().grow(self.shape.lent_bytes);
+    }
+}
+
+/// One thread's way into the engine.
+pub struct Intake<'e, 's> {
+    engine: &'e Engine<'s>,
+    hashes: Vec<u64>,
+    visits: Visits,
+    scatter: Scatter<'e, 's, Compactor<'e, 's>>,
+}
+
+impl Intake<'_, '_> {
+    /// Comes first for every chunk, before it waits for any turn.
+    pub fn hash(&mut self, keys: Keys) {
+        self.hashes.clear();
+        self.hashes.extend(keys.iter().map(|key| self.engine.hasher.hash(key.unwrap_or_default())));
+    }
+
+    /// Makes `counts` 1 for each record to write, and 0 for each other.
+    pub fn judge(
+        &mut self,
+        keys: Keys,
+        side: Side,
+        counts: &mut Vec<u64>,
+        worker: &Worker,
+    ) -> Result<()> {
+        counts.clear();
+        counts.resize(keys.len(), 0);
+        let (engine, chunk) = (self.engine, Admitted { keys, hashes: &self.hashes, side });
+        engine.resident.as_ref().map_or(Ok(()), |resident| {
+            resident.judge(&engine.selection, chunk, &mut self.visits, counts, worker)
+        })
+    }
+
+    /// Keeps the keys for a verdict at the end. Their records are numbered from `position`.
+    pub fn defer(&mut self, keys: Keys, side: Side, position: u64) -> Result<()> {
+        let Self { engine, scatter, .. } = self;
+        let mut longest = 0;
+        let mut stage = std::convert::identity(
+            #[inline(always)]
+            |hash, key: &[u8], state| {
+                longest = longest.max(key.len());
+                let index = group_of(hash, engine.shape.fan_out);
+                entry::write(
+                    key,
+                    state,
+                    #[inline(always)]
+                    |parts| scatter.push(index, parts),
+                )
+            },
+        );
+        if let Some(resident) = engine.resident.as_ref().filter(|resident| !resident.is_gone()) {
+            while resident.give_up_shard(|key, state| stage(engine.hasher.hash(key), key, state))? {
+                engine.partitions.store().grow(engine.shape.lent_bytes / resident.shards());
+            }
+        }
+        for ((key, &hash), position) in keys.iter().zip(&self.hashes).zip(position..) {
+            if let Some(key) = key {
+                stage(hash, key, side.state(position))?;
+            }
+        }
+        engine.longest_key.fetch_max(longest, Relaxed);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.scatter.finish().map(drop)
+    }
+}
+
+/// Merges a partition's repeats instead of spilling them.
+struct Compactor<'e, 's> {
+    engine: &'e Engine<'s>,
+    merger: Merger,
+}
+
+impl Shrink for Compactor<'_, '_> {
+    fn shrink(&mut self, index: usize) -> Result<bool> {
+        let Self { engine, merger } = self;
+        // Until then the resident table has the merger's memory.
+        if engine.resident.as_ref().is_some_and(|resident| !resident.is_gone()) {
+            return Ok(false);
+        }
+        engine.partitions.merge_repeats(index, |mut pile| {
+            let mut merged = Pile::new(engine.partitions.store());
+            let store = |merger: &mut Merger, merged: &mut Pile| {
+                merger.drain(|key, state| {
+                    entry::write(key, state, |parts| merged.append_spilling_if(parts, |_| false))
+                })
+            };
+            let mut in_long_entry = false;
+            while let Some(block) = pile.pop()? {
+                if std::mem::replace(&mut in_long_entry, block.continues()) || in_long_entry {
+                    merged.keep(block);
+                    continue;
+                }
+                let mut entries = block.bytes();
+                while !merger.merge(&mut entries)? {
+                    store(merger, &mut merged)?;
+                }
+            }
+            store(merger, &mut merged).map(|()| merged)
+        })
+    }
+}

@@ -1,0 +1,184 @@
+//! Merges each partition's keys, and collects the positions to keep.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::engine::Engine;
+use super::entry;
+use super::state::{Selection, State};
+use super::table::{Hasher, Table, group_of};
+use super::verdicts::{Ballots, Verdicts};
+use crate::budget::MIB;
+use crate::crew::{self, Worker};
+use crate::error::Result;
+use crate::progress::{Phase, Progress};
+use crate::spill::{Parcel, Partitions, Pile, Scatter};
+use crate::sys::HUGE_PAGE;
+
+/// Entries go into the table this many at a time.
+const BATCH: usize = 256;
+
+/// A table of limited size for entries from a pile.
+pub struct Merger {
+    selection: Selection,
+    table: Table,
+    hasher: Hasher,
+    limit: usize,
+}
+
+impl Merger {
+    pub fn new(selection: Selection, bytes: usize) -> Result<Self> {
+        let (limit, small) =
+            if bytes >= 8 * MIB { (bytes - HUGE_PAGE, MIB / 4) } else { (bytes, usize::MAX) };
+        Ok(Self { selection, table: Table::new(limit, small)?, hasher: Hasher::random(), limit })
+    }
+
+    /// Takes entries off `entries`. Returns false if the table is full before they end.
+    pub fn merge(&mut self, entries: &mut &[u8]) -> Result<bool> {
+        let mut hashes = [0; BATCH];
+        let mut batch = [(&[][..], State { position: 0, count: 0, marks: 0 }); BATCH];
+        while !entries.is_empty() {
+            let (mut rest, mut len) = (*entries, 0);
+            while len < BATCH
+                && let Some((key, state)) = entry::take(&mut rest)
+            {
+                (hashes[len], batch[len]) = (self.hasher.hash(key), (key, state));
+                len += 1;
+            }
+            if !self.table.has_room(len, entries.len() - rest.len(), self.limit)
+                && !self.table.is_empty()
+            {
+                return Ok(false);
+            }
+            self.table.merge_all(
+                &self.selection,
+                &hashes[..len],
+                |index| batch[index],
+                |_, _, _| (),
+            )?;
+            *entries = rest;
+        }
+        Ok(true)
+    }
+
+    /// Empties the table into `take`.
+    #[inline(always)]
+    pub fn drain(&mut self, mut take: impl FnMut(&[u8], State) -> Result<()>) -> Result<()> {
+        for (key, state) in self.table.iter() {
+            take(key, state)?;
+        }
+        self.table.clear();
+        Ok(())
+    }
+}
+
+impl<'s> Engine<'s> {
+    /// Gives the deferred keys their verdicts. Their records' positions are below `positions`.
+    pub fn resolve(self, positions: u64, progress: &Progress) -> Result<Verdicts<'s>> {
+        let Engine { shape, selection, ref partitions, .. } = self;
+        let (store, longest) =
+            (partitions.store(), self.longest_key.load(Relaxed) + entry::OVERHEAD);
+        progress.begin(
+            Phase::Compare,
+            Some(
+                (0..partitions.len())
+                    .map(|index| partitions.with(index, |pile| pile.bytes()))
+                    .sum(),
+            ),
+        );
+        // A thread's open blocks are half for verdicts and half for splitting.
+        let fan_out = shape.fan_out / 2;
+        let ballots = Ballots::new(
+            store,
+            0..positions,
+            fan_out,
+            shape.threads * shape.work_bytes,
+            selection.counts,
+        );
+        let (threads, work_bytes) = shape.crew_for(longest);
+        crew::run(threads, progress, |worker| {
+            let (mut voter, mut parcel) = (ballots.voter(), Parcel::new(store, longest)?);
+            let mut resolver = Resolver {
+                merger: Merger::new(selection, work_bytes)?,
+                parcel: &mut parcel,
+                fan_out,
+                worker,
+            };
+            while let Some(index) = worker.next_of(partitions.len())? {
+                let pile = partitions.with(index, Pile::take);
+                let bytes = pile.bytes();
+                resolver.resolve(pile, &mut |merger: &mut Merger| {
+                    merger.drain(|_, state| {
+                        if selection.keeps(state) {
+                            voter.keep(state.position, state.count)
+                        } else {
+                            Ok(())
+                        }
+                    })
+                })?;
+                progress.advance(bytes, bytes);
+            }
+            voter.finish()
+        })?;
+        Verdicts::new(ballots)
+    }
+}
+
+struct Resolver<'a, 's> {
+    merger: Merger,
+    parcel: &'a mut Parcel<'s>,
+    fan_out: usize,
+    worker: &'a Worker<'a>,
+}
+
+impl<'s> Resolver<'_, 's> {
+    /// Calls `judge` with tables that together hold each key of `pile` once.
+    fn resolve(
+        &mut self,
+        mut pile: Pile<'s>,
+        judge: &mut impl FnMut(&mut Merger) -> Result<()>,
+    ) -> Result<()> {
+        let total = pile.bytes();
+        while pile.pop_parcel(self.parcel)? {
+            self.worker.check()?;
+            let mut entries = self.parcel.bytes();
+            if !self.merger.merge(&mut entries)? {
+                let (unmerged, merged) =
+                    (entries.len(), total - pile.bytes() - entries.len() as u64);
+                let count = ((total * 2).div_ceil(merged.max(1)) as usize).min(self.fan_out).max(2);
+                return self
+                    .split(pile, unmerged, count)?
+                    .into_piles()
+                    .try_for_each(|pile| self.resolve(pile, judge));
+            }
+        }
+        judge(&mut self.merger)
+    }
+
+    /// Deals out the table, the last `unmerged` bytes of the parcel and `pile`, by a fresh hash.
+    fn split(
+        &mut self,
+        mut pile: Pile<'s>,
+        unmerged: usize,
+        count: usize,
+    ) -> Result<Partitions<'s>> {
+        let (parts, hasher) = (Partitions::new(pile.store(), count), Hasher::random());
+        let mut scatter = Scatter::new(&parts, ());
+        let group = |key: &[u8]| group_of(hasher.hash(key), count);
+        self.merger.drain(|key, state| {
+            entry::write(key, state, |parts| scatter.push(group(key), parts))
+        })?;
+        let mut skip = self.parcel.bytes().len() - unmerged;
+        loop {
+            let mut entries = &self.parcel.bytes()[std::mem::take(&mut skip)..];
+            let mut before = entries;
+            while let Some((key, _)) = entry::take(&mut entries) {
+                scatter.push(group(key), &[&before[..before.len() - entries.len()]])?;
+                before = entries;
+            }
+            self.worker.check()?;
+            if !pile.pop_parcel(self.parcel)? {
+                return scatter.finish().map(|()| parts);
+            }
+        }
+    }
+}

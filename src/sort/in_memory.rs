@@ -1,0 +1,96 @@
+//! Sorts one part by seven bytes of its keys at a time, skipping what they share.
+
+use super::entry::{self, Entry, padded, shared_prefix};
+use crate::error::Result;
+use crate::ids::sort_by_key;
+use crate::spill::Pile;
+use crate::sys::{Scratch, prefetch};
+
+/// The bytes being sorted by, and where the entry starts.
+type Item = [u64; 2];
+
+/// An item and its place in the spare array.
+pub const COST_PER_ENTRY: usize = 2 * size_of::<Item>();
+
+pub struct InMemory {
+    /// The items, the spare items, then the entries.
+    memory: Scratch<Item>,
+}
+
+impl InMemory {
+    pub fn new(bytes: usize) -> Result<Self> {
+        Ok(Self {
+            memory: Scratch::with_huge_pages(bytes.div_ceil(size_of::<Item>()) + 2, 1 << 14)?,
+        })
+    }
+
+    pub fn release(&mut self) {
+        self.memory.release(0);
+    }
+
+    /// Empties `pile`, which has `count` entries.
+    pub fn sort(
+        &mut self,
+        pile: &mut Pile,
+        count: usize,
+    ) -> Result<impl Iterator<Item = Entry<'_>>> {
+        let len = pile.bytes() as usize;
+        let (items, bytes) = self
+            .memory
+            .first_mut(2 * count + len.div_ceil(size_of::<Item>()))
+            .split_at_mut(2 * count);
+        let (items, spare) = items.split_at_mut(count);
+        let bytes = &mut bytemuck::cast_slice_mut(bytes)[..len];
+        pile.move_into(bytes)?;
+        let bytes = &*bytes;
+        entry::all(bytes).zip(&mut *items).fold(0, |start, (entry, item)| {
+            item[1] = start as u64;
+            start + entry.whole.len()
+        });
+        sort_items(items, spare, 0, bytes);
+        let items = &*items;
+        Ok(items.iter().enumerate().map(move |(index, item)| {
+            if let Some(ahead) = items.get(index + 8) {
+                prefetch(bytes.as_ptr().wrapping_add(ahead[1] as usize));
+                prefetch(bytes.as_ptr().wrapping_add(ahead[1] as usize + 64));
+            }
+            entry::first(&bytes[item[1] as usize..])
+        }))
+    }
+}
+
+/// Sorts items whose keys share their first `depth` bytes.
+fn sort_items(mut items: &mut [Item], spare: &mut [Item], mut depth: usize, bytes: &[u8]) {
+    while items.len() > 1 {
+        let rest =
+            |item: &Item, depth: usize| &entry::first(&bytes[item[1] as usize..]).key[depth..];
+        let mut shared = rest(&items[0], depth);
+        // The ends differ soonest if the input was sorted already.
+        for item in items[items.len() - 1..].iter().chain(&items[1..]) {
+            shared = &shared[..shared_prefix(shared, rest(item, depth))];
+            if shared.is_empty() {
+                break;
+            }
+        }
+        depth += shared.len();
+        for item in items.iter_mut() {
+            // The last byte puts a key that ends here before one that goes on with zeros.
+            let key = rest(item, depth);
+            item[0] = (u64::from_be_bytes(padded(key)) & !0xFF) | key.len().min(8) as u64;
+        }
+        sort_by_key(items, spare, |item| item[0]);
+        depth += 7;
+        // Looping on the largest tie and recursing on the others keeps the stack shallow.
+        let mut largest: &mut [Item] = &mut [];
+        for mut tie in items
+            .chunk_by_mut(|a, b| a[0] == b[0])
+            .filter(|tie| tie.len() > 1 && tie[0][0] & 0xFF == 8)
+        {
+            if tie.len() > largest.len() {
+                std::mem::swap(&mut tie, &mut largest);
+            }
+            sort_items(tie, spare, depth, bytes);
+        }
+        items = largest;
+    }
+}

@@ -1,0 +1,437 @@
+//! Cuts inputs into chunks at record boundaries, and numbers them.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::thread::Scope;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::feed::{Feed, Wait, read_range};
+use super::reader::Origin;
+use crate::budget::{KIB, MIB};
+use crate::crew::{self, Worker};
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use crate::sys::Scratch;
+
+/// The most bytes that a format may look at to find what stands above an input's records.
+pub const PREAMBLE_LIMIT: usize = 512 * KIB;
+
+/// How a format divides one input into records.
+pub trait Framing: Send + Sync {
+    /// The length of every record, if they all have one.
+    fn width(&self) -> Option<usize>;
+
+    /// The longest start of `bytes` that is at most `most` whole records. `bytes` starts at a
+    /// record. `at_end` says that the input ends with it, which ends a last record too.
+    fn cut(&self, bytes: &[u8], at_end: bool, most: usize) -> Cut;
+
+    /// A byte that no record ends before the next of, to measure an over-long one by.
+    fn terminator(&self) -> u8;
+
+    /// What besides its length can make a record seem too long.
+    fn overlong_hint(&self) -> &'static str;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cut {
+    pub len: usize,
+    /// No fewer than there are; blank lines may be counted.
+    pub records: usize,
+    pub lines: usize,
+}
+
+/// The start of an input, for its format to look at.
+pub struct Head<'a> {
+    pub input: usize,
+    pub name: &'a str,
+    pub bytes: &'a [u8],
+    pub at_end: bool,
+    /// It had a byte-order mark, or was transcoded.
+    pub marked: bool,
+}
+
+impl Head<'_> {
+    /// Whether asking for more would be in vain.
+    pub fn is_all_there_is(&self) -> bool {
+        self.at_end || self.bytes.len() >= PREAMBLE_LIMIT
+    }
+}
+
+/// What a format made of a [`Head`].
+pub struct Preamble<F> {
+    pub framing: F,
+    /// The bytes above the first record.
+    pub len: usize,
+    /// How many bytes of records follow, if the preamble says.
+    pub body_len: Option<u64>,
+}
+
+impl<F> Preamble<F> {
+    pub fn map<G>(self, convert: impl FnOnce(F) -> G) -> Preamble<G> {
+        Preamble { framing: convert(self.framing), len: self.len, body_len: self.body_len }
+    }
+}
+
+/// Returns `None` to see more of the input.
+type Opener<'a, F> = dyn Fn(&Head) -> Result<Option<Preamble<F>>> + Sync + 'a;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ChunkLimits {
+    /// How much to read at once.
+    pub usual: usize,
+    /// The length that every worker has room for. Only one at a time holds a longer chunk.
+    pub roomy: usize,
+    pub longest_record: usize,
+    pub most_records: usize,
+    pub decoder_memory: usize,
+}
+
+impl ChunkLimits {
+    /// A record's line end, or the separator and indent before it, is no part of its length.
+    const FRAME: usize = 2;
+
+    fn too_long(&self) -> usize {
+        (self.longest_record + Self::FRAME).max(self.roomy) + 1
+    }
+
+    pub fn longest_chunk(&self) -> usize {
+        // Binary formats' heads are short.
+        self.too_long().max(if self.longest_record > 0 { PREAMBLE_LIMIT } else { 0 })
+    }
+
+    pub fn most_put_back(&self) -> usize {
+        (self.longest_record / 8 + self.usual).max(PREAMBLE_LIMIT)
+    }
+}
+
+/// Where a chunk stands among the inputs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    pub input: usize,
+    /// Of its first byte in the input, once that is decoded.
+    pub offset: u64,
+    /// Of its first byte, from 1.
+    pub line: u64,
+    /// Its records are numbered from here. The numbers rise through all inputs, with gaps.
+    pub position: u64,
+    pub records: usize,
+    pub ends_input: bool,
+    /// Where it can be read again, if the input is a plain file.
+    pub file_offset: Option<u64>,
+}
+
+/// A worker's buffer, and the chunk that it holds.
+pub struct Chunk<'s> {
+    pub bytes: Scratch<u8>,
+    pub place: Place,
+    long_turn: Option<MutexGuard<'s, ()>>,
+}
+
+impl<'s> Chunk<'s> {
+    /// Whether the worker must give back what it grew for this chunk before it takes another.
+    pub fn is_long(&self) -> bool {
+        self.long_turn.is_some()
+    }
+
+    pub(super) fn clear(&mut self, limits: &ChunkLimits) {
+        self.bytes.clear();
+        if self.is_long() {
+            self.bytes.release(limits.roomy);
+            self.long_turn = None;
+        }
+    }
+
+    pub(super) fn make_room<F>(&mut self, len: usize, source: &'s Source<F>) {
+        if len > source.limits.roomy && !self.is_long() {
+            self.long_turn = Some(source.long_turn.lock());
+        }
+    }
+}
+
+pub(super) struct InputRecord<F> {
+    pub name: String,
+    pub path: Option<PathBuf>,
+    /// Standard input, if it is a plain file: it has no name to be opened by again.
+    pub kept_open: OnceLock<Arc<File>>,
+    framing: OnceLock<F>,
+}
+
+pub struct Source<'a, F> {
+    cursor: Mutex<Cursor>,
+    pub(super) inputs: Vec<InputRecord<F>>,
+    pub(super) limits: ChunkLimits,
+    opener: &'a Opener<'a, F>,
+    long_turn: Mutex<()>,
+}
+
+struct Cursor {
+    feed: Feed,
+    /// Of the next chunk.
+    place: Place,
+    is_open: bool,
+    /// The offset at which the open input must end, if that is known.
+    promised_end: Option<u64>,
+    /// Less than usual where so many bytes would be too many records.
+    read_len: usize,
+    live: bool,
+}
+
+impl<'a, F: Framing> Source<'a, F> {
+    pub fn start<'scope, 'input: 'scope>(
+        scope: &'scope Scope<'scope, '_>,
+        origins: Vec<Origin<'input>>,
+        opener: &'a Opener<'a, F>,
+        limits: ChunkLimits,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let record = |origin: &Origin| InputRecord {
+            name: origin.input.to_string(),
+            path: origin.input.path().map(Into::into),
+            kept_open: OnceLock::new(),
+            framing: OnceLock::new(),
+        };
+        let inputs = origins.iter().map(record).collect();
+        let feed = Feed::start(scope, origins, &limits, progress)?;
+        let (place, read_len) = (Place::default(), limits.usual);
+        let cursor =
+            Cursor { feed, place, is_open: false, promised_end: None, read_len, live: false };
+        Ok(Self { cursor: Mutex::new(cursor), inputs, limits, opener, long_turn: Mutex::new(()) })
+    }
+
+    /// Hands out what a pipe has, rather than wait for a full chunk.
+    pub fn live(self, live: bool) -> Self {
+        self.cursor.lock().live = live;
+        self
+    }
+
+    pub fn limits(&self) -> &ChunkLimits {
+        &self.limits
+    }
+
+    pub fn name(&self, input: usize) -> &str {
+        &self.inputs[input].name
+    }
+
+    /// The framing of an input that a chunk has come from.
+    pub fn framing(&self, input: usize) -> &F {
+        self.opened_framing(input).expect("an input is opened before its first chunk")
+    }
+
+    pub fn opened_framing(&self, input: usize) -> Option<&F> {
+        self.inputs[input].framing.get()
+    }
+
+    /// Opens the first input ahead of its first chunk.
+    pub fn first_framing(&self, progress: &Progress) -> Result<&F> {
+        crew::run(1, progress, |worker| {
+            self.open(&mut self.cursor.lock(), &mut self.chunk()?, worker)
+        })?;
+        Ok(self.framing(0))
+    }
+
+    /// One more than the last position handed out.
+    pub fn positions(&self) -> u64 {
+        self.cursor.lock().place.position
+    }
+
+    pub fn chunk(&self) -> Result<Chunk<'_>> {
+        let bytes = Scratch::new(self.limits.longest_chunk())?;
+        Ok(Chunk { bytes, place: Place::default(), long_turn: None })
+    }
+
+    /// Fills `chunk` as the worker's next task, or returns false after the last input. Every
+    /// input has a chunk that ends it, if only an empty one.
+    pub fn next<'s>(&'s self, worker: &Worker, chunk: &mut Chunk<'s>) -> Result<bool> {
+        chunk.clear(&self.limits);
+        let mut guard = self.cursor.lock();
+        let cursor = &mut *guard;
+        worker.next_task()?;
+        if cursor.place.input == self.inputs.len() {
+            return Ok(false);
+        }
+        // Later tasks must see a failure before they can get at the cursor that it has spoilt.
+        let unread = self.cut_next(cursor, worker, chunk).map_err(|error| worker.fail(error))?;
+        drop(guard);
+        if let Some((file, range)) = unread {
+            read_range(&file, range, &mut chunk.bytes, self.name(chunk.place.input))?;
+        }
+        let len = chunk.bytes.len() as u64;
+        worker.progress().advance(chunk.place.file_offset.map_or(0, |_| len), len);
+        Ok(true)
+    }
+
+    /// Returns the range to read if that can be left until the cursor is free again.
+    fn cut_next<'s>(
+        &'s self,
+        cursor: &mut Cursor,
+        worker: &Worker,
+        chunk: &mut Chunk<'s>,
+    ) -> Result<Option<(Arc<File>, Range<u64>)>> {
+        self.open(cursor, chunk, worker)?;
+        let framing = self.framing(cursor.place.input);
+        cursor.place.file_offset = cursor.feed.file.as_ref().map(|(_, left)| left.start);
+        let (cut, unread) = match (framing.width(), &mut cursor.feed.file) {
+            (Some(width), Some((file, left))) if width <= self.limits.usual => {
+                let most = (self.limits.usual / width).min(self.limits.most_records);
+                let records = ((left.end - left.start) / width as u64).min(most as u64) as usize;
+                let range = left.start..left.start + (records * width) as u64;
+                left.start = range.end;
+                (Cut { len: records * width, records, lines: 0 }, Some((file.clone(), range)))
+            }
+            _ => (self.read_records(cursor, framing, worker, chunk)?, None),
+        };
+        let place = &mut cursor.place;
+        chunk.place = Place { records: cut.records, ends_input: cursor.feed.at_end(), ..*place };
+        place.offset += cut.len as u64;
+        place.line += cut.lines as u64;
+        place.position += cut.records as u64;
+        if chunk.place.ends_input {
+            self.check_end(cursor, cursor.place.offset)?;
+            (cursor.is_open, cursor.place.input) = (false, cursor.place.input + 1);
+        }
+        Ok(unread)
+    }
+
+    fn open<'s>(
+        &'s self,
+        cursor: &mut Cursor,
+        chunk: &mut Chunk<'s>,
+        worker: &Worker,
+    ) -> Result<()> {
+        if cursor.is_open {
+            return Ok(());
+        }
+        let (input, marked) = (cursor.place.input, cursor.feed.next_input(worker)?);
+        let record = &self.inputs[input];
+        let mut len = 16 * KIB;
+        let preamble = loop {
+            chunk.make_room(len, self);
+            let wait = if cursor.live { Wait::ForSome } else { Wait::UntilFull };
+            cursor.feed.fill(&mut chunk.bytes, len, wait, &record.name, worker)?;
+            let head = Head {
+                input,
+                name: &record.name,
+                bytes: &chunk.bytes,
+                at_end: cursor.feed.at_end(),
+                marked,
+            };
+            match (self.opener)(&head)? {
+                Some(preamble) => break preamble,
+                None if head.is_all_there_is() => {
+                    let problem = "its header is cut short, or is longer than the limit of 512 KiB";
+                    return Err(Error::input(&record.name, problem));
+                }
+                None => len = (chunk.bytes.len() * 2).clamp(len, PREAMBLE_LIMIT),
+            }
+        };
+        let (above, records) = chunk.bytes.split_at(preamble.len);
+        cursor.feed.put_back(records);
+        cursor.place.offset = above.len() as u64;
+        cursor.place.line = 1 + memchr::memchr_iter(b'\n', above).count() as u64;
+        cursor.promised_end = preamble.body_len.map(|len| len.saturating_add(cursor.place.offset));
+        cursor.is_open = true;
+        chunk.clear(&self.limits);
+        record.framing.get_or_init(|| preamble.framing);
+        let Some((file, left)) = &cursor.feed.file else { return Ok(()) };
+        if record.path.is_none() {
+            record.kept_open.get_or_init(|| file.clone());
+        }
+        // A cut file is refused before it is read.
+        self.check_end(cursor, cursor.place.offset + left.end - left.start)
+    }
+
+    fn check_end(&self, cursor: &Cursor, end: u64) -> Result<()> {
+        let input = cursor.place.input;
+        let problem = match (cursor.promised_end, self.framing(input).width()) {
+            (Some(promised), _) if promised != end => {
+                format!(
+                    "it has {end} bytes where its header promises {promised}; it is cut short or damaged"
+                )
+            }
+            (None, Some(width)) if !end.is_multiple_of(width as u64) => {
+                format!(
+                    "its {end} bytes are no whole number of {width}-byte records; it is cut short, or needs another --format"
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::input(self.name(input), problem))
+    }
+
+    fn read_records<'s>(
+        &'s self,
+        cursor: &mut Cursor,
+        framing: &F,
+        worker: &Worker,
+        chunk: &mut Chunk<'s>,
+    ) -> Result<Cut> {
+        let (limits, name) = (&self.limits, self.name(cursor.place.input));
+        let too_long = limits.too_long();
+        let (mut len, mut wait) =
+            (cursor.read_len, if cursor.live { Wait::Briefly } else { Wait::UntilFull });
+        let cut = loop {
+            chunk.make_room(len, self);
+            cursor.feed.fill(&mut chunk.bytes, len, wait, name, worker)?;
+            let (filled, at_end) = (chunk.bytes.len(), cursor.feed.at_end());
+            let cut = framing.cut(
+                &chunk.bytes,
+                at_end,
+                if chunk.is_long() { 1 } else { limits.most_records },
+            );
+            if cut.len > 0 && cut.len < too_long {
+                break cut;
+            } else if filled >= too_long {
+                return Err(self.overlong(cursor, framing, worker, chunk));
+            } else if at_end {
+                self.check_end(cursor, cursor.place.offset + filled as u64)?;
+                break cut;
+            } else if filled == len {
+                // Small steps leave little to put back; growing ones keep the searching linear.
+                len = (len + (len / 8).max(limits.usual)).min(too_long);
+            }
+            wait = if cursor.live { Wait::ForSome } else { wait };
+        };
+        cursor.feed.put_back(&chunk.bytes[cut.len..]);
+        chunk.bytes.truncate(cut.len);
+        let crowded = cut.records >= limits.most_records;
+        cursor.read_len = (if crowded { cut.len } else { cursor.read_len + cursor.read_len / 16 })
+            .min(limits.usual);
+        Ok(cut)
+    }
+
+    /// Reads on, though not for ever, to learn how long the record is.
+    fn overlong(
+        &self,
+        cursor: &mut Cursor,
+        framing: &F,
+        worker: &Worker,
+        chunk: &mut Chunk,
+    ) -> Error {
+        let name = self.name(cursor.place.input);
+        let mut len = chunk.bytes.len();
+        while !cursor.feed.at_end() && len < 1024 * MIB {
+            chunk.bytes.clear();
+            let read =
+                cursor.feed.fill(&mut chunk.bytes, self.limits.usual, Wait::ForSome, name, worker);
+            let end = memchr::memchr(framing.terminator(), &chunk.bytes);
+            len += end.unwrap_or(chunk.bytes.len());
+            if read.is_err() || end.is_some() {
+                break;
+            }
+        }
+        let (place, hint) = (format!("{name}:{}", cursor.place.line), framing.overlong_hint());
+        if len >= 1024 * MIB {
+            return Error::input(
+                place,
+                format!("this record{hint} is longer than the limit of 1 GiB"),
+            );
+        }
+        Error::Memory {
+            what: format!("{place}: a record of at least {len} bytes{hint}"),
+            needed: len as u64 * 16,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Instruction sets chosen at run time, and cache hints.
+
+use std::sync::LazyLock;
+
+use fearless_simd::Level;
+
+/// The best vector instructions of this processor, unless `EXTDEDUP_SIMD=portable` turns them off.
+pub fn simd_level() -> Level {
+    static LEVEL: LazyLock<Level> = LazyLock::new(|| {
+        let portable = std::env::var_os("EXTDEDUP_SIMD").is_some_and(|name| name == "portable");
+        if portable { Level::fallback() } else { Level::new() }
+    });
+    *LEVEL
+}
+
+/// Compiles an expression once for each instruction set and runs the best. What it calls must be
+/// `#[inline(always)]` to be compiled along with it.
+macro_rules! vectorized {
+    ($simd:pat => $body:expr) => {
+        fearless_simd::dispatch!($crate::sys::simd_level(), $simd => $body)
+    };
+}
+pub(crate) use vectorized;
+
+/// Starts loading the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults and changes nothing.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
+    }
+    let _ = address;
+}
+
+/// Copies without reading `target` into the cache first, where the processor can.
+///
+/// `target` lies in a [`Page`](super::Page), whose owner calls [`fence_copies`] before anything
+/// reads it or another thread gets it.
+#[inline(always)]
+pub fn copy_past_cache(target: &mut [u8], source: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if (target.as_ptr().addr() | target.len()).is_multiple_of(16) {
+        use std::arch::x86_64::_mm_stream_si128;
+        assert_eq!(target.len(), source.len());
+        for (to, from) in target.as_chunks_mut::<16>().0.iter_mut().zip(source.as_chunks().0) {
+            // SAFETY: `to` is 16 writable bytes, aligned as checked above; SSE2 is part of x86-64.
+            unsafe {
+                _mm_stream_si128(to.as_mut_ptr().cast(), bytemuck::cast::<[u8; 16], _>(*from))
+            };
+        }
+        return;
+    }
+    target.copy_from_slice(source);
+}
+
+/// Orders this thread's [`copy_past_cache`] calls before whatever it does next.
+#[inline(always)]
+pub fn fence_copies() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}

@@ -1,0 +1,104 @@
+//! File calls that the standard library lacks. Those that only Linux has do nothing elsewhere.
+#![cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, retry_on_intr};
+
+/// Appends the `len` bytes at `offset` to `buffer`, or fails with `UnexpectedEof`.
+pub fn append_at(file: &File, mut offset: u64, len: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+    buffer.reserve(len);
+    let end = buffer.len() + len;
+    while buffer.len() < end {
+        let missing = end - buffer.len();
+        let count = retry_on_intr(|| {
+            let spare = &mut buffer.spare_capacity_mut()[..missing];
+            rustix::io::pread(file, spare, offset).map(|(filled, _)| filled.len())
+        })?;
+        if count == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        // SAFETY: `pread` initialised the first `count` spare bytes.
+        unsafe { buffer.set_len(buffer.len() + count) };
+        offset += count as u64;
+    }
+    Ok(())
+}
+
+/// Whether a read would return at once, after waiting up to `limit` for that.
+pub fn wait_readable(file: &File, limit: Duration) -> io::Result<bool> {
+    let limit = Timespec::try_from(limit).ok();
+    match poll(&mut [PollFd::new(file, PollFlags::IN)], limit.as_ref()) {
+        Ok(ready) => Ok(ready > 0),
+        Err(Errno::INTR) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub fn advise_sequential(file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::Sequential);
+}
+
+/// A larger pipe wakes its two ends less often. Anything but a pipe is left alone.
+pub fn widen_pipe(file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(file, 1 << 20);
+}
+
+/// Has the disk start on `range`, so that a later sync finds little left to do.
+pub fn start_writeback(file: &File, range: Range<u64>) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call takes an open descriptor and no pointers.
+    unsafe {
+        let (descriptor, len) = (std::os::fd::AsRawFd::as_raw_fd(file), range.end - range.start);
+        libc::sync_file_range(descriptor, range.start as _, len as _, libc::SYNC_FILE_RANGE_WRITE);
+    }
+}
+
+/// A file in `folder` that no signal can leave behind, for [`link_unnamed`] to name. `None` where
+/// the system or the folder cannot make one.
+pub fn create_unnamed(folder: &Path) -> Option<File> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{Mode, OFlags, open};
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        let file = File::from(open(folder, flags, Mode::from_raw_mode(0o666)).ok()?);
+        descriptor_path(&file).exists().then_some(file)
+    }
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+/// Gives a file from [`create_unnamed`] the name `path`, which must be free.
+pub fn link_unnamed(file: &File, path: &Path) -> io::Result<()> {
+    use rustix::fs::{AtFlags, CWD, linkat};
+    Ok(linkat(CWD, descriptor_path(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+fn descriptor_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
+}
+
+/// `$TMPDIR`, else the first usual temporary folder that is not held in memory.
+pub fn default_temp_dir() -> PathBuf {
+    if let Some(chosen) = std::env::var_os("TMPDIR").filter(|name| !name.is_empty()) {
+        return chosen.into();
+    }
+    ["/tmp", "/var/tmp", "."].into_iter().find(|folder| is_on_disk(folder)).unwrap_or("/tmp").into()
+}
+
+fn is_on_disk(folder: &str) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        const TMPFS_AND_RAMFS: [u32; 2] = [0x0102_1994, 0x8584_58f6];
+        rustix::fs::statfs(folder).is_ok_and(|fs| !TMPFS_AND_RAMFS.contains(&(fs.f_type as u32)))
+    }
+    #[cfg(not(target_os = "linux"))]
+    true
+}

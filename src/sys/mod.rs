@@ -1,0 +1,17 @@
+//! The processor and the operating system. All of the crate's `unsafe` is here.
+
+mod arena;
+mod cpu;
+mod file;
+mod process;
+mod scratch;
+
+pub use arena::{Arena, Page};
+pub(crate) use cpu::vectorized;
+pub use cpu::{copy_past_cache, fence_copies, prefetch, simd_level};
+pub use file::{
+    advise_sequential, append_at, create_unnamed, default_temp_dir, link_unnamed, start_writeback,
+    wait_readable, widen_pipe,
+};
+pub use process::{machine_memory, peak_resident_bytes};
+pub use scratch::{HUGE_PAGE, Scratch};

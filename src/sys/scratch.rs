@@ -1,0 +1,121 @@
+//! Vectors whose resident size is under control.
+
+use std::io;
+use std::ops::{Deref, DerefMut};
+
+use crate::error::{Error, Result};
+
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// A vector of fixed capacity. Only the pages it touches are resident, and they go back to the
+/// system when it is dropped, whatever the allocator would like to keep.
+#[derive(Debug, Default)]
+pub struct Scratch<T: Copy>(Vec<T>);
+
+impl<T: Copy> Scratch<T> {
+    pub fn new(capacity: usize) -> Result<Self> {
+        let mut items = Vec::new();
+        let refused = |_| Error::Refused(io::ErrorKind::OutOfMemory.into());
+        items.try_reserve_exact(capacity).map_err(refused)?;
+        let mut scratch = Self(items);
+        if capacity * size_of::<T>() >= HUGE_PAGE {
+            scratch.advise(0, Advice::SmallPages);
+        }
+        Ok(scratch)
+    }
+
+    /// Uses huge pages past the first `small` items, so up to one of them more is resident than
+    /// was touched, though never more than the capacity.
+    pub fn with_huge_pages(capacity: usize, small: usize) -> Result<Self> {
+        let mut scratch = Self::new(capacity)?;
+        scratch.advise(small, Advice::HugePages);
+        Ok(scratch)
+    }
+
+    /// Empties the vector and gives back the pages past its first `keep` items.
+    pub fn release(&mut self, keep: usize) {
+        self.0.clear();
+        self.advise(keep, Advice::Release);
+    }
+
+    /// Gives back the pages past the vector's length.
+    pub fn release_spare(&mut self) {
+        self.advise(0, Advice::Release);
+    }
+
+    /// The first `len` items, of which those never written are `T::default()`.
+    pub fn first_mut(&mut self, len: usize) -> &mut [T]
+    where
+        T: Default,
+    {
+        if self.0.len() < len {
+            self.0.resize(len, T::default());
+        }
+        &mut self.0[..len]
+    }
+
+    /// Applies `advice` to the whole pages of the spare capacity past `skip` items.
+    fn advise(&mut self, skip: usize, advice: Advice) {
+        let page = rustix::param::page_size();
+        let Some(spare) = self.0.spare_capacity_mut().get_mut(skip..) else { return };
+        let before_first_page = spare.as_ptr().addr().wrapping_neg() % page;
+        let len = size_of_val(spare).saturating_sub(before_first_page) / page * page;
+        if len > 0 {
+            let start = spare.as_mut_ptr().cast::<u8>().wrapping_add(before_first_page);
+            // SAFETY: the range is spare capacity of this vector, whose contents nothing needs.
+            unsafe { advise_pages(start, len, advice) };
+        }
+    }
+}
+
+pub(super) enum Advice {
+    SmallPages,
+    HugePages,
+    Release,
+}
+
+/// Advice that the system does not take is no error.
+///
+/// # Safety
+/// The caller owns the page-aligned range and, for `Release`, needs none of its contents.
+pub(super) unsafe fn advise_pages(start: *mut u8, len: usize, advice: Advice) {
+    use rustix::mm::Advice as System;
+    let advice = match advice {
+        #[cfg(target_os = "linux")]
+        Advice::SmallPages => System::LinuxNoHugepage,
+        #[cfg(target_os = "linux")]
+        Advice::HugePages => System::LinuxHugepage,
+        #[cfg(target_os = "linux")]
+        Advice::Release => System::LinuxDontNeed,
+        #[cfg(not(target_os = "linux"))]
+        Advice::Release => System::DontNeed,
+        #[cfg(not(target_os = "linux"))]
+        _ => return,
+    };
+    // SAFETY: passed on to the caller.
+    let _ = unsafe { rustix::mm::madvise(start.cast(), len, advice) };
+}
+
+impl<T: Copy> Drop for Scratch<T> {
+    fn drop(&mut self) {
+        self.release(0);
+        if self.0.capacity() * size_of::<T>() >= HUGE_PAGE {
+            // The allocator may hand this range to someone who touches one byte of it.
+            self.advise(0, Advice::SmallPages);
+        }
+    }
+}
+
+impl<T: Copy> Deref for Scratch<T> {
+    type Target = Vec<T>;
+
+    fn deref(&self) -> &Vec<T> {
+        &self.0
+    }
+}
+
+impl<T: Copy> DerefMut for Scratch<T> {
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}

@@ -4,13 +4,18 @@ use super::key::Key;
 use super::span::Span;
 use crate::error::Result;
 use crate::spill::Pile;
-use crate::sys::vectorized;
+use crate::sys::{Scratch, vectorized};
 
-/// How many words [`extract`] takes at once.
-pub const STRIDE: usize = 64;
+/// How many words are extracted by one method.
+const STRIDE: usize = 64;
 
 /// Room for a stride's keys and for the overhang of the last store.
-pub type Extracted<K> = [K; STRIDE * 64 + 64];
+type Extracted<K> = [K; STRIDE * 64 + 64];
+
+const BATCH: usize = 2048;
+
+/// How many keys the buffer of [`for_each_batch`] needs room for.
+pub const EXTRACTED: usize = BATCH + STRIDE * 64 + 64;
 
 /// Makes `words` the bitmap of one layer of a partition, and empties both its piles.
 pub fn load(span: Span, folded: &mut Pile, staged: &mut Pile, words: &mut [u64]) -> Result<()> {
@@ -37,19 +42,33 @@ pub fn combine(words: &mut [u64], other: &[u64], keep_shared: bool) {
     words.iter_mut().zip(other).for_each(|(word, other)| *word &= other ^ flip);
 }
 
-/// Writes the keys of up to a [`STRIDE`] of words that start at `first`, and returns their number.
-pub fn extract<K: Key>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize {
-    vectorized!(_ => extract_inline(words, first, keys))
+/// Gives `emit` the keys of `words`, whose bit 0 stands for `first`.
+pub fn for_each_batch<K: Key>(
+    first: u64,
+    words: &[u64],
+    buffer: &mut Scratch<K>,
+    mut emit: impl FnMut(&[K]) -> Result<()>,
+) -> Result<()> {
+    let (keys, mut count) = (buffer.first_mut(EXTRACTED), 0);
+    vectorized!(_ => { for (index, words) in words.chunks(STRIDE).enumerate() {
+        let room = keys[count..].first_chunk_mut().expect("a batch is emitted before it takes the room of a stride");
+        count += extract(words, first.wrapping_add((index * STRIDE * 64) as u64), room);
+        if count >= BATCH {
+            emit(&keys[..std::mem::take(&mut count)])?;
+        }
+    }
+        emit(&keys[..count])
+    })
 }
 
 #[inline(always)]
-fn extract_inline<K: Key>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize {
+fn extract<K: Key>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize {
     let total: u32 = words.iter().map(|word| word.count_ones()).sum();
     // The loops differ in how many keys they write per word whether it has them or not.
     match total {
         0 => 0,
-        1..100 => by_bits::<K, 3>(words, first, keys),
-        100..320 => by_bits::<K, 8>(words, first, keys),
+        1..24 => by_bits::<K, 1>(words, first, keys),
+        24..100 => by_bits::<K, 3>(words, first, keys),
         _ => by_bytes(words, first, keys),
     }
 }
@@ -121,15 +140,19 @@ mod tests {
 
         #[test]
         fn extraction_lists_the_set_bits_at_any_density(
-            noise in prop::collection::vec(any::<[u64; 8]>(), 1..=STRIDE),
+            noise in prop::collection::vec(any::<[u64; 8]>(), 1..3 * STRIDE),
             thinning in 0..=8usize,
         ) {
             let words: Vec<u64> = noise.iter().map(|ands| ands[..thinning].iter().fold(!0, |a, b| a & b)).collect();
             let first = u64::from(u32::MAX) + 1 - words.len() as u64 * 64;
             let bits = (0..words.len() * 64).filter(|bit| words[bit / 64] >> (bit % 64) & 1 == 1);
-            let mut keys = [0u32; _];
-            let count = extract(&words, first, &mut keys);
-            prop_assert!(keys[..count].iter().map(|&key| u64::from(key)).eq(bits.map(|bit| first + bit as u64)));
+            let mut keys = Vec::<u32>::new();
+            let collect = |batch: &[u32]| {
+                keys.extend(batch);
+                Ok(())
+            };
+            for_each_batch(first, &words, &mut Scratch::default(), collect).unwrap();
+            prop_assert!(keys.iter().map(|&key| u64::from(key)).eq(bits.map(|bit| first + bit as u64)));
         }
     }
 }

@@ -50,10 +50,14 @@ fn order_by_high_bits<T: Copy>(
     let digit = |item, shift: u32| ((key(item) - least) >> shift) as usize & mask;
 
     let [mut low, mut high] = [[0u32; 1 << MOST_DIGIT_BITS]; 2];
-    for &item in items.iter() {
-        low[digit(item, shift)] += 1;
-        high[digit(item, shift + digit_bits)] += 1;
-    }
+    for_each_ahead(
+        items,
+        #[inline(always)]
+        |item| {
+            low[digit(item, shift)] += 1;
+            high[digit(item, shift + digit_bits)] += 1;
+        },
+    );
     for counts in [&mut low, &mut high] {
         counts[..=mask].iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
     }
@@ -69,11 +73,27 @@ fn distribute<T: Copy>(
     starts: &mut [u32; 1 << MOST_DIGIT_BITS],
     digit: impl Fn(T) -> usize,
 ) {
-    for &item in from {
-        let start = &mut starts[digit(item)];
-        to[*start as usize] = item;
-        *start += 1;
+    for_each_ahead(
+        from,
+        #[inline(always)]
+        |item| {
+            let start = &mut starts[digit(item)];
+            let at = std::mem::replace(start, *start + 1);
+            to[at as usize] = item;
+        },
+    );
+}
+
+/// Loads a few items before `visit` stores anything, so that no load waits for a store.
+#[inline(always)]
+fn for_each_ahead<T: Copy>(items: &[T], mut visit: impl FnMut(T)) {
+    let (fours, rest) = items.as_chunks::<4>();
+    for &four in fours {
+        for item in four {
+            visit(item);
+        }
     }
+    rest.iter().copied().for_each(visit);
 }
 
 /// Insertion sort from `start` on. Stops at an item that has far to go, and returns its index.

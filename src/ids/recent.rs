@@ -4,7 +4,7 @@ use super::key::Key;
 use crate::error::Result;
 use crate::sys::Scratch;
 
-const SLOTS: usize = 1 << 13;
+const SLOTS: usize = 1 << 14;
 pub const BATCH: usize = 1 << 11;
 pub const MEMORY: usize = (SLOTS + BATCH) * 8;
 
@@ -43,15 +43,15 @@ impl<K: Key> Recent<K> {
         }
         let (slots, survivors) = (&mut self.slots[..SLOTS], self.survivors.first_mut(BATCH));
         let mut count = 0;
-        for &key in keys {
+        for key in keys.as_chunks::<4>().0.iter().copied().flatten() {
             survivors[count % BATCH] = key;
             count += usize::from(std::mem::replace(&mut slots[slot_of(key.into())], key) != key);
         }
         // A few batches in a row are needed to warm the slots.
         self.misses_in_a_row =
-            if count * 3 > keys.len() * 2 { self.misses_in_a_row + 1 } else { 0 };
-        if self.misses_in_a_row == 4 {
-            (self.misses_in_a_row, self.resting) = (0, 512);
+            if count * 5 > keys.len() * 4 { self.misses_in_a_row + 1 } else { 0 };
+        if self.misses_in_a_row == 8 {
+            (self.misses_in_a_row, self.resting) = (0, 1024);
         }
         &survivors[..count]
     }

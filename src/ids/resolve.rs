@@ -116,7 +116,7 @@ impl<'s, K: Key> Resolver<'_, '_, 's, K> {
         crew::run(self.set.shape.threads.min(parts.len()), self.progress, |worker| {
             let Bench { work, out, .. } = &mut *self.set.bench(worker);
             let mut out = queue.outbox(worker, out);
-            let mut extracted = Box::new([K::default(); _]);
+            let mut extracted = Scratch::new(bitmap::EXTRACTED)?;
             while let Some(index) = worker.next_of(parts.len())? {
                 let part = &mut *parts[index].lock();
                 let (mut written, mut bytes) = (0, 0);
@@ -125,14 +125,12 @@ impl<'s, K: Key> Resolver<'_, '_, 's, K> {
                     self.encoder.encode(keys, &mut out).map(|len| bytes += len)
                 };
                 if self.method(part) == Method::Bitmap {
-                    let first = part.span.first;
-                    for (index, words) in
-                        self.bitmap_of(part, work)?.chunks(bitmap::STRIDE).enumerate()
-                    {
-                        let first = first.wrapping_add((index * bitmap::STRIDE * 64) as u64);
-                        let count = bitmap::extract(words, first, &mut extracted);
-                        emit(&extracted[..count])?;
-                    }
+                    bitmap::for_each_batch(
+                        part.span.first,
+                        self.bitmap_of(part, work)?,
+                        &mut extracted,
+                        emit,
+                    )?;
                 } else {
                     emit(self.sorted(part, work)?)?;
                 }

@@ -27,6 +27,15 @@ pub enum Rule {
     Quantiles(Quantiles),
 }
 
+impl Rule {
+    pub fn index(&self, key: u64) -> usize {
+        match self {
+            Self::Even(even) => even.index(key),
+            Self::Quantiles(quantiles) => quantiles.indexes([key])[0],
+        }
+    }
+}
+
 /// Equal spans from `base` on. The first and the last partition take what lies beyond.
 #[derive(Clone, Copy, Debug)]
 pub struct Even {
@@ -189,10 +198,7 @@ mod tests {
                 prop_assert!(router.spans.len() <= 18);
                 let edges = router.spans.iter().flat_map(|span| [span.first, span.last]);
                 for key in edges.chain(raw.iter().copied()) {
-                    let span = router.spans[match &router.rule {
-                        Rule::Even(even) => even.index(key),
-                        Rule::Quantiles(quantiles) => quantiles.indexes([key])[0],
-                    }];
+                    let span = router.spans[router.rule.index(key)];
                     prop_assert!(span.first <= key && key <= span.last);
                 }
             }

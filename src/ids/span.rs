@@ -36,9 +36,12 @@ impl Span {
         #[inline(always)]
         fn each<const WIDTH: usize>(mut bytes: &[u8], first: u64, visit: &mut impl FnMut(u64)) {
             while let Some(eight) = bytes.get(..7 * WIDTH + 8) {
-                for index in 0..8 {
-                    let loaded: u64 = bytemuck::pod_read_unaligned(&eight[index * WIDTH..][..8]);
-                    visit(u64::from_le(loaded).wrapping_sub(first));
+                // All are loaded before `visit` stores anything, so that no load waits for a store.
+                let loaded: [u64; 8] = std::array::from_fn(|index| {
+                    bytemuck::pod_read_unaligned(&eight[index * WIDTH..][..8])
+                });
+                for key in loaded {
+                    visit(u64::from_le(key).wrapping_sub(first));
                 }
                 bytes = &bytes[8 * WIDTH..];
             }

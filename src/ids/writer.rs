@@ -75,10 +75,16 @@ impl<'a, 's, K: Key> Writer<'a, 's, K> {
 
     pub fn insert(&mut self, keys: &[K]) -> Result<()> {
         let Bench { groups, recent, .. } = &mut *self.bench;
-        let (next, stager, rule) = (&mut self.next[..], &mut self.stager, &self.router.rule);
+        let (next, stager, router) = (&mut self.next[..], &mut self.stager, self.router);
         vectorized!(simd => {
             for batch in keys.chunks(recent::BATCH) {
-                route(simd, rule, recent.filter(batch), next, groups, stager)?;
+                let mut keys = recent.filter(batch);
+                if let Some(index) = shared_partition(router, keys) {
+                    let whole_groups;
+                    (whole_groups, keys) = keys.as_chunks();
+                    whole_groups.iter().try_for_each(|group| stager.stage(simd, index, group))?;
+                }
+                route(simd, &router.rule, keys, next, groups, stager)?;
             }
             Ok(())
         })
@@ -111,42 +117,36 @@ fn route<S: Simd, K: Key>(
     groups: &mut [K],
     stager: &mut Stager<K>,
 ) -> Result<()> {
-    macro_rules! add {
-        ($index:expr, $key:expr) => {{
-            let index = $index;
-            let at = next[index] as usize;
-            groups[at] = $key;
-            next[index] = at as u32 + 1;
-            if (at + 1).is_multiple_of(GROUP) {
-                next[index] = (at + 1 - GROUP) as u32;
-                stager.stage(simd, index, &groups.as_chunks().0[index])?;
+    // Loading a few keys ahead of the stores spares the processor guessing whether they overlap.
+    macro_rules! add_all {
+        ($ahead:literal, $indexes:expr) => {{
+            let (batches, rest) = keys.as_chunks::<$ahead>();
+            for &batch in batches {
+                for (index, key) in $indexes(batch.map(K::into)).into_iter().zip(batch) {
+                    stager.add(simd, index, key, next, groups)?;
+                }
             }
+            rest.iter()
+                .try_for_each(|&key| stager.add(simd, rule.index(key.into()), key, next, groups))
         }};
     }
     match *rule {
         Rule::Even(even) if even.base == 0 && K::MAX >> even.shift <= even.last_index => {
-            for &key in keys {
-                add!((key.into() >> even.shift) as usize, key);
-            }
+            add_all!(4, |keys: [u64; 4]| keys.map(|key| (key >> even.shift) as usize))
         }
-        Rule::Even(even) => {
-            for &key in keys {
-                add!(even.index(key.into()), key);
-            }
-        }
-        Rule::Quantiles(ref quantiles) => {
-            let (eights, rest) = keys.as_chunks::<8>();
-            for eight in eights {
-                for (index, &key) in quantiles.indexes(eight.map(K::into)).into_iter().zip(eight) {
-                    add!(index, key);
-                }
-            }
-            for &key in rest {
-                add!(quantiles.indexes([key.into()])[0], key);
-            }
-        }
+        Rule::Even(even) => add_all!(4, |keys: [u64; 4]| keys.map(|key| even.index(key))),
+        Rule::Quantiles(ref quantiles) => add_all!(8, |keys| quantiles.indexes(keys)),
     }
-    Ok(())
+}
+
+/// The partition of all of `keys`, if they have one, as sorted and time-ordered keys mostly do.
+#[inline(always)]
+fn shared_partition<K: Key>(router: &Router, keys: &[K]) -> Option<usize> {
+    let index = router.rule.index((*keys.first()?).into());
+    let Span { first, last } = router.spans[index];
+    let is_inside = |&key: &K| key.into().wrapping_sub(first) <= last - first;
+    let is_likely = keys.iter().rev().take(2).all(is_inside);
+    (is_likely && keys.iter().fold(true, |all, key| all & is_inside(key))).then_some(index)
 }
 
 struct Stager<'a, 's, K> {
@@ -159,7 +159,34 @@ struct Stager<'a, 's, K> {
 
 impl<K: Key> Stager<'_, '_, K> {
     #[inline(always)]
+    fn add<S: Simd>(
+        &mut self,
+        simd: S,
+        index: usize,
+        key: K,
+        next: &mut [u32],
+        groups: &mut [K],
+    ) -> Result<()> {
+        let at = next[index] as usize;
+        next[index] = at as u32 + 1;
+        groups[at] = key;
+        if !(at + 1).is_multiple_of(GROUP) {
+            return Ok(());
+        }
+        next[index] = (at + 1 - GROUP) as u32;
+        self.stage(simd, index, &groups.as_chunks().0[index])
+    }
+
+    #[inline(never)]
     fn stage<S: Simd>(&mut self, simd: S, index: usize, group: &[K; GROUP]) -> Result<()> {
+        simd.vectorize(
+            #[inline(always)]
+            || self.stage_inline(simd, index, group),
+        )
+    }
+
+    #[inline(always)]
+    fn stage_inline<S: Simd>(&mut self, simd: S, index: usize, group: &[K; GROUP]) -> Result<()> {
         let width = usize::from(self.widths[index]);
         K::pack_group(simd, group, width, &mut self.packed);
         let (packed, room) =

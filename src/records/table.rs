@@ -1,6 +1,6 @@
 //! A hash table of byte keys and their states, which looks ahead so that its misses overlap.
 
-use rapidhash::v3::{RapidSecrets, rapidhash_v3_inline};
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_nano_inline, rapidhash_v3_seeded};
 
 use super::state::{Selection, State};
 use crate::error::Result;
@@ -38,7 +38,11 @@ impl Hasher {
     /// Tables use the high half, and partitions and shards the low half.
     #[inline(always)]
     pub fn hash(&self, key: &[u8]) -> u64 {
-        rapidhash_v3_inline::<true, true, false>(key, &self.0)
+        if key.len() <= 256 {
+            rapidhash_v3_nano_inline::<true, false>(key, &self.0)
+        } else {
+            rapidhash_v3_seeded(key, &self.0)
+        }
     }
 }
 

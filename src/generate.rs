@@ -97,7 +97,7 @@ impl Generator {
             Distribution::Constant => spread(0),
             Distribution::Sorted => {
                 let rank = in_step(index);
-                scaled(rank - (mix(rank) & 1).min(rank), largest / 2, distinct.into())
+                scaled(rank - (spread(rank) & 1).min(rank), largest / 2, distinct.into())
             }
             Distribution::Clustered => (spread(drawn % 64) / 2 + drawn / 64 * 2) & largest,
             Distribution::Timed => {
@@ -200,7 +200,7 @@ fn log_uniform(random: u64, limit: u64) -> u64 {
 }
 
 /// The finishing step of SplitMix64.
-fn mix(mut value: u64) -> u64 {
+pub(crate) fn mix(mut value: u64) -> u64 {
     value = (value ^ (value >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     value = (value ^ (value >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
     value ^ (value >> 31)

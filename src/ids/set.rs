@@ -31,6 +31,8 @@ pub struct Shape {
     /// For sorting, or for a slice and, if there are other layers, a second.
     pub work_bytes: usize,
     pub out_bytes: usize,
+    /// For all threads: how much of the store slices may take. Staging needs the rest.
+    pub resident_bytes: usize,
 }
 
 impl Shape {
@@ -98,7 +100,7 @@ impl<'s, K: Key> IdSet<'s, K> {
         let benches = (0..shape.threads).map(bench).collect::<Result<_>>()?;
         let layers = roles
             .iter()
-            .map(|_| Layer::new(store, &router, store.capacity() / roles.len()))
+            .map(|_| Layer::new(store, &router, shape.resident_bytes / roles.len()))
             .collect();
         Ok(Self { store, shape, roles, router, layers, benches })
     }

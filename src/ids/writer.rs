@@ -20,16 +20,17 @@ pub(super) struct Layer<'s> {
     pub staged: Partitions<'s>,
     /// The bitmap slice of each partition that has been folded.
     pub folded: Vec<Mutex<Pile<'s>>>,
-    /// How many more blocks of slices may stay in memory. Staging needs the rest.
+    /// How many more blocks of slices may stay in memory.
     resident_allowance: AtomicUsize,
 }
 
 impl<'s> Layer<'s> {
-    pub fn new(store: &'s Store, router: &Router, share: usize) -> Self {
+    /// Its slices may take `slice_bytes` of memory.
+    pub fn new(store: &'s Store, router: &Router, slice_bytes: usize) -> Self {
         Self {
             staged: Partitions::new(store, router.spans.len()),
             folded: router.spans.iter().map(|_| Mutex::new(Pile::new(store))).collect(),
-            resident_allowance: AtomicUsize::new(share / store.block_len() * 7 / 8),
+            resident_allowance: AtomicUsize::new(slice_bytes / store.block_len()),
         }
     }
 }
@@ -220,7 +221,10 @@ impl<K: Key> Folder<'_, '_, K> {
         let (layer, span) = (self.layer, self.spans[index]);
         let mut staged = layer.staged.with(index, Pile::take);
         let mut folded = layer.folded[index].lock();
-        let take_allowance = |left: usize| left.checked_sub(slice_blocks + 1);
+        // A new slice overfills the store until others make way, and the plan allows for one.
+        let is_last_one_in = staged.store().excess() <= staged.blocks_in_memory();
+        let take_allowance =
+            |left: usize| left.checked_sub(slice_blocks + 1).filter(|_| is_last_one_in);
         let resident = folded.blocks_in_memory() > 0
             || layer.resident_allowance.fetch_update(Relaxed, Relaxed, take_allowance).is_ok();
         let words = self.work.first_mut(span.words());

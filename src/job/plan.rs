@@ -147,6 +147,9 @@ impl Plan {
         };
         let deferred_bytes = cap / 64;
 
+        // The arena is rounded up to a huge page if it has them.
+        budget.reserve(if cap >= 32 * MIB { HUGE_PAGE } else { 0 });
+
         budget.reserve(
             needs.inputs * KIB + needs.encoder_bytes + needs.deferred_bodies * 2 * deferred_bytes,
         );
@@ -178,12 +181,20 @@ impl Plan {
                     .min(64 * MIB)
                     .max(slice_bytes << u32::from(needs.has_sides))
                     .max(32 * block_len);
-                let shape = ids::Shape { threads, fan_out, slice_bits, work_bytes, out_bytes };
-                // A new slice joins the piles before others make way for it, if the piles can have one.
-                let new_slice = if cap > 24 * MIB { slice_bytes } else { 0 };
-                budget.reserve(
-                    threads * (shape.bench_bytes() + shape.open_blocks() * block_len + new_slice),
-                );
+                let mut shape = ids::Shape {
+                    threads,
+                    fan_out,
+                    slice_bits,
+                    work_bytes,
+                    out_bytes,
+                    resident_bytes: 0,
+                };
+                budget.reserve(threads * (shape.bench_bytes() + shape.open_blocks() * block_len));
+                if budget.left() > 4 * threads * slice_bytes {
+                    // A new slice joins the piles before others make way for it.
+                    budget.reserve(threads * (slice_bytes + block_len));
+                    shape.resident_bytes = budget.left() / 8 * 7;
+                }
                 EnginePlan::IdSet(shape)
             }
             EngineKind::Records { .. } => {
@@ -206,7 +217,7 @@ impl Plan {
                 EnginePlan::Records(shape)
             }
         };
-        budget.reserve(if cap >= 32 * MIB { HUGE_PAGE } else { 0 });
+
         let mut pile_bytes = budget.left();
         if let (EnginePlan::Records(shape), EngineKind::Records { streams: true, is_sorted }) =
             (&mut engine, needs.engine)

@@ -283,6 +283,7 @@ impl<'a, F: Framing> Source<'a, F> {
             }
             _ => (self.read_records(cursor, framing, worker, chunk)?, None),
         };
+        cursor.feed.report_taken();
         let place = &mut cursor.place;
         chunk.place = Place { records: cut.records, ends_input: cursor.feed.at_end(), ..*place };
         place.offset += cut.len as u64;

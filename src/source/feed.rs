@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
@@ -32,6 +33,7 @@ pub struct Feed {
     _stop: StopOnDrop,
     /// What is left of the current input if it is a plain file.
     pub file: Option<(Arc<File>, Range<u64>)>,
+    file_taken: Arc<AtomicU64>,
     put_back: Scratch<u8>,
     put_back_taken: usize,
     piece: Option<(Vec<u8>, Range<usize>)>,
@@ -66,6 +68,7 @@ impl Feed {
             spent,
             _stop: stop,
             file: None,
+            file_taken: Arc::default(),
             put_back,
             put_back_taken: 0,
             piece: None,
@@ -76,8 +79,8 @@ impl Feed {
     /// Moves on to the next input. Returns whether it had a byte-order mark or was transcoded.
     pub fn next_input(&mut self, worker: &Worker) -> Result<bool> {
         match self.receive(None, worker)? {
-            Some(Piece::File { file, range, marked }) => {
-                self.file = Some((file, range));
+            Some(Piece::File { file, range, marked, taken }) => {
+                (self.file, self.file_taken) = (Some((file, range)), taken);
                 Ok(marked)
             }
             Some(Piece::Stream { marked }) => {
@@ -86,6 +89,11 @@ impl Feed {
             }
             _ => thread_ended(),
         }
+    }
+
+    /// Lets the reader thread read further ahead in a plain file.
+    pub fn report_taken(&self) {
+        self.file.iter().for_each(|(_, left)| self.file_taken.store(left.start, Relaxed));
     }
 
     pub fn at_end(&self) -> bool {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crossbeam_channel::{Receiver, Sender};
 use encoding_rs::Encoding;
@@ -19,6 +19,8 @@ use crate::sys;
 
 /// How many buffers go round between the reader thread and the workers.
 pub const PIECES: usize = 6;
+
+const READ_AHEAD_STEP: u64 = 8 << 20;
 
 type Reader<'a> = Box<dyn Read + Send + 'a>;
 
@@ -40,11 +42,12 @@ pub struct Text {
 }
 
 pub enum Piece {
-    /// The next input, whole.
+    /// The next input, whole. Workers say in `taken` which offset they have come to.
     File {
         file: Arc<File>,
         range: Range<u64>,
         marked: bool,
+        taken: Arc<AtomicU64>,
     },
     /// The next input, whose bytes follow.
     Stream {
@@ -108,7 +111,15 @@ impl ReaderThread {
             Some((file, range)) => {
                 // Whoever shares standard input with us expects it to have been read.
                 (&*file).seek(SeekFrom::Start(range.end))?;
-                self.send(Piece::File { file, range, marked })
+                let taken = Arc::new(AtomicU64::new(range.start));
+                self.send(Piece::File {
+                    file: file.clone(),
+                    range: range.clone(),
+                    marked,
+                    taken: taken.clone(),
+                })?;
+                self.read_ahead(&file, range, &taken);
+                Ok(())
             }
             None => self.send(Piece::Stream { marked }).and_then(|()| self.pump(reader)),
         }
@@ -131,6 +142,21 @@ impl ReaderThread {
         let len = metadata.len().saturating_sub(start);
         *plain = Some((file.clone(), start..start + len));
         Ok(Box::new(Counted { reader: file.take(len), progress: self.progress.clone() }))
+    }
+
+    /// Keeps the disk busy while the workers are not reading.
+    fn read_ahead(&self, file: &File, range: Range<u64>, taken: &AtomicU64) {
+        let mut ahead = range.start + READ_AHEAD_STEP;
+        while ahead < range.end && !self.stop.load(Relaxed) {
+            let taken = taken.load(Relaxed);
+            if ahead > taken + 16 * READ_AHEAD_STEP {
+                std::thread::sleep(PATIENCE / 4);
+                continue;
+            }
+            ahead = ahead.max(taken);
+            sys::load_into_cache(file, ahead..range.end.min(ahead + READ_AHEAD_STEP));
+            ahead += READ_AHEAD_STEP;
+        }
     }
 
     fn pump(&self, mut reader: Reader) -> io::Result<()> {

@@ -60,8 +60,13 @@ impl Store {
         self.may_hold.fetch_add(bytes / self.block_len, Relaxed);
     }
 
+    /// How many more blocks piles hold than they may.
+    pub fn excess(&self) -> usize {
+        self.held.load(Relaxed).saturating_sub(self.may_hold.load(Relaxed))
+    }
+
     pub fn is_full(&self) -> bool {
-        self.held.load(Relaxed) > self.may_hold.load(Relaxed)
+        self.excess() > 0
     }
 
     pub fn spilled_bytes(&self) -> u64 {

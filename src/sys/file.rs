@@ -1,5 +1,5 @@
 //! File calls that the standard library lacks. Those that only Linux has do nothing elsewhere.
-#![cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+#![cfg_attr(not(target_os = "linux"), allow(unused_variables, unused_mut))]
 
 use std::fs::File;
 use std::io;
@@ -43,6 +43,17 @@ pub fn wait_readable(file: &File, limit: Duration) -> io::Result<bool> {
 pub fn advise_sequential(file: &File) {
     #[cfg(target_os = "linux")]
     let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::Sequential);
+}
+
+/// Brings `range` into the page cache without copying it anywhere.
+///
+/// `fadvise` would too, but in single pages, which are slower both to fill and to read.
+pub fn load_into_cache(file: &File, mut range: Range<u64>) {
+    #[cfg(target_os = "linux")]
+    if let Ok(nowhere) = File::options().write(true).open("/dev/null") {
+        let len = (range.end - range.start) as usize;
+        let _ = rustix::fs::sendfile(nowhere, file, Some(&mut range.start), len);
+    }
 }
 
 /// A larger pipe wakes its two ends less often. Anything but a pipe is left alone.

@@ -90,6 +90,7 @@ def are_merged(one, other):
         ("http://h/%E9", "http://h/%C3%A9"),
         ("http://h/?a=%FE", "http://h/?a=%FF"),
         ("http://h/a/", "http://h/a"),
+        ("http://h/a/../b", "http://h/b"),
         ("http://h/A", "http://h/a"),
         ("http://h/", "https://h/"),
         ("http://h:81/", "http://h/"),
@@ -103,7 +104,6 @@ def test_urls_agree_with_w3lib(one, other):
     "one,other,ours",
     [
         ("http://h:80/", "http://h/", True),
-        ("http://h/a/../b", "http://h/b", True),
         ("http://h/?a=1&a=2", "http://h/?a=2&a=1", False),
         ("http://h/?a", "http://h/?a=", False),
         ("http://h/?", "http://h/", False),

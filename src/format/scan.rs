@@ -1,5 +1,7 @@
 //! Finding the bytes that end records, 64 at a time.
 
+use std::ops::Range;
+
 use fearless_simd::{Simd, prelude::*, u8x64};
 
 use crate::source::Cut;
@@ -9,15 +11,44 @@ pub struct Marks<'a, S: Simd, const N: usize> {
     simd: S,
     text: &'a [u8],
     wanted: [u8; N],
-    /// Where the block after the one that `found` describes starts.
     scanned: usize,
-    found: u64,
+    /// Positions found ahead, since a branch on each block's would be hard to predict.
+    found: [u32; 256],
+    unread: Range<usize>,
 }
 
 impl<'a, S: Simd, const N: usize> Marks<'a, S, N> {
     #[inline(always)]
     pub fn new(simd: S, text: &'a [u8], wanted: [u8; N]) -> Self {
-        Self { simd, text, wanted, scanned: 0, found: 0 }
+        Self { simd, text, wanted, scanned: 0, found: [0; _], unread: 0..0 }
+    }
+
+    #[inline(never)]
+    fn find_more(&mut self) {
+        self.simd.vectorize(
+            #[inline(always)]
+            || {
+                let (mut count, mut scanned) = (0, self.scanned);
+                while count < 128
+                    && let Some(block) = self.text[scanned..].first_chunk()
+                {
+                    count = note(self.search(block), scanned, &mut self.found, count);
+                    scanned += 64;
+                }
+                if let (rest @ [_, ..], 0) = (&self.text[scanned..], count) {
+                    let mut block = [0; 64];
+                    block[..rest.len()].copy_from_slice(rest);
+                    count = note(
+                        self.search(&block) & ((1 << rest.len()) - 1),
+                        scanned,
+                        &mut self.found,
+                        0,
+                    );
+                    scanned += rest.len();
+                }
+                (self.scanned, self.unread) = (scanned, 0..count);
+            },
+        );
     }
 
     #[inline(always)]
@@ -36,22 +67,30 @@ impl<S: Simd, const N: usize> Iterator for Marks<'_, S, N> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
-        while self.found == 0 {
-            let rest = self.text.get(self.scanned..)?;
-            self.found = match rest.first_chunk() {
-                Some(block) => self.search(block),
-                None => {
-                    let mut block = [0; 64];
-                    block[..rest.len()].copy_from_slice(rest);
-                    self.search(&block) & ((1 << rest.len()) - 1)
-                }
-            };
-            self.scanned += 64;
+        if self.unread.is_empty() {
+            self.find_more();
         }
-        let position = self.scanned - 64 + self.found.trailing_zeros() as usize;
-        self.found &= self.found - 1;
-        Some(position)
+        self.unread.next().map(|index| self.found[index % 256] as usize)
     }
+}
+
+/// Adds the positions of `bits` after the first `count` in `found`, and returns the new count.
+#[inline(always)]
+fn note(mut bits: u64, start: usize, found: &mut [u32; 256], count: usize) -> usize {
+    let (room, end) = (&mut found[count % 128..], count + bits.count_ones() as usize);
+    let mut take = |positions: &mut [u32]| {
+        for position in positions {
+            *position = start as u32 + bits.trailing_zeros();
+            bits &= bits.wrapping_sub(1);
+        }
+    };
+    take(&mut room[..2]);
+    let mut taken = 2;
+    while taken < end - count {
+        take(&mut room[taken..taken + 8]);
+        taken += 8;
+    }
+    end
 }
 
 /// Like `memchr`, without the cost of a call for a byte that is near.

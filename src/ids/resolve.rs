@@ -198,7 +198,8 @@ impl<'s, K: Key> Resolver<'_, '_, 's, K> {
         let outlook = Outlook { span, sample, count: None, fan_out, slice_bits: shape.slice_bits };
         let router = Router::balanced(&outlook, fan_out);
 
-        let layers: Vec<_> = part.staged.iter().map(|_| Layer::new(store, &router, 0)).collect();
+        let layers: Vec<_> =
+            part.staged.iter().map(|_| Layer::new(store, &router, shape.slice_bits, 0)).collect();
         for (staged, layer) in part.staged.iter_mut().zip(&layers) {
             let staged = Mutex::new(staged);
             crew::run(shape.threads, self.progress, |worker| {

@@ -100,7 +100,7 @@ impl<'s, K: Key> IdSet<'s, K> {
         let benches = (0..shape.threads).map(bench).collect::<Result<_>>()?;
         let layers = roles
             .iter()
-            .map(|_| Layer::new(store, &router, shape.resident_bytes / roles.len()))
+            .map(|_| Layer::new(store, &router, slice_bits, shape.resident_bytes / roles.len()))
             .collect();
         Ok(Self { store, shape, roles, router, layers, benches })
     }

@@ -22,17 +22,27 @@ pub(super) struct Layer<'s> {
     pub folded: Vec<Mutex<Pile<'s>>>,
     /// How many more blocks of slices may stay in memory.
     resident_allowance: AtomicUsize,
+    /// The allowance is enough for every partition, so none that can be a slice need ever spill.
+    all_fit: bool,
 }
 
 impl<'s> Layer<'s> {
-    /// Its slices may take `slice_bytes` of memory.
-    pub fn new(store: &'s Store, router: &Router, slice_bytes: usize) -> Self {
+    /// Spans of up to `slice_bits` can be slices, which may take `slice_bytes` of memory in all.
+    pub fn new(store: &'s Store, router: &Router, slice_bits: u32, slice_bytes: usize) -> Self {
+        let slices = router.spans.iter().filter_map(|&span| slice_blocks(span, slice_bits, store));
+        let allowance = slice_bytes / store.block_len();
         Self {
             staged: Partitions::new(store, router.spans.len()),
             folded: router.spans.iter().map(|_| Mutex::new(Pile::new(store))).collect(),
-            resident_allowance: AtomicUsize::new(slice_bytes / store.block_len()),
+            resident_allowance: AtomicUsize::new(allowance),
+            all_fit: slices.map(|blocks| blocks + 1).sum::<usize>() <= allowance,
         }
     }
+}
+
+/// The length of a span's slice in whole blocks, if it can have one. Headers make it one more.
+fn slice_blocks(span: Span, slice_bits: u32, store: &Store) -> Option<usize> {
+    (span.bits() <= slice_bits).then(|| (span.words() * 8).div_ceil(store.block_len()))
 }
 
 pub struct Writer<'a, 's, K: Key> {
@@ -211,10 +221,8 @@ struct Folder<'a, 's, K> {
 }
 
 impl<K: Key> Folder<'_, '_, K> {
-    /// The partition's slice in blocks, if it can have one.
     fn slice_blocks(&self, index: usize) -> Option<usize> {
-        let (span, store) = (self.spans[index], self.layer.staged.store());
-        (span.bits() <= self.slice_bits).then(|| (span.words() * 8).div_ceil(store.block_len()))
+        slice_blocks(self.spans[index], self.slice_bits, self.layer.staged.store())
     }
 
     fn fold(&mut self, index: usize, slice_blocks: usize) -> Result<()> {
@@ -222,9 +230,9 @@ impl<K: Key> Folder<'_, '_, K> {
         let mut staged = layer.staged.with(index, Pile::take);
         let mut folded = layer.folded[index].lock();
         // A new slice overfills the store until others make way, and the plan allows for one.
-        let is_last_one_in = staged.store().excess() <= staged.blocks_in_memory();
-        let take_allowance =
-            |left: usize| left.checked_sub(slice_blocks + 1).filter(|_| is_last_one_in);
+        let freed = staged.blocks_in_memory();
+        let may_stay = layer.all_fit || freed > slice_blocks || freed >= staged.store().excess();
+        let take_allowance = |left: usize| left.checked_sub(slice_blocks + 1).filter(|_| may_stay);
         let resident = folded.blocks_in_memory() > 0
             || layer.resident_allowance.fetch_update(Relaxed, Relaxed, take_allowance).is_ok();
         let words = self.work.first_mut(span.words());
@@ -256,10 +264,13 @@ impl<K: Key> Shrink for Folder<'_, '_, K> {
         let frees_memory = self.layer.folded[index].lock().blocks_in_memory() > 0
             || (in_memory > slice + 1 && self.layer.resident_allowance.load(Relaxed) > slice);
         // The second condition is what bounds the temporary files: 2.6 slices a partition.
-        if frees_memory || blocks * 5 >= slice * 8 {
+        if frees_memory || (!self.layer.all_fit && blocks * 5 >= slice * 8) {
             return self.fold(index, slice).map(|()| true);
         }
-        Ok(false)
+        if self.layer.all_fit {
+            self.layer.staged.pass_over(index);
+        }
+        Ok(self.layer.all_fit)
     }
 
     /// Past a few slices' worth, staging more only touches more memory.

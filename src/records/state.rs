@@ -52,12 +52,22 @@ impl Selection {
         !self.keep_last && !self.counts && (self.fewest, self.most) == (1, u64::MAX)
     }
 
+    /// Counting no further than matters spares a hot key's state from being written again.
+    #[inline(always)]
+    fn highest_count(&self) -> u64 {
+        match (self.counts, self.most) {
+            (true, _) => u64::MAX,
+            (false, u64::MAX) => self.fewest,
+            (false, most) => most + 1,
+        }
+    }
+
     #[inline(always)]
     pub fn merge(&self, a: State, b: State) -> State {
         let takes_b = a.count == 0 || (b.count > 0 && (b.position > a.position) == self.keep_last);
         State {
             position: if takes_b { b.position } else { a.position },
-            count: a.count + b.count,
+            count: (a.count + b.count).min(self.highest_count()),
             marks: a.marks | b.marks,
         }
     }

@@ -160,8 +160,10 @@ impl Table {
                     let (known_key, known) = read(&entries[offset(slot)..]);
                     if known_key == key {
                         let state = selection.merge(known, state);
-                        entries[offset(slot)..][..HEADER]
-                            .copy_from_slice(&header(state, key.len()));
+                        if state != known {
+                            entries[offset(slot)..][..HEADER]
+                                .copy_from_slice(&header(state, key.len()));
+                        }
                         merged(index, known.count, state);
                         break;
                     }

@@ -91,6 +91,11 @@ impl<'s> Partitions<'s> {
         })
     }
 
+    /// Has others chosen to make room, until this partition next changes.
+    pub fn pass_over(&self, index: usize) {
+        self.in_memory[index].store(0, Relaxed);
+    }
+
     /// Shrinks or spills the partitions with the most in memory until the store has room.
     fn relieve(&self, shrink: &mut impl Shrink) -> Result<()> {
         while self.store.is_full() {
@@ -101,8 +106,7 @@ impl<'s> Partitions<'s> {
                 .enumerate()
                 .max_by_key(|&(_, blocks)| blocks);
             let Some((index, 1..)) = most else { break };
-            // Other threads should pick another.
-            self.in_memory[index].store(0, Relaxed);
+            self.pass_over(index);
             if !shrink.shrink(index)? {
                 self.with(index, Pile::evict)?;
             }
@@ -113,7 +117,7 @@ impl<'s> Partitions<'s> {
 
 /// An engine's way of making a partition smaller, which is better than spilling it.
 pub trait Shrink {
-    /// Memory is full. Returns whether the partition now takes less of it.
+    /// Memory is full. Returns false to have the partition spilled.
     fn shrink(&mut self, _index: usize) -> Result<bool> {
         Ok(false)
     }

@@ -91,6 +91,7 @@ impl<'s> Pile<'s> {
     }
 
     /// Adds one entry made of `parts`, moving the pile to disk whenever `spill` says so.
+    #[inline(always)]
     pub fn append_spilling_if(
         &mut self,
         parts: &[&[u8]],
@@ -102,6 +103,15 @@ impl<'s> Pile<'s> {
             self.bytes += len as u64;
             return Ok(());
         }
+        self.append_in_new_blocks(parts, len, &spill)
+    }
+
+    fn append_in_new_blocks(
+        &mut self,
+        parts: &[&[u8]],
+        len: usize,
+        spill: &dyn Fn(&Store) -> bool,
+    ) -> Result<()> {
         // An entry is all in memory or all on disk.
         let mut spilling = spill(self.store);
         if spilling {

@@ -3,6 +3,7 @@
 use super::key::{GROUP, Key, pack};
 use crate::error::Result;
 use crate::spill::Pile;
+use crate::sys::prefetch;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span {
@@ -36,6 +37,7 @@ impl Span {
         #[inline(always)]
         fn each<const WIDTH: usize>(mut bytes: &[u8], first: u64, visit: &mut impl FnMut(u64)) {
             while let Some(eight) = bytes.get(..7 * WIDTH + 8) {
+                prefetch(eight.as_ptr().wrapping_add(1024));
                 // All are loaded before `visit` stores anything, so that no load waits for a store.
                 let loaded: [u64; 8] = std::array::from_fn(|index| {
                     bytemuck::pod_read_unaligned(&eight[index * WIDTH..][..8])

@@ -13,15 +13,16 @@ use crate::format::{Decoder, Format};
 use crate::ids::Key;
 use crate::progress::Phase;
 use crate::records::{Engine, Shape, Side, Verdicts};
-use crate::sort::Sorter;
+use crate::sink::Outbox;
+use crate::sort::{Reservoir, Sorter};
 use crate::source::Log;
 
 /// Returns how the job was done, in words. `K` is as wide as the job's IDs, if it has any.
 pub fn run<'j, K: Key>(job: &'j Context<'j, '_>, shape: Shape) -> Result<&'static str> {
     let (mut engine, log) =
         (Engine::new(job.store, shape, job.spec.selection)?, Log::new(job.store));
-    let (sorter, is_deferred) =
-        (job.spec.is_sorted.then(|| Sorter::new(job.store)), AtomicBool::new(false));
+    let (mut sorter, is_deferred) =
+        (job.spec.is_sorted.then(|| Sorter::new(job.store, shape)), AtomicBool::new(false));
     if let Some(sides) = job.sides {
         read::<K>(job, &job.pass(sides), &engine, &log, None, &is_deferred)?;
         engine.next_source();
@@ -31,17 +32,23 @@ pub fn run<'j, K: Key>(job: &'j Context<'j, '_>, shape: Shape) -> Result<&'stati
 
     let is_deferred = is_deferred.into_inner();
     if is_deferred {
-        let verdicts = engine.resolve(job.main.source.positions(), job.progress)?;
+        let sample =
+            sorter.as_ref().map(|_| Reservoir::new(shape.fan_out).map(Mutex::new)).transpose()?;
+        let offer = |key: &[u8]| sample.iter().for_each(|sample| sample.lock().offer(key));
+        let verdicts = engine.resolve(job.main.source.positions(), offer, job.progress)?;
+        if let Some((sorter, sample)) = sorter.as_mut().zip(sample) {
+            sorter.forecast(sample.into_inner(), log.chunk_bytes(), job.progress)?;
+        }
         replay::<K>(job, &pass.repeat(), &log, verdicts, &Delivery::new(job, sorter.as_ref()))?;
     } else {
         engine.dismiss();
     }
     if let Some(sorter) = sorter {
         let (renderer, counts) = (job.renderers().main, job.spec.selection.counts);
-        let render = |record: &[u8], count, out: &mut crate::sink::Outbox| {
+        let render = |record: &[u8], count, out: &mut Outbox| {
             if counts { renderer.counted(record, count, out) } else { renderer.plain(record, out) }
         };
-        sorter.write(shape, job.plan.out_bytes, &render, &job.outputs.main, job.progress)?;
+        sorter.write(job.plan.out_bytes, &render, &job.outputs.main, job.progress)?;
     }
     Ok(match (is_deferred, job.spec.is_sorted) {
         (false, false) => "one pass through a hash table",

@@ -3,6 +3,7 @@
 use crate::budget::{Budget, KIB, MIB, Size};
 use crate::error::{Error, Result};
 use crate::format::DecoderLimits;
+use crate::sort::Reservoir;
 use crate::source::{ChunkLimits, PIECES, PREAMBLE_LIMIT};
 use crate::sys::HUGE_PAGE;
 use crate::{ids, records};
@@ -63,17 +64,8 @@ pub enum EnginePlan {
 }
 
 /// Partitions and block length, the fastest first.
-const ID_LAYOUTS: [(usize, usize); 9] = [
-    (1024, 64),
-    (1024, 32),
-    (512, 32),
-    (512, 16),
-    (256, 32),
-    (256, 16),
-    (256, 8),
-    (512, 4),
-    (256, 4),
-];
+const ID_LAYOUTS: [(usize, usize); 8] =
+    [(512, 64), (512, 32), (256, 32), (512, 16), (256, 16), (256, 8), (512, 4), (256, 4)];
 const RECORD_LAYOUTS: [(usize, usize); 8] =
     [(512, 64), (256, 64), (256, 32), (128, 32), (64, 32), (64, 16), (32, 16), (16, 8)];
 
@@ -214,6 +206,7 @@ impl Plan {
                 };
                 budget
                     .reserve(threads * (work_bytes + out_bytes + shape.open_blocks() * block_len));
+                budget.reserve(shape.fan_out * Reservoir::BYTES_PER_PART);
                 EnginePlan::Records(shape)
             }
         };

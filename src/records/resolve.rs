@@ -73,7 +73,13 @@ impl Merger {
 
 impl<'s> Engine<'s> {
     /// Gives the deferred keys their verdicts. Their records' positions are below `positions`.
-    pub fn resolve(self, positions: u64, progress: &Progress) -> Result<Verdicts<'s>> {
+    /// `sample` is shown a random few of the keys that are kept.
+    pub fn resolve(
+        self,
+        positions: u64,
+        sample: impl Fn(&[u8]) + Sync,
+        progress: &Progress,
+    ) -> Result<Verdicts<'s>> {
         let Engine { shape, selection, ref partitions, .. } = self;
         let (store, longest) =
             (partitions.store(), self.longest_key.load(Relaxed) + entry::OVERHEAD);
@@ -107,12 +113,14 @@ impl<'s> Engine<'s> {
                 let pile = partitions.with(index, Pile::take);
                 let bytes = pile.bytes();
                 resolver.resolve(pile, &mut |merger: &mut Merger| {
-                    merger.drain(|_, state| {
-                        if selection.keeps(state) {
-                            voter.keep(state.position, state.count)
-                        } else {
-                            Ok(())
+                    merger.drain(|key, state| {
+                        if !selection.keeps(state) {
+                            return Ok(());
                         }
+                        if index.is_multiple_of(32) {
+                            sample(key);
+                        }
+                        voter.keep(state.position, state.count)
                     })
                 })?;
                 progress.advance(bytes, bytes);

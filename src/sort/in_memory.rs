@@ -6,8 +6,39 @@ use crate::ids::sort_by_key;
 use crate::spill::Pile;
 use crate::sys::{Scratch, prefetch};
 
-/// The bytes being sorted by, and where the entry starts.
+/// The bytes being sorted by, and a [`Spot`].
 type Item = [u64; 2];
+
+/// Where an entry starts and, if they fit in 16 bits each, its key's offset and length.
+struct Spot(u64);
+
+impl Spot {
+    const KEY_UNKNOWN: u32 = u32::MAX;
+
+    #[inline(always)]
+    fn of(start: usize, entry: &Entry) -> Self {
+        let offset = entry.key.as_ptr().addr() - entry.whole.as_ptr().addr();
+        let key = if offset | entry.key.len() < 1 << 16 {
+            (offset << 16 | entry.key.len()) as u32
+        } else {
+            Self::KEY_UNKNOWN
+        };
+        Self((start as u64) << 32 | u64::from(key))
+    }
+
+    #[inline(always)]
+    fn start(&self) -> usize {
+        (self.0 >> 32) as usize
+    }
+
+    #[inline(always)]
+    fn key<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+        match self.0 as u32 {
+            Self::KEY_UNKNOWN => entry::first(&bytes[self.start()..]).key,
+            key => &bytes[self.start() + (key >> 16) as usize..][..key as u16 as usize],
+        }
+    }
+}
 
 /// An item and its place in the spare array.
 pub const COST_PER_ENTRY: usize = 2 * size_of::<Item>();
@@ -44,17 +75,17 @@ impl InMemory {
         pile.move_into(bytes)?;
         let bytes = &*bytes;
         entry::all(bytes).zip(&mut *items).fold(0, |start, (entry, item)| {
-            item[1] = start as u64;
+            item[1] = Spot::of(start, &entry).0;
             start + entry.whole.len()
         });
         sort_items(items, spare, 0, bytes);
         let items = &*items;
         Ok(items.iter().enumerate().map(move |(index, item)| {
             if let Some(ahead) = items.get(index + 8) {
-                prefetch(bytes.as_ptr().wrapping_add(ahead[1] as usize));
-                prefetch(bytes.as_ptr().wrapping_add(ahead[1] as usize + 64));
+                prefetch(bytes.as_ptr().wrapping_add(Spot(ahead[1]).start()));
+                prefetch(bytes.as_ptr().wrapping_add(Spot(ahead[1]).start() + 64));
             }
-            entry::first(&bytes[item[1] as usize..])
+            entry::first(&bytes[Spot(item[1]).start()..])
         }))
     }
 }
@@ -62,8 +93,7 @@ impl InMemory {
 /// Sorts items whose keys share their first `depth` bytes.
 fn sort_items(mut items: &mut [Item], spare: &mut [Item], mut depth: usize, bytes: &[u8]) {
     while items.len() > 1 {
-        let rest =
-            |item: &Item, depth: usize| &entry::first(&bytes[item[1] as usize..]).key[depth..];
+        let rest = |item: &Item, depth: usize| &Spot(item[1]).key(bytes)[depth..];
         let mut shared = rest(&items[0], depth);
         // The ends differ soonest if the input was sorted already.
         for item in items[items.len() - 1..].iter().chain(&items[1..]) {

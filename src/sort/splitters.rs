@@ -8,9 +8,10 @@ use crate::error::Result;
 use crate::spill::{Parcel, Pile};
 use crate::sys::Scratch;
 
-const SAMPLES_PER_PART: usize = 16;
+pub const SAMPLES_PER_PART: usize = 8;
 
-/// Each splitter is the first key of a part.
+/// Each splitter is the least key that its part could have. By default there are none.
+#[derive(Default)]
 pub struct Splitters {
     sample: Scratch<u8>,
     /// What all splitters start with, and what follows in each.
@@ -52,15 +53,22 @@ impl Splitters {
                 break;
             }
         }
+        Ok(Self::from_sample(sample, keys, parts))
+    }
+
+    /// The quantiles of `keys`, which are ranges of `sample`, for at most `parts` parts.
+    pub fn from_sample(sample: Scratch<u8>, mut keys: Vec<Range<usize>>, parts: usize) -> Self {
         keys.sort_unstable_by_key(|key| &sample[key.clone()]);
         let parts = parts.min(keys.len());
         let mut rests: Vec<_> =
             (1..parts).map(|part| keys[part * keys.len() / parts].clone()).collect();
-        let (first, last) = (rests[0].clone(), rests[parts - 2].clone());
+        let Some((first, last)) = rests.first().cloned().zip(rests.last().cloned()) else {
+            return Self::default();
+        };
         let prefix = first.start..first.start + shared_prefix(&sample[first], &sample[last]);
         rests.iter_mut().for_each(|rest| rest.start += prefix.len());
         let heads = rests.iter().map(|rest| head_of(&sample[rest.clone()])).collect();
-        Ok(Self { sample, prefix, rests, heads })
+        Self { sample, prefix, rests, heads }
     }
 
     pub fn parts(&self) -> usize {

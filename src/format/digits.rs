@@ -1,4 +1,4 @@
-//! Decimal digits to integers and back, many at a time.
+//! Decimal numbers and dotted addresses to integers and back, many at a time.
 
 use fearless_simd::{Simd, i16x8, prelude::*, u8x16, u16x8};
 
@@ -37,6 +37,50 @@ pub fn parse<S: Simd>(simd: S, text: &[u8], start: usize, end: usize) -> Option<
         high = high * 10 + u64::from(digit.is_ascii_digit().then(|| digit - b'0')?);
     }
     high.checked_mul(EIGHT_DIGITS * EIGHT_DIGITS)?.checked_add(low)
+}
+
+/// Like [`parse`], for an address without leading zeros.
+#[inline(always)]
+pub fn parse_dotted<S: Simd>(simd: S, text: &[u8], start: usize, end: usize) -> Option<u64> {
+    let bytes = u8x16::load_array_ref(simd, text[..end].last_chunk()?);
+    let mut octet_start = 16usize.checked_sub(end - start)?;
+    let (in_address, digits) = (0xFFFF << octet_start & 0xFFFF, bytes - b'0');
+    let dots = bytes.simd_eq(b'.').to_bitmask() & in_address;
+    let mut is_sound = dots.count_ones() == 3
+        && (dots | digits.simd_le(9).to_bitmask()) & in_address == in_address;
+    let (mut ends, mut address, mut padded) = (dots | 1 << 16, 0, [0; 36]);
+    digits.store_slice(&mut padded[4..20]);
+    for _ in 0..4 {
+        let octet_end = ends.trailing_zeros() as usize % 32;
+        let len = octet_end.wrapping_sub(octet_start).min(4);
+        let last_four = u32::from_le_bytes(*padded[octet_end..].first_chunk()?);
+        let [_, hundreds, tens, ones] =
+            (last_four & !u32::MAX.unbounded_shr(8 * len as u32)).to_le_bytes().map(u64::from);
+        let octet = hundreds * 100 + tens * 10 + ones;
+        is_sound &= ([256, 0, 10, 100, 256][len]..256).contains(&octet);
+        (address, octet_start, ends) =
+            (address << 8 | octet, octet_end + 1, ends & ends.wrapping_sub(1));
+    }
+    is_sound.then_some(address)
+}
+
+/// Writes `address` and a newline, and returns their length.
+#[inline(always)]
+pub fn print_dotted(address: u32, out: &mut [u8; MOST_PRINTED]) -> usize {
+    let mut len = 0;
+    for octet in address.to_be_bytes() {
+        let zeros = usize::from(octet < 100) + usize::from(octet < 10);
+        let text = u32::from_le_bytes([
+            b'0' + octet / 100,
+            b'0' + octet / 10 % 10,
+            b'0' + octet % 10,
+            b'.',
+        ]);
+        out[len..len + 4].copy_from_slice(&(text >> (8 * zeros)).to_le_bytes());
+        len += 4 - zeros;
+    }
+    out[len - 1] = b'\n';
+    len
 }
 
 /// The most that [`Printer::print`] writes, junk after the line included.
@@ -105,6 +149,13 @@ mod tests {
                 let len = printer.print(value, &mut out);
                 prop_assert_eq!(str::from_utf8(&out[..len]).unwrap(), format!("{value}\n"));
             }
+        }
+
+        #[test]
+        fn addresses_parse_as_the_standard_library_has_them(address in r"((0|25[56]|[12]?[0-9]{1,2}|x?)\.){2,4}[0-9]{0,3}") {
+            let text = format!("1.1.1.1.1.1.1.11{address}");
+            let parsed = vectorized!(simd => parse_dotted(simd, text.as_bytes(), 16, text.len()));
+            prop_assert_eq!(parsed, address.parse().ok().map(|address: std::net::Ipv4Addr| address.to_bits().into()));
         }
 
         #[test]

@@ -34,7 +34,7 @@ impl IdText {
             let end = marks.next().unwrap_or(text.len());
             let content_end = end - usize::from(end > start && text[end - 1] == b'\r');
             let plain = if self.dotted {
-                dotted(&text[start..content_end])
+                digits::parse_dotted(simd, text, start, content_end)
             } else {
                 digits::parse(simd, text, start, content_end)
             };
@@ -154,27 +154,7 @@ fn bare(field: &[u8]) -> &[u8] {
     }
 }
 
-#[inline(always)]
 fn dotted(text: &[u8]) -> Option<u64> {
     let address: std::net::Ipv4Addr = str::from_utf8(text).ok()?.parse().ok()?;
     Some(address.to_bits().into())
-}
-
-/// Writes `address` and a newline, and returns their length.
-#[inline(always)]
-pub fn print_dotted(address: u32, out: &mut [u8; digits::MOST_PRINTED]) -> usize {
-    let mut len = 0;
-    for octet in address.to_be_bytes() {
-        let zeros = usize::from(octet < 100) + usize::from(octet < 10);
-        let text = u32::from_le_bytes([
-            b'0' + octet / 100,
-            b'0' + octet / 10 % 10,
-            b'0' + octet % 10,
-            b'.',
-        ]);
-        out[len..len + 4].copy_from_slice(&(text >> (8 * zeros)).to_le_bytes());
-        len += 4 - zeros;
-    }
-    out[len - 1] = b'\n';
-    len
 }

@@ -3,8 +3,8 @@
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
 use super::deferred::Spooling;
-use super::digits::{MOST_PRINTED, Printer};
-use super::id_text::print_dotted;
+use super::digits::{MOST_PRINTED, Printer, print_dotted};
+
 use super::int::IntType;
 use super::name::Format;
 use super::{npy, roaring};

@@ -64,8 +64,8 @@ pub enum EnginePlan {
 }
 
 /// Partitions and block length, the fastest first.
-const ID_LAYOUTS: [(usize, usize); 8] =
-    [(512, 64), (512, 32), (256, 32), (512, 16), (256, 16), (256, 8), (512, 4), (256, 4)];
+const ID_LAYOUTS: [(usize, usize); 7] =
+    [(512, 64), (512, 32), (256, 32), (256, 16), (256, 8), (256, 4), (512, 4)];
 const RECORD_LAYOUTS: [(usize, usize); 8] =
     [(512, 64), (256, 64), (256, 32), (128, 32), (64, 32), (64, 16), (32, 16), (16, 8)];
 
@@ -93,15 +93,16 @@ impl Plan {
         let layouts =
             if needs.engine == EngineKind::IdSet { &ID_LAYOUTS[..] } else { &RECORD_LAYOUTS };
         (1..=most_threads).rev().find_map(|threads| {
-            let plans = || {
-                layouts.iter().map(|&(fan_out, block_kib)| {
-                    Self::laid_out(budget, needs, threads, fan_out, block_kib * KIB)
-                })
-            };
-            // Given the choice, leave most of the memory to the piles.
-            plans()
-                .find(|plan| plan.pile_memory() >= budget.cap() * 5 / 9)
-                .or_else(|| plans().find(|plan| plan.pile_memory() >= budget.cap() / 16))
+            let open_bytes =
+                |&(fan_out, block_kib): &(usize, usize)| threads * fan_out * block_kib * KIB;
+            // Given the choice, open blocks leave most of the memory to the piles.
+            let modest = layouts
+                .iter()
+                .filter(|layout| open_bytes(layout) <= (budget.cap() / 7).max(4 * MIB));
+            let mut plans = modest.chain(layouts).map(|&(fan_out, block_kib)| {
+                Self::laid_out(budget, needs, threads, fan_out, block_kib * KIB)
+            });
+            plans.find(|plan| plan.pile_memory() >= budget.cap() / 16)
         })
     }
 

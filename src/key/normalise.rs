@@ -7,6 +7,8 @@ use super::{ESCAPE, KeyFault, url};
 /// How far past its room a key can get before that is noticed.
 pub const OVERSHOOT: usize = 64;
 
+const BLOCK: usize = 32;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rules {
     pub trim: bool,
@@ -60,21 +62,46 @@ impl Rules {
             url::normalise(key, start, spare, room)?;
         }
         if self.ignore_case {
-            let seen = key[start..].iter_mut().fold(0, |seen, byte| {
-                byte.make_ascii_lowercase();
-                seen | *byte
-            });
+            let seen = fold_blocks(
+                key,
+                start,
+                #[inline(always)]
+                |seen, byte| {
+                    byte.make_ascii_lowercase();
+                    seen | *byte
+                },
+            );
             if !seen.is_ascii() && !self.raw {
                 fold_case(key, start, spare, room)?;
             }
         }
         if self.has_fields
-            && key[start..].iter().fold(u8::MAX, |least, &byte| least.min(byte)) <= ESCAPE
+            && fold_blocks(
+                key,
+                start,
+                #[inline(always)]
+                |seen, byte| seen | u8::from(*byte <= ESCAPE),
+            ) != [0; BLOCK]
         {
             escape(key, start, room)?;
         }
         Ok(())
     }
+}
+
+/// Folds each lane of a field that is padded with spaces to whole vectors, since a scalar loop
+/// over its last bytes would take longer than all the rest.
+#[inline(always)]
+fn fold_blocks(key: &mut Vec<u8>, start: usize, step: impl Fn(u8, &mut u8) -> u8) -> [u8; BLOCK] {
+    let (end, mut lanes) = (key.len(), [0; BLOCK]);
+    key.extend_from_slice(&[b' '; BLOCK - 1]);
+    for block in key[start..].as_chunks_mut::<BLOCK>().0 {
+        for (lane, byte) in lanes.iter_mut().zip(block) {
+            *lane = step(*lane, byte);
+        }
+    }
+    key.truncate(end);
+    lanes
 }
 
 #[inline(never)]

@@ -49,7 +49,7 @@ struct Shared {
     work_done: AtomicU64,
     bytes: AtomicU64,
     output_deferred: AtomicBool,
-    cancelled: AtomicBool,
+    cancelled: Arc<AtomicBool>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +77,12 @@ impl Progress {
     /// Makes the job end soon with [`Error::Cancelled`], its output files untouched.
     pub fn cancel(&self) {
         self.0.cancelled.store(true, Relaxed);
+    }
+
+    /// The flag that [`cancel`](Self::cancel) sets, for a signal handler to set itself. Any delay
+    /// would let a job take a pipe whose writer the same signal has killed for a complete input.
+    pub fn cancel_flag(&self) -> Arc<AtomicBool> {
+        self.0.cancelled.clone()
     }
 
     pub(crate) fn check(&self) -> Result<()> {

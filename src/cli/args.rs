@@ -136,7 +136,7 @@ pub struct Run {
     #[arg(short = 'T', long, value_name = "DIR", help_heading = "Resources")]
     temp_dir: Option<PathBuf>,
     /// The most threads to work with [default: the available cores]
-    #[arg(short = 'j', long, value_name = "N", help_heading = "Resources")]
+    #[arg(short = 'j', long, value_name = "N", help_heading = "Resources", value_parser = |text: &str| text.parse::<NonZeroUsize>().or(Err("write a number from 1 up")))]
     threads: Option<NonZeroUsize>,
 
     /// Write counts and costs here, as JSON

@@ -66,6 +66,8 @@ impl Bars {
             figures(now, width >= 56 || now.fraction.is_none())
         ));
         bar.set_position((now.fraction.unwrap_or(0.0) * STEPS as f64) as u64);
+        // At the end of the line, the echo of Ctrl-C would wrap and leave the bar behind.
+        let _ = console::Term::stderr().write_str("\r");
     }
 
     pub fn clear(&mut self) {

@@ -7,6 +7,7 @@ mod summary;
 mod watch;
 
 use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -46,21 +47,25 @@ fn dedup(args: Run) -> Result<Report> {
     let mut job = args.into_job();
     let mut watch = Watch::new(&display, &job.progress);
     let mut redirected = false;
-    if matches!(job.output, Output::Stdout) && io::stdout().is_terminal() {
-        if job.output_format().is_text() {
+    if matches!(job.output, Output::Stdout) && job.output_format().is_text() {
+        // What comes after us in a pipeline may print the records too.
+        let is_pipe =
+            || Path::new("/dev/stdout").metadata().is_ok_and(|out| out.file_type().is_fifo());
+        if display.is_on()
+            && io::stderr().is_terminal()
+            && (io::stdout().is_terminal() || is_pipe())
+        {
             job.output = Output::writer(watch.shared_terminal());
-        } else {
-            let no_name = || {
-                Error::Usage(
-                    "binary output does not belong on a terminal; name a file with -o".into(),
-                )
-            };
-            let path = job.inputs[0]
-                .path()
-                .filter(|path| path.is_file() && !path.starts_with("/dev"))
-                .ok_or_else(no_name)?;
-            (job.output, redirected) = (Output::NewFile(beside(path, &job)), true);
         }
+    } else if matches!(job.output, Output::Stdout) && io::stdout().is_terminal() {
+        let no_name = || {
+            Error::Usage("binary output does not belong on a terminal; name a file with -o".into())
+        };
+        let path = job.inputs[0]
+            .path()
+            .filter(|path| path.is_file() && !path.starts_with("/dev/fd"))
+            .ok_or_else(no_name)?;
+        (job.output, redirected) = (Output::NewFile(beside(path, &job)), true);
     }
     if job.inputs.iter().any(|input| matches!(input, Input::Stdin)) && io::stdin().is_terminal() {
         watch.notice("reading what you type; end with Ctrl-D, or see --help");

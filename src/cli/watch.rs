@@ -22,13 +22,17 @@ const GRACE: Duration = Duration::from_secs(1);
 /// The signal that has arrived, or 0.
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(|| {
     let arrived = Arc::default();
-    for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal)) {
+    for signal in stop_signals() {
         let _ = signal_hook::flag::register_usize(signal, Arc::clone(&arrived), signal as usize);
     }
     // With a handler, a write past the file size limit is an error and not a death.
     let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
     arrived
 });
+
+fn stop_signals() -> impl Iterator<Item = i32> {
+    [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal))
+}
 
 /// `nohup`, and a shell that starts a job in the background, ignore signals on our behalf.
 fn is_ignored(signal: i32) -> bool {
@@ -82,12 +86,16 @@ impl Watch {
         }
     }
 
-    /// Standard output for a terminal that the bars are on too. They make way for the first record.
+    /// Standard output that may end up on the bars' terminal. They make way for the first record.
     pub fn shared_terminal(&self) -> impl Write + Send + use<> {
         SharedTerminal { bars: self.bars.clone() }
     }
 
     pub fn during<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        LazyLock::force(&SIGNAL);
+        for signal in stop_signals() {
+            let _ = signal_hook::flag::register(signal, self.progress.cancel_flag());
+        }
         check_signal()?;
         let (working, ended) = crossbeam_channel::bounded::<()>(0);
         let outcome = std::thread::scope(|scope| {
@@ -110,7 +118,6 @@ impl Watch {
 
     fn tick(&self, cancelled: &mut Option<Instant>, has_deferred: &mut bool) {
         if check_signal().is_err() {
-            self.progress.cancel();
             self.bars.lock().take();
             if cancelled.get_or_insert_with(Instant::now).elapsed() > GRACE {
                 die_of_signal();
@@ -132,7 +139,9 @@ struct SharedTerminal {
 
 impl Write for SharedTerminal {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.bars.lock().take();
+        if !bytes.is_empty() {
+            self.bars.lock().take();
+        }
         io::stdout().write(bytes)
     }
 

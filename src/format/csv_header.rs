@@ -77,6 +77,13 @@ pub fn open(head: &Head, wanted: &Wanted) -> Result<Option<Preamble<Table>>> {
         // The names are wrong; this finds the header that the error is to list.
         (None, None) => best(&[])?.unwrap_or((fallback, 0)),
     };
+    if names.is_empty() && wanted.delimiter.is_none() && trial.could_be_prose(header) {
+        let separator = quoted(&[trial.syntax.delimiter]);
+        let problem = format!(
+            "it could be a table under a title, or one column with {separator} in its values; say -t {separator} for the first, or name the column with -k"
+        );
+        return Err(Error::input(head.name, problem));
+    }
     trial.into_preamble(header, head, wanted).map(Some)
 }
 
@@ -191,6 +198,16 @@ impl<'a> Trial<'a> {
             Some(_) if numbers(header) == usual => None,
             _ => Some(header),
         }
+    }
+
+    /// Whether the header looks like `Lee, Ann` below a row of one column.
+    fn could_be_prose(&self, header: usize) -> bool {
+        let is_spaced = |row: &Row| {
+            self.syntax.fields(row.content).skip(1).all(|field| field.starts_with(b" "))
+        };
+        header > 0
+            && self.rows[header - 1].columns == 1
+            && self.rows[header..].iter().all(is_spaced)
     }
 
     fn into_preamble(self, header: usize, head: &Head, wanted: &Wanted) -> Result<Preamble<Table>> {

@@ -63,7 +63,7 @@ fn distinct<T: Ord>(mut values: Vec<T>) -> usize {
 /// For an input about to be read as `lines` for want of any other sign.
 pub fn check_lines(head: &Head) -> Result<()> {
     if examined(head).contains(&0) {
-        let problem = "this has NUL bytes, so it is not plain lines; say --format u32, u64 or lines, -z for NUL-ended lines, or --encoding utf-16le";
+        let problem = "this has NUL bytes, so it is not plain lines; say --format u32, u64 or lines, -z for NUL-ended lines, or --encoding utf-16le; pipe an archive through zcat or the like";
         return Err(Error::input(head.name, problem));
     }
     check_line_ends(head)

@@ -150,7 +150,7 @@ impl JsonRecords {
         let (bytes, is_array) = (&complaints.bytes[record.clone()], self.is_array);
         let cause = match fault {
             Fault::TooDeep => format!("it nests deeper than the limit of {DEEPEST}"),
-            _ if !is_array && matches!(bytes.trim_ascii(), b"{" | b"[") => "each value must be on one line; use --format json for an array, or reshape it with `jq -c`".into(),
+            _ if !is_array && matches!(bytes.trim_ascii(), b"{" | b"[") => "each value must be on one line, or in one top-level array under --format json; `jq -c` can reshape it".into(),
             Fault::Unexpected(at) if at >= record.start + bytes.trim_ascii_end().len() => "it ends too soon".into(),
             Fault::Unexpected(at) => format!("it goes wrong at its byte {}", at - record.start + 1),
         };

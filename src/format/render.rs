@@ -6,7 +6,7 @@ use super::csv::{Syntax, Table};
 use super::digits::MOST_PRINTED;
 use super::id_writer::IdWriter;
 use super::scan::without_line_end;
-use crate::error::{Result, quoted, usage};
+use crate::error::{Error, Result, quoted};
 use crate::key;
 use crate::sink::{Outbox, Sink};
 use crate::source::UTF8_MARK;
@@ -74,16 +74,11 @@ impl Renderer {
     }
 }
 
-/// Writes a key as a line of a list of keys, its fields between tabs. A keyless record has none.
+/// Writes a key as a line of a list of keys, its fields between tabs.
 pub fn list_key(key: &[u8], has_fields: bool, several: bool, out: &mut Outbox) -> Result<()> {
-    if has_fields && key::is_keyless(key) {
-        return Ok(());
-    }
     if key.contains(&b'\n') || key.ends_with(b"\r") || (several && key.contains(&b'\t')) {
-        return usage(format!(
-            "the key {} cannot be a line of a list; append to a file of the input's own format",
-            quoted(key)
-        ));
+        let problem = "it has a line break or a tab, so it cannot go into a list; append to a file of the input's format";
+        return Err(Error::input(format!("the key {}", quoted(key)), problem));
     }
     if !has_fields {
         return out.put(key).and_then(|()| out.put(b"\n"));

@@ -4,9 +4,10 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use super::spec::{Appends, Spec};
 use crate::error::{Error, Result, quoted};
-use crate::format::{Batch, Dialect, Reading, Table};
-use crate::source::Place;
+use crate::format::{Batch, Dialect, Format, LineKey, Reading, Table};
+use crate::source::{Head, Place};
 
 /// Inputs whose records go into one file must be of one shape.
 #[derive(Default)]
@@ -34,8 +35,42 @@ impl Agreement {
         Ok(())
     }
 
-    pub fn appended(&self, name: &str, dialect: &Dialect) -> Result<()> {
-        if self.agrees(name, dialect)? {
+    /// Refuses a side file that would quietly fail to match.
+    pub fn side(&self, head: &Head, dialect: &mut Dialect, spec: &Spec) -> Result<()> {
+        let (keys, is_table) =
+            (&spec.inputs[0].0.keys, matches!(spec.format, Format::Csv | Format::Tsv));
+        let is_whole_row = matches!(dialect, Dialect::Table(table) if table.columns > 1 && table.key_columns.is_empty());
+        let first_line =
+            head.bytes.trim_ascii_start().split_inclusive(|&byte| byte == b'\n').next();
+        let problem = match &*dialect {
+            _ if is_whole_row && !(is_table && keys.is_empty()) => {
+                "it has several columns; name the one that holds the keys with --other-key"
+            }
+            Dialect::Table(table)
+                if table.key_columns.is_empty()
+                    && str::from_utf8(table.top.trim_ascii())
+                        .is_ok_and(|top| top.parse::<i128>().is_ok()) =>
+            {
+                "its first row is a number, not a header; call it .txt if it is a list of keys"
+            }
+            Dialect::Lines(lines)
+                if lines.key == (LineKey::Listed { several: true })
+                    && keys.len() > 1
+                    && first_line
+                        .is_some_and(|line| line.ends_with(b"\n") && !line.contains(&b'\t')) =>
+            {
+                "a list of keys needs a tab between their fields; call it .csv if it is a table"
+            }
+            _ => "",
+        };
+        if !problem.is_empty() {
+            return Err(Error::input(head.name, problem));
+        }
+        dialect.forget_top();
+        if head.input == 0
+            && spec.appends == Some(Appends::Records)
+            && self.agrees(head.name, dialect)?
+        {
             let _ = self.append_has_header.set(());
         }
         Ok(())

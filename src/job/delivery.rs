@@ -5,6 +5,7 @@ use super::spec::Appends;
 use crate::crew::Worker;
 use crate::error::Result;
 use crate::format::{Batch, Renderer, list_key};
+use crate::key::is_keyless;
 use crate::sink::Queue;
 use crate::sort::{Inlet, Sorter};
 use crate::sys::Scratch;
@@ -36,7 +37,7 @@ impl<'d, 'j, 'a> Delivery<'d, 'j, 'a> {
 
     pub fn needs_keys(&self) -> bool {
         self.sorter.is_some()
-            || matches!(self.job.spec.appends, Some(Appends::Keys { .. }))
+            || self.appended.is_some()
             || !self.job.spec.format.is_text()
             || self.job.spec.format.holds_ids()
     }
@@ -91,7 +92,9 @@ impl Courier<'_, '_, '_> {
         }
         if let Some(queue) = appended {
             let mut out = queue.outbox(self.worker, &mut self.buffer);
-            kept().try_for_each(|(index, (record, _))| match job.spec.appends {
+            let has_key =
+                |&(index, _): &(usize, _)| !job.spec.rules.has_fields || !is_keyless(key(index));
+            kept().filter(has_key).try_for_each(|(index, (record, _))| match job.spec.appends {
                 Some(Appends::Keys { several }) => {
                     list_key(key(index), job.spec.rules.has_fields, several, &mut out)
                 }

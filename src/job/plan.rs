@@ -25,6 +25,7 @@ pub struct Needs {
     /// For each of those, and for the outputs together.
     pub decoder_bytes: usize,
     pub encoder_bytes: usize,
+    pub hungriest_archive: Option<String>,
     /// Bodies that may have to wait for their headers.
     pub deferred_bodies: usize,
     pub has_text: bool,
@@ -78,9 +79,10 @@ impl Plan {
             });
             let needed =
                 larger.find(|&cap| Self::within(Budget::unchecked(cap as usize), needs).is_some());
-            let what =
-                if needs.decoder_bytes > 2 * MIB { "decompressing this input" } else { "this job" };
-            Error::Memory { what: what.into(), needed: needed.unwrap_or(u64::MAX / 2) }
+            let archive =
+                needs.hungriest_archive.as_ref().filter(|_| needs.decoder_bytes > 2 * MIB);
+            let what = archive.map_or("this job".into(), |name| format!("decompressing {name}"));
+            Error::Memory { what, needed: needed.unwrap_or(u64::MAX / 2) }
         })
     }
 
@@ -102,7 +104,8 @@ impl Plan {
             let mut plans = modest.chain(layouts).map(|&(fan_out, block_kib)| {
                 Self::laid_out(budget, needs, threads, fan_out, block_kib * KIB)
             });
-            plans.find(|plan| plan.pile_memory() >= budget.cap() / 16)
+            plans
+                .find(|plan| plan.pile_memory() >= budget.cap() / if threads > 1 { 16 } else { 64 })
         })
     }
 
@@ -121,6 +124,7 @@ impl Plan {
         let has_long_records = needs.has_text || !is_id_set;
         let chunks = ChunkLimits {
             usual,
+            piece: (cap / 512).min(usual),
             roomy: if has_long_records { (share / 256).clamp(usual, 8 * MIB) } else { usual },
             longest_record: if has_long_records { (cap / 16).min(1024 * MIB) } else { 0 },
             most_records: usual / if is_id_set { 4 } else { 32 },
@@ -146,15 +150,15 @@ impl Plan {
         budget.reserve(
             needs.inputs * KIB + needs.encoder_bytes + needs.deferred_bodies * 2 * deferred_bytes,
         );
-        budget.reserve(
-            chunks.longest_chunk() + needs.key_buffers * (decoder.long_key_bytes - key_bytes),
-        );
+        let long_bytes =
+            chunks.longest_chunk() + needs.key_buffers * (decoder.long_key_bytes - key_bytes);
+        budget.reserve(long_bytes);
         let put_back = if needs.has_header {
             chunks.most_put_back()
         } else {
             usual + chunks.longest_record / 8
         };
-        budget.reserve(needs.streams * (PIECES * usual + put_back + chunks.decoder_memory));
+        budget.reserve(needs.streams * (PIECES * chunks.piece + put_back + chunks.decoder_memory));
         budget.reserve(if needs.has_header { PREAMBLE_LIMIT } else { 0 });
         let per_record = if is_id_set && needs.key_buffers == 0 { 8 } else { 56 };
         budget.reserve(
@@ -196,13 +200,22 @@ impl Plan {
                 } else {
                     chunks.longest_record
                 };
-                let work_bytes = (2 * longest_key + 512 * KIB) / threads;
+                // Once reading is over, its room for a long record joins up one entry and adds to
+                // the work, which must hold two keys.
+                let longest_entry =
+                    chunks.longest_record + if needs.key_buffers > 0 { longest_key } else { 0 };
+                let late_bytes =
+                    (long_bytes + needs.key_buffers * key_bytes).saturating_sub(longest_entry);
+                let work_bytes = ((2 * longest_key + 512 * KIB).saturating_sub(late_bytes)
+                    / threads)
+                    .max(share / 32);
                 let few =
                     needs.input_bytes.map_or(usize::MAX, |bytes| (bytes / MIB as u64) as usize);
                 let shape = records::Shape {
                     threads,
                     fan_out: fan_out.min(few.max(16)),
                     work_bytes,
+                    late_bytes,
                     lent_bytes: 0,
                 };
                 budget

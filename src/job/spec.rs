@@ -201,7 +201,8 @@ fn check_options_suit(format: Format, job: &Job) -> Result<()> {
             "{format} cannot become {other}: only ID formats convert, so text IDs need --format decimal"
         ),
         _ if options.count && !output_format.is_text() => format!(
-            "counts cannot be written as {output_format}; for IDs say --output-format decimal"
+            "counts cannot be written as {output_format}{}",
+            if format.holds_ids() { "; say --output-format decimal" } else { "" }
         ),
         _ if options.raw && options.encoding.is_some() => {
             "--raw turns decoding off, so it does not go with --encoding".into()
@@ -348,12 +349,12 @@ impl Reader<'_> {
         let is_listed = matches!(reading.line_key, LineKey::Listed { .. });
         let is_same = reading.format == self.format && (is_listed || reading.keys == self.keys);
         let why_not = match reading.format {
-            _ if Compression::of(path).0.is_some() => "it is compressed",
+            _ if Compression::of(path).0.is_some() => "it is compressed; name a plain file",
             _ if self.encoding.is_some_and(|encoding| encoding != encoding_rs::UTF_8) => {
-                "what is appended is UTF-8, and --encoding says that the file is not"
+                "it would be read in the --encoding but written in UTF-8; convert the input first"
             }
             Format::Npy | Format::Roaring | Format::Roaring64 | Format::Json => {
-                "its format cannot grow at the end"
+                "its format cannot grow at the end; name a .txt list of keys"
             }
             format if format.holds_ids() && self.format.holds_ids() => {
                 return Ok(Appends::Ids(format));
@@ -362,11 +363,10 @@ impl Reader<'_> {
             _ if is_listed && !self.options.zero_terminated => {
                 return Ok(Appends::Keys { several: self.several });
             }
-            _ => "it would not be read as it is written",
+            _ => {
+                "it would not be read as it is written; name a .txt list of keys or a file like the input, without --other-key"
+            }
         };
-        usage(format!(
-            "cannot append to {}: {why_not}; use a .txt list of keys, or a file like the input",
-            display_path(path)
-        ))
+        usage(format!("cannot append to {}: {why_not}", display_path(path)))
     }
 }

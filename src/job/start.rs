@@ -80,7 +80,7 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
         let mut preamble = spec.sides[head.input].0.open(head)?;
         preamble
             .iter_mut()
-            .try_for_each(|preamble| check_side(head, &mut preamble.framing, &spec, &agreement))?;
+            .try_for_each(|preamble| agreement.side(head, &mut preamble.framing, &spec))?;
         Ok(preamble)
     };
     progress.begin(Phase::Read, survey.stored_bytes);
@@ -121,29 +121,6 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
     Ok(report)
 }
 
-fn check_side(
-    head: &Head,
-    dialect: &mut Dialect,
-    spec: &Spec,
-    agreement: &Agreement,
-) -> Result<()> {
-    dialect.forget_top();
-    let compares_whole_rows =
-        matches!(spec.format, Format::Csv | Format::Tsv) && spec.inputs[0].0.keys.is_empty();
-    if matches!(dialect, Dialect::Table(table) if table.columns > 1 && table.key_columns.is_empty() && !compares_whole_rows)
-    {
-        return Err(Error::input(
-            head.name,
-            "it has several columns; name the one that holds the keys with --other-key",
-        ));
-    }
-    if head.input == 0 && spec.appends == Some(Appends::Records) {
-        agreement.appended(head.name, dialect)
-    } else {
-        Ok(())
-    }
-}
-
 /// Settles what the keys are, now that the first input has shown, and readies the outputs for them.
 fn begin_outputs<'a>(
     mut outputs: Outputs<'a>,
@@ -171,7 +148,7 @@ fn begin_outputs<'a>(
         .find(|&format| !domain.fits(int_of(format)))
     {
         return usage(format!(
-            "the file for --dropped or --append-to is {narrow}, which cannot hold all that the output can; give it the output's format"
+            "{narrow}, the format of the file to append or drop to, cannot hold every ID that the output can; say --output-format {narrow}, or name a wider file"
         ));
     }
     let [main, dropped, appended] = [spec.output_format, spec.dropped_format, appended_format]

@@ -36,6 +36,7 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
     let sides = appended.iter().chain(&job.except).chain(&job.intersect).zip(side_readings);
 
     let (mut stored_bytes, mut is_all_plain, mut has_pipe) = (Some(0), true, false);
+    let mut hungriest_archive = None;
     let (mut plain_files, mut decoder_bytes, mut streams) = (Vec::new(), 0, [false; 2]);
     for (index, (input, (reading, _))) in
         job.inputs.iter().zip(&spec.inputs).chain(sides).enumerate()
@@ -48,7 +49,10 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         stored_bytes = stored_bytes.zip(len).map(|(total, len)| total + len);
         is_all_plain &= is_plain;
         has_pipe |= is_main && len.is_none();
-        decoder_bytes = decoder_bytes.max(compression.unwrap_or(0) + transform.unwrap_or(0));
+        let decoder = compression.unwrap_or(0) + transform.unwrap_or(0);
+        if decoder > decoder_bytes {
+            (decoder_bytes, hungriest_archive) = (decoder, Some(input.to_string()));
+        }
         // Any text may turn out to be UTF-16.
         streams[usize::from(is_main)] |= !is_plain || reading.text().is_some() || len == Some(0);
         if let Some((path, len)) =
@@ -88,6 +92,7 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         input_bytes: stored_bytes.filter(|_| is_all_plain),
         streams: streams.into_iter().filter(|&streams| streams).count(),
         decoder_bytes,
+        hungriest_archive,
         encoder_bytes: encoders + if is_bitmap { ROARING_MEMORY + 256 * KIB } else { 0 },
         deferred_bodies: bodies(spec.output_format)
             + job.dropped.as_ref().map_or(0, |_| bodies(spec.dropped_format))

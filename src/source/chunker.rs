@@ -82,6 +82,8 @@ type Opener<'a, F> = dyn Fn(&Head) -> Result<Option<Preamble<F>>> + Sync + 'a;
 pub struct ChunkLimits {
     /// How much to read at once.
     pub usual: usize,
+    /// The length of the reader thread's buffers.
+    pub piece: usize,
     /// The length that every worker has room for. Only one at a time holds a longer chunk.
     pub roomy: usize,
     pub longest_record: usize,
@@ -258,8 +260,9 @@ impl<'a, F: Framing> Source<'a, F> {
         if let Some((file, range)) = unread {
             read_range(&file, range, &mut chunk.bytes, self.name(chunk.place.input))?;
         }
-        let len = chunk.bytes.len() as u64;
-        worker.progress().advance(chunk.place.file_offset.map_or(0, |_| len), len);
+        // The reader thread counts what goes through it.
+        let len = chunk.place.file_offset.map_or(0, |_| chunk.bytes.len() as u64);
+        worker.progress().advance(len, len);
         Ok(true)
     }
 

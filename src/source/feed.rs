@@ -56,7 +56,7 @@ impl Feed {
             spent: from_workers,
             stop: stop.0.clone(),
             progress: progress.clone(),
-            piece_len: limits.usual,
+            piece_len: limits.piece,
             decoder_memory: limits.decoder_memory,
         };
         crew::thread_builder()

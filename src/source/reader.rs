@@ -165,7 +165,10 @@ impl ReaderThread {
             let mut buffer = self.spent.try_recv().unwrap_or_else(|_| vec![0; self.piece_len]);
             match reader.read(&mut buffer) {
                 Ok(0) => return self.send(Piece::End),
-                Ok(len) => self.send(Piece::Bytes(buffer, len))?,
+                Ok(len) => {
+                    self.progress.advance(0, len as u64);
+                    self.send(Piece::Bytes(buffer, len))?;
+                }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }

@@ -52,6 +52,7 @@ impl Squeeze {
         (plan.block_len, plan.pile_bytes, plan.out_bytes, plan.deferred_bytes) =
             (BLOCK, pile_blocks * BLOCK, 4 * KIB, 100);
         let chunks = &mut plan.chunks;
+        chunks.piece = chunk;
         (chunks.usual, chunks.roomy, chunks.most_records, chunks.longest_record) =
             (chunk, chunk, chunk / 8, LONGEST_RECORD);
         match &mut plan.engine {
@@ -63,6 +64,7 @@ impl Squeeze {
             EnginePlan::Records(shape) => {
                 (shape.threads, shape.fan_out, shape.work_bytes) =
                     (threads, fan_out, 4 * LONGEST_RECORD);
+                shape.late_bytes = 0;
                 shape.lent_bytes = shape.lent_bytes.min(plan.pile_bytes / 2);
             }
         }

@@ -320,7 +320,7 @@ proptest! {
         let as_line = |record: &&Record| format!("{}{}", record.text, if record.end.is_empty() { "\n" } else { record.end });
         prop_assert!(rejected == malformed.iter().map(as_line).collect::<String>().as_bytes());
         if let Some(path) = append_to {
-            let added = choices.written(those(true), String::new());
+            let added = choices.written(those(true).into_iter().filter(|(record, _)| record.key.is_some()), String::new());
             prop_assert!(fs::read(path).unwrap() == [&files[files.len() - 1], added.as_bytes()].concat());
         }
     }

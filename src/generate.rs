@@ -7,7 +7,6 @@ use crate::compression::Compression;
 use crate::crew;
 use crate::error::{Result, usage};
 use crate::format::{Format, IdWriter, IntType, Spooling};
-use crate::ids::Encode;
 use crate::progress::{Phase, Progress};
 use crate::sink::{Outbox, Output, Queue};
 use crate::sys::{self, Scratch};

@@ -103,12 +103,9 @@ fn explain(fault: KeyFault, record: Range<usize>, complaints: &Complaints) -> Er
             let problem = "this key is not UTF-8, so its case cannot be ignored; name the file's encoding with --encoding, or say --raw to fold only ASCII";
             complaints.error(record.start, problem.into())
         }
-        KeyFault::TooLong => {
-            let what = format!(
-                "{}: a key that is much longer than its record",
-                complaints.place_of(record.start)
-            );
-            Error::Memory { what, needed: 64 * complaints.bytes.len() as u64 }
-        }
+        KeyFault::TooLong => complaints.error(
+            record.start,
+            "this key is far longer than its record and does not fit; raise --mem".into(),
+        ),
     }
 }

@@ -7,7 +7,7 @@ use super::digits::Printer;
 use super::id_reader::{Domain, IdReader};
 use super::id_text::IdText;
 use crate::error::{Result, quoted};
-use crate::ids::Key;
+use crate::key::Key;
 use crate::key::Rules;
 
 /// What a job's keys are.

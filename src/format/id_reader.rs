@@ -7,7 +7,7 @@ use super::id_text::IdText;
 use super::int::IntType;
 use super::name::Format;
 use crate::error::{Error, Result};
-use crate::ids::Key;
+use crate::key::Key;
 use crate::sys::{Scratch, vectorized};
 
 /// How one input holds IDs.

@@ -9,7 +9,7 @@ use super::int::IntType;
 use super::name::Format;
 use super::{npy, roaring};
 use crate::error::Result;
-use crate::ids::{Encode, Key};
+use crate::key::Key;
 use crate::sink::{Outbox, Sink};
 use crate::sys::vectorized;
 
@@ -85,10 +85,9 @@ impl IdWriter {
         };
         out.extend_from_slice(&staging[..len]);
     }
-}
 
-impl<K: Key> Encode<K> for IdWriter {
-    fn encode(&self, keys: &[K], out: &mut Outbox) -> Result<u64> {
+    /// Puts `keys` in `out`, and returns how many bytes that was.
+    pub fn encode<K: Key>(&self, keys: &[K], out: &mut Outbox) -> Result<u64> {
         let is_native = !self.format.is_text() && self.big_endian == cfg!(target_endian = "big");
         if is_native && self.int.width == size_of::<K>() && self.bias == 0 {
             let mut pieces = bytemuck::cast_slice(keys).chunks(BATCH * BATCH * 4);

@@ -95,14 +95,14 @@ pub fn write_top(table: &Table, counted: bool, sink: &Sink) -> Result<()> {
     let mut top = Vec::new();
     // Without it a spreadsheet takes UTF-8 for the local encoding.
     top.extend_from_slice(if table.marked && sink.is_staged() { UTF8_MARK } else { b"" });
-    let title_and_header = table.top.split_inclusive(|&byte| byte == b'\n');
-    let (kept, mut in_quotes) = (&mut Vec::new(), false);
-    for line in title_and_header {
-        if in_quotes || !table.syntax.is_blank(line) {
-            kept.extend_from_slice(line);
-        }
-        in_quotes ^= table.syntax.quoting && super::scan::count(b'"', line) % 2 == 1;
+    let (syntax, kept, mut end) = (table.syntax, &mut Vec::new(), 0);
+    for row in syntax.rows(fearless_simd::Fallback::new(), &table.top) {
+        end = row.end;
+        kept.extend_from_slice(
+            Some(&table.top[row]).filter(|row| !syntax.is_blank(row)).unwrap_or_default(),
+        );
     }
+    kept.extend_from_slice(&table.top[end..]);
     if !kept.is_empty() {
         let (content, line_end) = split_line_end(kept);
         top.extend_from_slice(content);

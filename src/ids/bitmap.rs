@@ -1,8 +1,8 @@
 //! Bitmap slices: staged keys in, sorted keys out.
 
-use super::key::Key;
 use super::span::Span;
 use crate::error::Result;
+use crate::key::Key;
 use crate::spill::Pile;
 use crate::sys::{Scratch, vectorized};
 

@@ -9,8 +9,7 @@
 //! Keys to exclude or to intersect with go into further *layers* with the same partitions.
 
 mod bitmap;
-mod key;
-mod radix;
+mod pack;
 mod recent;
 mod resolve;
 mod router;
@@ -18,8 +17,5 @@ mod set;
 mod span;
 mod writer;
 
-pub use key::Key;
-pub use radix::sort_by_key;
-pub use resolve::Encode;
 pub use set::{IdSet, Role, Shape};
 pub use writer::Writer;

@@ -1,7 +1,7 @@
 //! Drops keys that were seen a moment ago, so that a hot key is not staged a billion times.
 
-use super::key::Key;
 use crate::error::Result;
+use crate::key::Key;
 use crate::sys::Scratch;
 
 const SLOTS: usize = 1 << 14;

@@ -4,26 +4,25 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::key::Key;
+use super::bitmap;
 use super::router::{Outlook, Router};
 use super::set::{Bench, IdSet, Role};
 use super::span::Span;
 use super::writer::{Layer, Writer, sort_buffers};
-use super::{bitmap, radix};
-use crate::crew;
+use crate::crew::{self, Worker};
 use crate::error::Result;
+use crate::key::Key;
 use crate::progress::{Phase, Progress};
-use crate::sink::{Outbox, Queue, Sink};
+use crate::sink::{Outbox, Queue, RangeWriter, Sink};
+use crate::sort::radix;
 use crate::spill::{Parcel, Pile};
 use crate::sys::Scratch;
 
 /// Scanning a bitmap is faster than sorting while it has at most so many bits a key.
 const BITS_PER_KEY: u64 = 256;
 
-pub trait Encode<K>: Sync {
-    /// Puts `keys` in `out`, and returns how many bytes that was.
-    fn encode(&self, keys: &[K], out: &mut Outbox) -> Result<u64>;
-}
+/// Puts keys in an outbox, and returns how many bytes that was.
+type Encode<'a, K> = dyn Fn(&[K], &mut Outbox) -> Result<u64> + Sync + 'a;
 
 /// One partition, with its piles from every layer.
 struct Part<'s> {
@@ -41,26 +40,20 @@ enum Method {
     Split,
 }
 
-struct Resolver<'a, 'o, 's, K: Key> {
+struct Resolver<'a, 's, K: Key> {
     set: &'a IdSet<'s, K>,
-    encoder: &'a dyn Encode<K>,
-    sink: &'a Sink<'o>,
+    encode: &'a Encode<'a, K>,
     progress: &'a Progress,
     written: AtomicU64,
 }
 
 impl<K: Key> IdSet<'_, K> {
     /// Writes the set in order, and returns how many keys it has.
-    pub fn write(
-        mut self,
-        encoder: &dyn Encode<K>,
-        sink: &Sink,
-        progress: &Progress,
-    ) -> Result<u64> {
+    pub fn write(mut self, encode: &Encode<K>, sink: &Sink, progress: &Progress) -> Result<u64> {
         let parts = parts_of(&self.router, std::mem::take(&mut self.layers));
         progress.begin(Phase::Write, Some(parts.iter().map(|part| part.weight).sum()));
-        let resolver = Resolver { set: &self, encoder, sink, progress, written: AtomicU64::new(0) };
-        resolver.write_parts(parts)?;
+        let resolver = Resolver { set: &self, encode, progress, written: AtomicU64::new(0) };
+        resolver.write_all(parts, self.shape.threads, sink, progress)?;
         Ok(resolver.written.into_inner())
     }
 }
@@ -82,7 +75,7 @@ fn parts_of<'s>(router: &Router, layers: Vec<Layer<'s>>) -> Vec<Part<'s>> {
     parts
 }
 
-impl<'s, K: Key> Resolver<'_, '_, 's, K> {
+impl<'s, K: Key> Resolver<'_, 's, K> {
     fn method(&self, part: &Part) -> Method {
         let (count, words) = (part.span.count(&part.staged[0]), part.span.words() as u64);
         let work_bytes = self.set.shape.work_bytes as u64;
@@ -95,51 +88,6 @@ impl<'s, K: Key> Resolver<'_, '_, 's, K> {
             false if fits_bitmap => Method::Bitmap,
             false => Method::Split,
         }
-    }
-
-    /// The threads share out runs of partitions that fit, and work together on one that does not.
-    fn write_parts(&self, parts: Vec<Part<'s>>) -> Result<()> {
-        let mut fitting = Vec::new();
-        for part in parts {
-            if self.method(&part) == Method::Split {
-                self.write_fitting(std::mem::take(&mut fitting))?;
-                self.write_parts(self.split(part)?)?;
-            } else {
-                fitting.push(Mutex::new(part));
-            }
-        }
-        self.write_fitting(fitting)
-    }
-
-    fn write_fitting(&self, parts: Vec<Mutex<Part>>) -> Result<()> {
-        let queue = Queue::new(self.sink);
-        crew::run(self.set.shape.threads.min(parts.len()), self.progress, |worker| {
-            let Bench { work, out, .. } = &mut *self.set.bench(worker);
-            let mut out = queue.outbox(worker, out);
-            let mut extracted = Scratch::new(bitmap::EXTRACTED)?;
-            while let Some(index) = worker.next_of(parts.len())? {
-                let part = &mut *parts[index].lock();
-                let (mut written, mut bytes) = (0, 0);
-                let mut emit = |keys: &[K]| {
-                    written += keys.len() as u64;
-                    self.encoder.encode(keys, &mut out).map(|len| bytes += len)
-                };
-                if self.method(part) == Method::Bitmap {
-                    bitmap::for_each_batch(
-                        part.span.first,
-                        self.bitmap_of(part, work)?,
-                        &mut extracted,
-                        emit,
-                    )?;
-                } else {
-                    emit(self.sorted(part, work)?)?;
-                }
-                out.end_task()?;
-                self.written.fetch_add(written, Relaxed);
-                self.progress.advance(part.weight, bytes);
-            }
-            Ok(())
-        })
     }
 
     fn bitmap_of<'w>(&self, part: &mut Part, work: &'w mut Scratch<u64>) -> Result<&'w [u64]> {
@@ -186,6 +134,30 @@ impl<'s, K: Key> Resolver<'_, '_, 's, K> {
         Ok(&keys[..count])
     }
 
+    fn sample(&self, span: Span, staged: &Pile<'s>, fan_out: usize) -> Result<Vec<u64>> {
+        let (blocks, mut sample) = ((fan_out * 2).min(staged.blocks()), Vec::new());
+        let per_block = (fan_out * 16).div_ceil(blocks);
+        staged.sample(blocks, &mut Parcel::new(self.set.store, 0)?, |bytes| {
+            let keys = bytes.chunks(span.width());
+            for key in keys.clone().step_by((keys.len() / per_block).max(1)) {
+                let mut unpacked = [0];
+                span.unpack(key, &mut unpacked);
+                sample.extend(unpacked);
+            }
+        })?;
+        sample.sort_unstable();
+        sample.dedup();
+        Ok(sample)
+    }
+}
+
+impl<'s, K: Key> RangeWriter for Resolver<'_, 's, K> {
+    type Range = Part<'s>;
+
+    fn is_too_large(&self, part: &Part) -> bool {
+        self.method(part) == Method::Split
+    }
+
     /// Routes a partition that is too large to sort into smaller ones, by its own quantiles.
     fn split(&self, mut part: Part<'s>) -> Result<Vec<Part<'s>>> {
         let IdSet { store, shape, .. } = self.set;
@@ -198,8 +170,11 @@ impl<'s, K: Key> Resolver<'_, '_, 's, K> {
         let outlook = Outlook { span, sample, count: None, fan_out, slice_bits: shape.slice_bits };
         let router = Router::balanced(&outlook, fan_out);
 
-        let layers: Vec<_> =
-            part.staged.iter().map(|_| Layer::new(store, &router, shape.slice_bits, 0)).collect();
+        let layers: Vec<_> = part
+            .staged
+            .iter()
+            .map(|_| Layer::new(store, &router, shape.slice_bits, 0, false))
+            .collect();
         for (staged, layer) in part.staged.iter_mut().zip(&layers) {
             let staged = Mutex::new(staged);
             crew::run(shape.threads, self.progress, |worker| {
@@ -221,20 +196,21 @@ impl<'s, K: Key> Resolver<'_, '_, 's, K> {
         Ok(parts)
     }
 
-    fn sample(&self, span: Span, staged: &Pile<'s>, fan_out: usize) -> Result<Vec<u64>> {
-        let (blocks, mut sample) = ((fan_out * 2).min(staged.blocks()), Vec::new());
-        let per_block = (fan_out * 16).div_ceil(blocks);
-        staged.sample(blocks, &mut Parcel::new(self.set.store, 0)?, |bytes| {
-            let keys = bytes.chunks(span.width());
-            for key in keys.clone().step_by((keys.len() / per_block).max(1)) {
-                let mut unpacked = [0];
-                span.unpack(key, &mut unpacked);
-                sample.extend(unpacked);
-            }
-        })?;
-        sample.sort_unstable();
-        sample.dedup();
-        Ok(sample)
+    fn write(&self, part: &mut Part, queue: &Queue, worker: &Worker) -> Result<()> {
+        let Bench { work, out, keys, .. } = &mut *self.set.bench(worker);
+        let (mut out, mut written, mut bytes) = (queue.outbox(worker, out), 0, 0);
+        let mut emit = |keys: &[K]| {
+            written += keys.len() as u64;
+            (self.encode)(keys, &mut out).map(|len| bytes += len)
+        };
+        if self.method(part) == Method::Bitmap {
+            bitmap::for_each_batch(part.span.first, self.bitmap_of(part, work)?, keys, emit)?;
+        } else {
+            emit(self.sorted(part, work)?)?;
+        }
+        self.written.fetch_add(written, Relaxed);
+        self.progress.advance(part.weight, bytes);
+        out.end_task()
     }
 }
 

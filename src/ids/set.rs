@@ -2,13 +2,14 @@
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::key::{GROUP, Key};
+use super::pack::GROUP;
 use super::recent::{self, Recent};
 use super::router::{Outlook, Router};
 use super::span::Span;
 use super::writer::{Layer, Writer};
 use crate::crew::Worker;
 use crate::error::Result;
+use crate::key::Key;
 use crate::spill::Store;
 use crate::sys::Scratch;
 
@@ -41,6 +42,11 @@ impl Shape {
         self.fan_out + 6
     }
 
+    /// What a layer's lists of piles take, through a few levels of splitting.
+    pub fn layer_bytes(&self) -> usize {
+        self.fan_out * 512
+    }
+
     /// A thread's memory besides its blocks.
     pub fn bench_bytes(&self) -> usize {
         self.work_bytes
@@ -56,6 +62,8 @@ pub(super) struct Bench<K: Key> {
     pub work: Scratch<u64>,
     pub groups: Scratch<K>,
     pub recent: Recent<K>,
+    /// Keys on their way out of a bitmap.
+    pub keys: Scratch<K>,
     pub out: Scratch<u8>,
 }
 
@@ -94,14 +102,16 @@ impl<'s, K: Key> IdSet<'s, K> {
                 work: Scratch::with_huge_pages(shape.work_bytes / 8, small)?,
                 groups: Scratch::new((fan_out + 2) * GROUP)?,
                 recent: Recent::new()?,
+                keys: Scratch::new(super::bitmap::EXTRACTED)?,
                 out: Scratch::with_huge_pages(shape.out_bytes, small)?,
             }))
         };
         let benches = (0..shape.threads).map(bench).collect::<Result<_>>()?;
-        let layers = roles
-            .iter()
-            .map(|_| Layer::new(store, &router, slice_bits, shape.resident_bytes / roles.len()))
-            .collect();
+        // Only the first layer finds the store empty, and so can count on its share.
+        let layer = |number| {
+            Layer::new(store, &router, slice_bits, shape.resident_bytes / roles.len(), number == 0)
+        };
+        let layers = (0..roles.len()).map(layer).collect();
         Ok(Self { store, shape, roles, router, layers, benches })
     }
 

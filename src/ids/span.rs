@@ -1,7 +1,8 @@
 //! A partition's range of keys, and how its keys are staged.
 
-use super::key::{GROUP, Key, pack};
+use super::pack::{GROUP, pack};
 use crate::error::Result;
+use crate::key::Key;
 use crate::spill::Pile;
 use crate::sys::prefetch;
 

@@ -5,13 +5,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use fearless_simd::Simd;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::key::{GROUP, Key, Packed, pack};
+use super::pack::{GROUP, Packed, pack, pack_group};
 use super::router::{Router, Rule};
 use super::set::{Bench, Shape};
 use super::span::Span;
-use super::{bitmap, radix, recent};
+use super::{bitmap, recent};
 use crate::budget::MIB;
 use crate::error::Result;
+use crate::key::Key;
+use crate::sort::radix;
 use crate::spill::{Partitions, Pile, Scatter, Shrink, Store};
 use crate::sys::{self, Scratch, vectorized};
 
@@ -28,14 +30,20 @@ pub(super) struct Layer<'s> {
 
 impl<'s> Layer<'s> {
     /// Spans of up to `slice_bits` can be slices, which may take `slice_bytes` of memory in all.
-    pub fn new(store: &'s Store, router: &Router, slice_bits: u32, slice_bytes: usize) -> Self {
+    pub fn new(
+        store: &'s Store,
+        router: &Router,
+        slice_bits: u32,
+        slice_bytes: usize,
+        is_assured: bool,
+    ) -> Self {
         let slices = router.spans.iter().filter_map(|&span| slice_blocks(span, slice_bits, store));
         let allowance = slice_bytes / store.block_len();
         Self {
             staged: Partitions::new(store, router.spans.len()),
             folded: router.spans.iter().map(|_| Mutex::new(Pile::new(store))).collect(),
             resident_allowance: AtomicUsize::new(allowance),
-            all_fit: slices.map(|blocks| blocks + 1).sum::<usize>() <= allowance,
+            all_fit: is_assured && slices.map(|blocks| blocks + 1).sum::<usize>() <= allowance,
         }
     }
 }
@@ -199,7 +207,7 @@ impl<K: Key> Stager<'_, '_, K> {
     #[inline(always)]
     fn stage_inline<S: Simd>(&mut self, simd: S, index: usize, group: &[K; GROUP]) -> Result<()> {
         let width = usize::from(self.widths[index]);
-        K::pack_group(simd, group, width, &mut self.packed);
+        pack_group(simd, group, width, &mut self.packed);
         let (packed, room) =
             (&self.packed[..GROUP * width], self.scatter.claim(index, GROUP * width)?);
         if self.past_cache {

@@ -10,11 +10,11 @@ use super::pass::Pass;
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
 use crate::format::{Decoder, Format};
-use crate::ids::Key;
+use crate::key::Key;
 use crate::progress::Phase;
-use crate::records::{Engine, Shape, Side, Verdicts};
+use crate::records::{Engine, Side, Verdicts};
 use crate::sink::Outbox;
-use crate::sort::{Reservoir, Sorter};
+use crate::sort::{Reservoir, Shape, Sorter};
 use crate::source::Log;
 
 /// Returns how the job was done, in words. `K` is as wide as the job's IDs, if it has any.

@@ -10,7 +10,8 @@ use super::sample::sample_files;
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
 use crate::format::{Decoder, IdWriter};
-use crate::ids::{IdSet, Key, Role, Shape, Writer};
+use crate::ids::{IdSet, Role, Shape, Writer};
+use crate::key::Key;
 use crate::records::Side;
 use crate::source::Chunk;
 
@@ -22,7 +23,11 @@ pub fn run<K: Key>(job: &Context, shape: Shape, writer: IdWriter) -> Result<&'st
     }
     let Some(set) = set.set.into_inner() else { return Ok("sorted partitions") };
     let strategy = if set.has_slices() { "bitmap slices" } else { "sorted partitions" };
-    job.tally.written.add(set.write(&writer, &job.outputs.main, job.progress)?);
+    job.tally.written.add(set.write(
+        &|keys, out| writer.encode(keys, out),
+        &job.outputs.main,
+        job.progress,
+    )?);
     Ok(strategy)
 }
 

@@ -3,10 +3,9 @@
 use crate::budget::{Budget, KIB, MIB, Size};
 use crate::error::{Error, Result};
 use crate::format::DecoderLimits;
-use crate::sort::Reservoir;
 use crate::source::{ChunkLimits, PIECES, PREAMBLE_LIMIT};
 use crate::sys::HUGE_PAGE;
-use crate::{ids, records};
+use crate::{ids, sort};
 
 /// A thread's stack, its small tables, and its buffer for rejects.
 const THREAD: usize = 192 * KIB;
@@ -32,7 +31,10 @@ pub struct Needs {
     pub has_header: bool,
     /// How many buffers as long as a key are used in building one.
     pub key_buffers: usize,
-    pub has_sides: bool,
+    /// The most key fields that can be the same part of a record.
+    pub key_copies: usize,
+    /// Files to except count as one.
+    pub sides: usize,
     pub engine: EngineKind,
 }
 
@@ -61,7 +63,7 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug)]
 pub enum EnginePlan {
     IdSet(ids::Shape),
-    Records(records::Shape),
+    Records(sort::Shape),
 }
 
 /// Partitions and block length, the fastest first.
@@ -136,7 +138,7 @@ impl Plan {
             },
         };
         // Case folding can triple a key, and a keyless record's key is longer than a short record.
-        let key_bytes = 3 * chunks.roomy + 32 * chunks.most_records;
+        let key_bytes = 3 * needs.key_copies.max(1) * chunks.roomy + 32 * chunks.most_records;
         let decoder = DecoderLimits {
             most_records: chunks.most_records,
             key_bytes,
@@ -176,7 +178,7 @@ impl Plan {
                 let slice_bytes = 1 << (slice_bits - 3);
                 let work_bytes = (share / 16)
                     .min(64 * MIB)
-                    .max(slice_bytes << u32::from(needs.has_sides))
+                    .max(slice_bytes << u32::from(needs.sides > 0))
                     .max(32 * block_len);
                 let mut shape = ids::Shape {
                     threads,
@@ -187,6 +189,7 @@ impl Plan {
                     resident_bytes: 0,
                 };
                 budget.reserve(threads * (shape.bench_bytes() + shape.open_blocks() * block_len));
+                budget.reserve(needs.sides * shape.layer_bytes());
                 if budget.left() > 4 * threads * slice_bytes {
                     // A new slice joins the piles before others make way for it.
                     budget.reserve(threads * (slice_bytes + block_len));
@@ -194,7 +197,7 @@ impl Plan {
                 }
                 EnginePlan::IdSet(shape)
             }
-            EngineKind::Records { .. } => {
+            EngineKind::Records { is_sorted, .. } => {
                 let longest_key = if needs.key_buffers > 0 {
                     decoder.long_key_bytes
                 } else {
@@ -211,7 +214,7 @@ impl Plan {
                     .max(share / 32);
                 let few =
                     needs.input_bytes.map_or(usize::MAX, |bytes| (bytes / MIB as u64) as usize);
-                let shape = records::Shape {
+                let shape = sort::Shape {
                     threads,
                     fan_out: fan_out.min(few.max(16)),
                     work_bytes,
@@ -220,7 +223,11 @@ impl Plan {
                 };
                 budget
                     .reserve(threads * (work_bytes + out_bytes + shape.open_blocks() * block_len));
-                budget.reserve(shape.fan_out * Reservoir::BYTES_PER_PART);
+                if is_sorted {
+                    // Verdicts may be partitioned again while the sorter's blocks are open.
+                    budget
+                        .reserve(shape.fan_out * (sort::Reservoir::BYTES_PER_PART + block_len / 2));
+                }
                 EnginePlan::Records(shape)
             }
         };

@@ -6,7 +6,7 @@ use super::Context;
 use crate::budget::KIB;
 use crate::error::Result;
 use crate::format::{Complaints, Decoder, Purpose};
-use crate::ids::Key;
+use crate::key::Key;
 use crate::source::{Framing, Place};
 use crate::sys;
 

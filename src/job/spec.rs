@@ -11,6 +11,7 @@ use crate::error::{Result, display_path, quoted, usage};
 use crate::format::{Format, LineKey, Reading};
 use crate::key::Rules;
 use crate::records::{Selection, Side};
+use crate::source::Input;
 
 pub struct Spec {
     pub inputs: Vec<(Reading, Side)>,
@@ -196,6 +197,14 @@ fn check_options_suit(format: Format, job: &Job) -> Result<()> {
     } else {
         options.output_format.or(named_ids)
     };
+    let is_stdin = |input: &&Input| matches!(input, Input::Stdin);
+    let readers_of_stdin = job
+        .inputs
+        .iter()
+        .filter(is_stdin)
+        .take(1)
+        .chain(job.except.iter().chain(&job.intersect).filter(is_stdin))
+        .count();
     let problem = match converted {
         Some(other) if other != format => format!(
             "{format} cannot become {other}: only ID formats convert, so text IDs need --format decimal"
@@ -215,6 +224,9 @@ fn check_options_suit(format: Format, job: &Job) -> Result<()> {
         }
         _ if !options.other_keys.is_empty() && !has_sides => {
             "--other-key needs --except, --intersect or --append-to".into()
+        }
+        _ if readers_of_stdin > 1 => {
+            "standard input is named twice, and can be read only once; is an INPUT missing?".into()
         }
         _ if job.intersect.len() > Side::MOST_INTERSECTS => {
             format!("at most {} files can be intersected in one run", Side::MOST_INTERSECTS)

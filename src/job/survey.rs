@@ -102,7 +102,12 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         key_buffers: usize::from(builds_keys)
             + usize::from(spec.rules.needs_spare())
             + usize::from(has_json),
-        has_sides: !spec.sides.is_empty(),
+        key_copies: spec
+            .readings()
+            .map(|reading| most_overlapping(&reading.keys))
+            .max()
+            .unwrap_or(0),
+        sides: spec.sides.len().min(job.intersect.len() + 1),
         engine: if spec.is_id_set {
             EngineKind::IdSet
         } else {
@@ -110,4 +115,16 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         },
     };
     Ok(Survey { needs, stored_bytes, plain_files, has_pipe })
+}
+
+/// How many of `keys` can lead into one another, as `a` and `a.b` do.
+fn most_overlapping(keys: &[String]) -> usize {
+    let contains = |outer: &String, key: &String| {
+        key.strip_prefix(outer.as_str())
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    keys.iter()
+        .map(|key| keys.iter().filter(|outer| contains(outer, key)).count())
+        .max()
+        .unwrap_or(0)
 }

@@ -5,11 +5,13 @@
 //! of a keyless record, followed by its position, so that it equals no other and sorts first.
 //! The engines need know nothing of either.
 
+mod int;
 mod normalise;
 mod url;
 
 use std::ops::Range;
 
+pub use int::Key;
 pub use normalise::Rules;
 
 use crate::error::Result;

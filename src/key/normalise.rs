@@ -58,21 +58,24 @@ impl Rules {
             key.truncate(start + kept.end);
             key.drain(start..start + kept.start);
         }
-        if self.url {
-            url::normalise(key, start, spare, room)?;
-        }
-        if self.ignore_case {
-            let seen = fold_blocks(
-                key,
-                start,
-                #[inline(always)]
-                |seen, byte| {
-                    byte.make_ascii_lowercase();
-                    seen | *byte
-                },
-            );
-            if !seen.is_ascii() && !self.raw {
-                fold_case(key, start, spare, room)?;
+        // Parameters are sorted once folded, and decoding escapes can give more to fold.
+        for _ in 0..=u8::from(self.url && self.ignore_case) {
+            if self.ignore_case {
+                let seen = fold_blocks(
+                    key,
+                    start,
+                    #[inline(always)]
+                    |seen, byte| {
+                        byte.make_ascii_lowercase();
+                        seen | *byte
+                    },
+                );
+                if !seen.is_ascii() && !self.raw {
+                    fold_case(key, start, spare, room)?;
+                }
+            }
+            if self.url {
+                url::normalise(key, start, spare, room)?;
             }
         }
         if self.has_fields
@@ -151,6 +154,21 @@ fn escape(key: &mut Vec<u8>, start: usize, room: usize) -> Result<(), KeyFault> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_normalised_url_is_its_own_key() {
+        let rules = Rules { ignore_case: true, url: true, trim: true, ..Rules::default() };
+        for (url, expected) in [
+            ("HTTP://h/?B=1&%41=2", "http://h/?a=2&b=1"),
+            (" http://h/%20x%C2%A0 ", "http://h/ x%C2%A0"),
+        ] {
+            let mut key = url.as_bytes().to_vec();
+            for _ in 0..2 {
+                rules.apply(&mut key, 0, &mut Vec::new(), usize::MAX).unwrap();
+                assert_eq!(str::from_utf8(&key).unwrap(), expected);
+            }
+        }
+    }
 
     #[test]
     fn the_shortcuts_fold_every_character_as_the_tables_do() {

@@ -32,6 +32,18 @@ pub fn normalise(
     if !key[start..].is_ascii() && str::from_utf8(&key[start..]).is_err() {
         escape_stray_bytes(key, start, spare, room)?;
     }
+    // Read back from a list of keys, a space at the end would be trimmed.
+    if !key[key.len() - 1].is_ascii_graphic() {
+        let last =
+            key[start..].utf8_chunks().last().and_then(|chunk| chunk.valid().chars().next_back());
+        let space = key.split_off(
+            key.len()
+                - last
+                    .filter(|last| last.is_whitespace() && !last.is_ascii_control())
+                    .map_or(0, char::len_utf8),
+        );
+        push_escaped(key, &space);
+    }
     Ok(())
 }
 
@@ -150,9 +162,13 @@ fn escape_stray_bytes(
             return Err(KeyFault::TooLong);
         }
         key.extend_from_slice(chunk.valid().as_bytes());
-        chunk.invalid().iter().for_each(|byte| key.extend(format!("%{byte:02X}").bytes()));
+        push_escaped(key, chunk.invalid());
     }
     Ok(())
+}
+
+fn push_escaped(key: &mut Vec<u8>, bytes: &[u8]) {
+    bytes.iter().for_each(|byte| key.extend(format!("%{byte:02X}").bytes()));
 }
 
 #[cfg(test)]
@@ -173,7 +189,7 @@ mod tests {
             ("https://Ann@H:443/a/./b/../%2e%2E/c#x", "https://Ann@h/c"),
             ("http://h/a/b/..", "http://h/a/"),
             ("http://h/../../.a", "http://h/.a"),
-            ("http://[::A]:80/%7e%41%2f%c3%a9%20", "http://[::a]/~A%2Fé "),
+            ("http://[::A]:80/%7e%41%2f%c3%a9%20", "http://[::a]/~A%2Fé%20"),
             ("http://h?b=2&a=%e9&a=1", "http://h/?a=%E9&a=1&b=2"),
             ("no URL/../%41#x", "no URL/../%41#x"),
         ] {

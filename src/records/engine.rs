@@ -10,35 +10,8 @@ use super::table::{Hasher, group_of};
 use crate::crew::Worker;
 use crate::error::Result;
 use crate::key::Keys;
+use crate::sort::Shape;
 use crate::spill::{Partitions, Pile, Scatter, Shrink, Store};
-
-/// How the engine, and after it the sorter, use memory besides the store's.
-#[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    pub threads: usize,
-    pub fan_out: usize,
-    /// For each thread's table or sort buffer.
-    pub work_bytes: usize,
-    /// What the threads' work has in addition while no input is being read.
-    pub late_bytes: usize,
-    /// What the store does without, besides the threads' work, while there is a resident table.
-    pub lent_bytes: usize,
-}
-
-impl Shape {
-    /// A thread's blocks outside piles.
-    pub fn open_blocks(&self) -> usize {
-        self.fan_out + 6
-    }
-
-    /// The threads that can each join up an entry of `longest` bytes and hold two, and the work
-    /// bytes of each. The first joins in the room that a long record had while being read.
-    pub fn crew_for(&self, longest: usize) -> (usize, usize) {
-        let total = self.threads * self.work_bytes + self.late_bytes;
-        let threads = (total / (4 * longest + 1)).clamp(1, self.threads);
-        (threads, (total - (threads - 1) * longest) / threads)
-    }
-}
 
 pub struct Engine<'s> {
     pub(super) shape: Shape,

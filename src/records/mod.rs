@@ -14,6 +14,6 @@ mod state;
 mod table;
 mod verdicts;
 
-pub use engine::{Engine, Shape};
+pub use engine::Engine;
 pub use state::{Selection, Side};
 pub use verdicts::Verdicts;

@@ -29,7 +29,7 @@ impl Merger {
     pub fn new(selection: Selection, bytes: usize) -> Result<Self> {
         let (limit, small) =
             if bytes >= 8 * MIB { (bytes - HUGE_PAGE, MIB / 4) } else { (bytes, usize::MAX) };
-        Ok(Self { selection, table: Table::new(limit, small)?, hasher: Hasher::random(), limit })
+        Ok(Self { selection, table: Table::new(bytes, small)?, hasher: Hasher::random(), limit })
     }
 
     /// Takes entries off `entries`. Returns false if the table is full before they end.
@@ -44,8 +44,9 @@ impl Merger {
                 (hashes[len], batch[len]) = (self.hasher.hash(key), (key, state));
                 len += 1;
             }
+            // No split can part a key from its repeats, and the plan has room for any two.
             if !self.table.has_room(len, entries.len() - rest.len(), self.limit)
-                && !self.table.is_empty()
+                && self.table.len() > 1
             {
                 return Ok(false);
             }

@@ -72,8 +72,8 @@ impl Table {
         })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     /// No less than the memory that the keys take.

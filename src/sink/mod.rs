@@ -3,6 +3,7 @@
 mod append;
 mod outbox;
 mod output;
+mod ranges;
 mod staged;
 
 use std::fs::File;
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 pub use append::AppendFile;
 pub use outbox::{Outbox, Queue};
 pub use output::{Output, is_written_directly};
+pub use ranges::RangeWriter;
 pub use staged::{Staged, resolve_links};
 
 use crate::error::{Error, Result};

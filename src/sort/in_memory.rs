@@ -1,8 +1,8 @@
 //! Sorts one part by seven bytes of its keys at a time, skipping what they share.
 
 use super::entry::{self, Entry, padded, shared_prefix};
+use super::radix::sort_by_key;
 use crate::error::Result;
-use crate::ids::sort_by_key;
 use crate::spill::Pile;
 use crate::sys::{Scratch, prefetch};
 

@@ -7,7 +7,9 @@
 mod dealer;
 mod entry;
 mod in_memory;
+pub mod radix;
 mod reservoir;
+mod shape;
 mod splitters;
 
 use parking_lot::Mutex;
@@ -17,13 +19,13 @@ use self::dealer::{Dealer, Part};
 use self::entry::Entry;
 use self::in_memory::InMemory;
 pub use self::reservoir::Reservoir;
+pub use self::shape::Shape;
 use self::splitters::Splitters;
 use crate::budget::MIB;
-use crate::crew;
+use crate::crew::Worker;
 use crate::error::Result;
 use crate::progress::{Phase, Progress};
-use crate::records::Shape;
-use crate::sink::{Outbox, Queue, Sink};
+use crate::sink::{Outbox, Queue, RangeWriter, Sink};
 use crate::spill::Store;
 use crate::sys::Scratch;
 
@@ -75,65 +77,46 @@ impl<'s> Sorter<'s> {
         let (threads, work_bytes) = self.shape.crew_for(parts[0].longest);
         let bench = |_| Ok(Mutex::new((InMemory::new(work_bytes)?, Scratch::new(out_bytes)?)));
         let benches = (0..threads).map(bench).collect::<Result<_>>()?;
-        let run = Run {
+        // One part that would fit is still split, for the other threads' sake.
+        let largest = if parts.len() == 1 {
+            parts[0].cost().saturating_sub(1).max(COMFORTABLE_PART)
+        } else {
+            u64::MAX
+        };
+        let largest = largest.min(work_bytes as u64);
+        Run {
+            store: self.store,
             threads,
             work_bytes,
+            largest,
             fan_out: self.shape.fan_out,
             benches,
             render,
-            sink,
             progress,
-        };
-        // One part that would fit is still split, for the other threads' sake.
-        let largest = if parts.len() == 1 { COMFORTABLE_PART } else { u64::MAX };
-        run.write_parts(parts, largest)
+        }
+        .write_all(parts, threads, sink, progress)
     }
 }
 
-struct Run<'a, 'o> {
+struct Run<'a, 's> {
+    store: &'s Store,
     threads: usize,
     work_bytes: usize,
+    largest: u64,
     fan_out: usize,
     benches: Vec<Mutex<(InMemory, Scratch<u8>)>>,
     render: &'a Render<'a>,
-    sink: &'a Sink<'o>,
     progress: &'a Progress,
 }
 
-impl Run<'_, '_> {
-    /// The threads share out runs of parts that fit, and work together on one that does not.
-    fn write_parts(&self, parts: Vec<Part>, largest: u64) -> Result<()> {
-        let mut fitting = Vec::new();
-        for part in parts {
-            if part.cost() > largest.min(self.work_bytes as u64) && part.entries > 1 {
-                self.write_fitting(std::mem::take(&mut fitting))?;
-                self.write_parts(self.split(part)?, u64::MAX)?;
-            } else {
-                fitting.push(Mutex::new(part));
-            }
-        }
-        self.write_fitting(fitting)
+impl<'s> RangeWriter for Run<'_, 's> {
+    type Range = Part<'s>;
+
+    fn is_too_large(&self, part: &Part) -> bool {
+        part.cost() > self.largest && part.entries > 1
     }
 
-    fn write_fitting(&self, parts: Vec<Mutex<Part>>) -> Result<()> {
-        let queue = Queue::new(self.sink);
-        crew::run(self.threads.min(parts.len()), self.progress, |worker| {
-            let (in_memory, buffer) = &mut *self.benches[worker.number()].lock();
-            let mut out = queue.outbox(worker, buffer);
-            while let Some(index) = worker.next_of(parts.len())? {
-                let Part { pile, entries, .. } = &mut *parts[index].lock();
-                let bytes = pile.bytes();
-                for Entry { record, count, .. } in in_memory.sort(pile, *entries as usize)? {
-                    (self.render)(record, count, &mut out)?;
-                }
-                out.end_task()?;
-                self.progress.advance(bytes, bytes);
-            }
-            Ok(())
-        })
-    }
-
-    fn split<'s>(&self, part: Part<'s>) -> Result<Vec<Part<'s>>> {
+    fn split(&self, part: Part<'s>) -> Result<Vec<Part<'s>>> {
         let wanted = part
             .cost()
             .div_ceil(COMFORTABLE_PART.min(self.work_bytes as u64 / 2))
@@ -145,10 +128,22 @@ impl Run<'_, '_> {
             self.sample_bytes(&part),
             part.longest,
         )?;
-        let dealer = Dealer::new(part.pile.store(), splitters);
+        let dealer = Dealer::new(self.store, splitters);
         dealer.deal(part, self.threads, self.progress).map(|()| dealer.into_parts())
     }
 
+    fn write(&self, part: &mut Part, queue: &Queue, worker: &Worker) -> Result<()> {
+        let (in_memory, buffer) = &mut *self.benches[worker.number()].lock();
+        let (mut out, bytes) = (queue.outbox(worker, buffer), part.pile.bytes());
+        for Entry { record, count, .. } in in_memory.sort(&mut part.pile, part.entries as usize)? {
+            (self.render)(record, count, &mut out)?;
+        }
+        self.progress.advance(bytes, bytes);
+        out.end_task()
+    }
+}
+
+impl Run<'_, '_> {
     /// Short keys are sampled in the room that a long record had while being read, and long ones
     /// take over the sort buffers.
     fn sample_bytes(&self, part: &Part) -> usize {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -84,7 +85,11 @@ impl ReaderThread {
         let mut reader = match input {
             Input::Reader(reader) => reader,
             Input::Stdin => self.reader_of(stdin_file()?, &mut plain)?,
-            Input::Path(path) => self.reader_of(File::open(path)?, &mut plain)?,
+            // Opening a named pipe would otherwise wait for its writer, past the end of the job.
+            Input::Path(path) => self.reader_of(
+                File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?,
+                &mut plain,
+            )?,
         };
         if let Some(compression) = compression {
             (reader, plain) = (compression.decoder(reader, self.decoder_memory, name)?, None);
@@ -188,12 +193,14 @@ struct Pipe {
 
 impl Read for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while !sys::wait_readable(&self.file, PATIENCE)? {
-            if self.stop.load(Relaxed) {
-                return Err(io::Error::other(Error::Cancelled));
+        while !self.stop.load(Relaxed) {
+            match sys::wait_readable(&self.file, PATIENCE)?.then(|| self.file.read(buffer)) {
+                Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Some(read) => return read,
+                None => {}
             }
         }
-        self.file.read(buffer)
+        Err(io::Error::other(Error::Cancelled))
     }
 }
 

@@ -15,10 +15,24 @@ pub fn simd_level() -> Level {
 
 /// Compiles an expression once for each instruction set and runs the best. What it calls must be
 /// `#[inline(always)]` to be compiled along with it.
+///
+/// There is no copy for SSE alone: code is resident memory, and such processors are long gone.
 macro_rules! vectorized {
     ($simd:pat => $body:expr) => {
-        fearless_simd::dispatch!($crate::sys::simd_level(), $simd => $body)
+        match $crate::sys::simd_level() {
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::Avx512(simd) => vectorized!(simd, $simd => $body),
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::Avx2(simd) => vectorized!(simd, $simd => $body),
+            #[cfg(target_arch = "aarch64")]
+            fearless_simd::Level::Neon(simd) => vectorized!(simd, $simd => $body),
+            _ => vectorized!(fearless_simd::Fallback::new(), $simd => $body),
+        }
     };
+    ($token:expr, $simd:pat => $body:expr) => {{
+        let (token, $simd) = ($token, $token);
+        fearless_simd::Simd::vectorize(token, #[inline(always)] || $body)
+    }};
 }
 pub(crate) use vectorized;
 

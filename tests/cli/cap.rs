@@ -105,3 +105,37 @@ fn the_demo_checks_itself_and_cleans_up() {
         .fails(0, &["$ extdedup --mem 16M", "3,000,000 read", "Checked"]);
     assert!(folder.names().is_empty());
 }
+
+#[test]
+fn a_longest_record_can_repeat_under_a_cap_with_huge_pages() {
+    let line = "x".repeat(4_000_000) + "\n";
+    assert!(Folder::new().pipe("-S 64M -d", line.repeat(2)).text() == line);
+}
+
+#[test]
+fn a_side_file_finds_room_in_a_store_that_the_input_has_filled() {
+    let scattered = |index: u64| index.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let ids = |wide_share: u64| {
+        (1..=7_000_000)
+            .flat_map(|index| {
+                (scattered(index) >> if index % 5 < wide_share { 0 } else { 39 }).to_le_bytes()
+            })
+            .collect::<Vec<_>>()
+    };
+    let folder = Folder::new().with("main.u64", ids(4)).with("side.u64", ids(0));
+    folder.run("-S 32M -j 1 main.u64 --except side.u64 --no-output --stats stats.json").bytes();
+    assert!(folder.stat("peak_rss_bytes") <= 2 * CAP);
+    assert_eq!(folder.stat("written"), 5_600_000);
+}
+
+#[test]
+fn options_combine_under_the_least_cap() {
+    let folder = Folder::new()
+        .with("a.jsonl", "{\"id\":\"A\"}\n")
+        .with("a.csv", "id,b\nA,1\n")
+        .with("b.txt", "b\n");
+    for input in ["a.jsonl", "a.csv"] {
+        folder.run(&format!("-S 16M {input} -k id -i --url --except b.txt --append-to {input}.txt --order sorted -c -o out.gz")).bytes();
+        assert_eq!(folder.text(&format!("{input}.txt")), "a\n");
+    }
+}

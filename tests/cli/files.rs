@@ -52,6 +52,7 @@ fn what_makes_no_sense_is_a_usage_error() {
         ("a.bin -i", "--ignore-case"),
         ("a.bin --order input -o a.roaring", "Roaring"),
         ("a.txt -o a.u32", "--format decimal"),
+        ("--except -", "twice"),
         ("a.txt -k 1,3", "repeat -k"),
         ("a.txt -k name", "--format csv"),
         ("a.txt --except b.txt -o ./b.txt", "except"),

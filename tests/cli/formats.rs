@@ -130,6 +130,7 @@ fn doubt_about_a_table_is_an_error() {
     assert_eq!(folder.run("none.csv a.csv a.csv").text(), "x,y\n1,2\n");
     folder.run("a.csv -k 3").fails(1, &["\"x\", \"y\""]);
     folder.pipe("--format csv", "a,b;c\n1,2;3\n").fails(1, &["-t"]);
+    folder.pipe("--format csv -k 1", "name\nLee, Ann\nKim, Jo\nKim, Al\n").fails(1, &["-t"]);
     folder.pipe("--format csv -k a", "A,a \n1,2\n").fails(1, &["number"]);
     assert_eq!(
         folder.pipe("--format csv --rejects bad", "a,b\n1,2\n3,\"x\n4,y\n").text(),

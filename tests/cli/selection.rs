@@ -21,6 +21,9 @@ fn a_side_file_is_read_by_its_own_extension() {
     );
     assert_eq!(folder.run("ids.bin --except orders.jsonl --other-key by").bytes(), u32s([3]));
     assert_eq!(folder.run("ids.bin --except wide.txt --order input").bytes(), u32s([3]));
+    let folder = folder.with("bare.csv", "2\n3\n").with("commas.txt", "Eva,1\n");
+    folder.run("ids.bin --except bare.csv").fails(1, &["bare.csv", ".txt"]);
+    folder.run("people.csv -k name,id --except commas.txt").fails(1, &["commas.txt", "tab"]);
     folder.pipe("--except people.csv", "Eva\n").fails(1, &["people.csv", "--other-key"]);
     folder.run("people.csv -k id --except orders.jsonl").fails(1, &["orders.jsonl", "\"by\""]);
     folder.run("ids.bin --except people.csv --other-key name").fails(1, &["people.csv:2", "Eva"]);

@@ -57,3 +57,26 @@ fn lines_come_out_as_they_arrive_until_a_notice_says_otherwise() {
     drop(stdin);
     assert!(child.wait().unwrap().success() && rest.join().unwrap() == many);
 }
+
+#[test]
+fn a_signal_that_also_ends_the_input_commits_nothing() {
+    let folder = Folder::new().with("out", "old");
+    let mut child = folder.command("-o out").spawn().unwrap();
+    // More than a pipe holds, so the job has begun.
+    child.stdin.as_mut().unwrap().write_all(&b"a\n".repeat(1 << 20)).unwrap();
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert!(child.wait().unwrap().signal().is_some());
+    assert_eq!(folder.text("out"), "old");
+}
+
+#[test]
+fn an_error_does_not_wait_for_the_writer_of_a_later_named_pipe() {
+    let folder = Folder::new().with("bad.txt", "1\n2x\n");
+    assert!(
+        std::process::Command::new("mkfifo").arg(folder.path("pipe")).status().unwrap().success()
+    );
+    folder.run("--format decimal bad.txt pipe").fails(1, &["bad.txt:2"]);
+    let child = folder.command("pipe").spawn().unwrap();
+    std::fs::write(folder.path("pipe"), "a\na\n").unwrap();
+    assert_eq!(child.wait_with_output().unwrap().stdout, b"a\n");
+}

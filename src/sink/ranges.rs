@@ -1,0 +1,45 @@
+//! Writes ranges of keys in order, dividing those that are too large to finish in memory.
+
+use parking_lot::Mutex;
+
+use super::{Queue, Sink};
+use crate::crew::{self, Worker};
+use crate::error::Result;
+use crate::progress::Progress;
+
+pub trait RangeWriter: Sync {
+    type Range: Send;
+
+    fn is_too_large(&self, range: &Self::Range) -> bool;
+
+    /// Divides a range into smaller ones, in order, with all threads.
+    fn split(&self, range: Self::Range) -> Result<Vec<Self::Range>>;
+
+    /// Finishes a range and writes it as the worker's task.
+    fn write(&self, range: &mut Self::Range, queue: &Queue, worker: &Worker) -> Result<()>;
+
+    /// The threads share out each run of ranges that fit, up to the next that does not.
+    fn write_all(
+        &self,
+        ranges: Vec<Self::Range>,
+        threads: usize,
+        sink: &Sink,
+        progress: &Progress,
+    ) -> Result<()> {
+        let mut ranges = ranges.into_iter().peekable();
+        while ranges.peek().is_some() {
+            let fitting = std::iter::from_fn(|| ranges.next_if(|range| !self.is_too_large(range)));
+            let (fitting, queue) = (Vec::from_iter(fitting.map(Mutex::new)), Queue::new(sink));
+            crew::run(threads.min(fitting.len()), progress, |worker| {
+                while let Some(index) = worker.next_of(fitting.len())? {
+                    self.write(&mut fitting[index].lock(), &queue, worker)?;
+                }
+                Ok(())
+            })?;
+            if let Some(large) = ranges.next() {
+                self.write_all(self.split(large)?, threads, sink, progress)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -68,7 +68,8 @@ fn extract<K: Key>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize 
     match total {
         0 => 0,
         1..24 => by_bits::<K, 1>(words, first, keys),
-        24..100 => by_bits::<K, 3>(words, first, keys),
+        24..80 => by_bits::<K, 3>(words, first, keys),
+        80..280 => by_bits::<K, 6>(words, first, keys),
         _ => by_bytes(words, first, keys),
     }
 }
@@ -83,8 +84,9 @@ fn by_bits<K: Key, const BLIND: usize>(
     for &word in words {
         let (mut left, mut at) = (word, count);
         loop {
-            for key in &mut keys[at..at + BLIND] {
-                *key = base.plus(K::of(left.trailing_zeros().into()));
+            for index in at..at + BLIND {
+                // The remainder keeps the compiler from gathering these into a slower vector.
+                keys[index % (STRIDE * 64)] = base.plus(K::of(left.trailing_zeros().into()));
                 left &= left.wrapping_sub(1);
             }
             if left == 0 {

@@ -123,12 +123,12 @@ class Bench:
         return result
 
     def peers(self, peers: list[Peer], every_cap: bool) -> list[Result]:
-        """A peer that is anywhere near the fastest gets two more runs."""
+        """A peer that is quick, or anywhere near the fastest, gets two more runs."""
         cap, results = self.work.cap, []
         firsts = [self.once(peer.name, peer.command, cap, checked=True) for peer in peers]
         fastest = min((first.seconds for first in firsts if not first.failure), default=0)
         for peer, first in zip(peers, firsts, strict=True):
-            again = 2 if first.seconds < 1.5 * fastest and not first.failure else 0
+            again = 2 if first.seconds < max(1.5 * fastest, 8) and not first.failure else 0
             runs = [first, *(self.once(peer.name, peer.command, cap) for _ in range(again))]
             best = min(runs, key=lambda run: (bool(run.failure), run.seconds))
             best.cap = cap if peer.is_capped else ""
@@ -194,7 +194,9 @@ def main() -> None:
         parser.error(f"no such work: {' '.join(unknown)}")
     if not Path("/usr/bin/time").exists():
         sys.exit("peak memory is measured with GNU time; install it with `apt-get install time`")
-    subprocess.run(["cargo", "build", "--release", "--bins", "--examples"], cwd=ROOT, check=True)
+    # Built together, the command would get the features of the tests' dependencies.
+    for targets in ["--examples", "--bins"]:
+        subprocess.run(["cargo", "build", "--release", targets], cwd=ROOT, check=True)
 
     saved = json.loads(SAVED.read_text()) if arguments.works and SAVED.exists() else {}
     with tempfile.TemporaryDirectory(dir=arguments.dir) as folder:

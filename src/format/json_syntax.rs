@@ -171,29 +171,42 @@ impl<S: Simd> Json<'_, S> {
     #[inline(always)]
     pub fn string(self, mut at: usize) -> Result<usize, Fault> {
         at += 1;
+        // Blocks follow each other whatever escapes they hold, so that their loads need not wait.
+        let mut start = at;
         loop {
-            while let Some(block) = self.text.get(at..).and_then(<[u8]>::first_chunk) {
-                let block = u8x32::load_array_ref(self.simd, block);
-                let special =
-                    (block.simd_eq(b'"') | block.simd_eq(b'\\') | block.simd_le(0x1F)).to_bitmask();
-                if special != 0 {
-                    at += special.trailing_zeros() as usize;
-                    break;
+            let (mut special, len) = match self.text.get(start..).and_then(<[u8]>::first_chunk) {
+                Some(block) => {
+                    let block = u8x32::load_array_ref(self.simd, block);
+                    (
+                        (block.simd_eq(b'"') | block.simd_eq(b'\\') | block.simd_le(0x1F))
+                            .to_bitmask(),
+                        32,
+                    )
                 }
-                at += 32;
+                None => (1, 1),
+            };
+            while special != 0 {
+                let found = start + special.trailing_zeros() as usize;
+                special &= special - 1;
+                match self.byte(found) {
+                    _ if found < at => {}
+                    b'"' => return Ok(found + 1),
+                    b'\\' => at = self.escape(found)?,
+                    0..0x20 => return Err(Fault::Unexpected(found.min(self.end))),
+                    _ => {}
+                }
             }
-            match self.byte(at) {
-                b'"' => return Ok(at + 1),
-                b'\\' => match self.byte(at + 1) {
-                    b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => at += 2,
-                    b'u' if (2..6).all(|digit| self.byte(at + digit).is_ascii_hexdigit()) => {
-                        at += 6
-                    }
-                    _ => return Err(Fault::Unexpected(at)),
-                },
-                0..0x20 => return Err(Fault::Unexpected(at.min(self.end))),
-                _ => at += 1,
-            }
+            start += len;
+        }
+    }
+
+    /// Where the escape at `at` ends.
+    #[inline(always)]
+    fn escape(self, at: usize) -> Result<usize, Fault> {
+        match self.byte(at + 1) {
+            b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Ok(at + 2),
+            b'u' if (2..6).all(|digit| self.byte(at + digit).is_ascii_hexdigit()) => Ok(at + 6),
+            _ => Err(Fault::Unexpected(at)),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::delivery::Delivery;
 use super::pass::Pass;
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
-use crate::format::{Decoder, Format};
+use crate::format::Decoder;
 use crate::key::Key;
 use crate::progress::Phase;
 use crate::records::{Engine, Side, Verdicts};
@@ -81,12 +81,12 @@ fn read<K: Key>(
             let (batch, side) = (&decoder.batch, pass.side(&chunk));
             let keys = batch.keys(&chunk.bytes);
             intake.hash(keys);
-            let is_logged = side == Side::Main;
-            let checksum = (is_logged && is_deferred.load(Relaxed)).then(|| Log::checksum(&chunk));
+            let is_main = side == Side::Main;
+            let checksum = (is_main && is_deferred.load(Relaxed)).then(|| Log::checksum(&chunk));
             let is_admitted = gate.pass(worker, || {
                 pass.check_fields(&chunk, decoder.fields_seen())?;
                 // Earlier inputs had no records, so nothing has been written yet.
-                if is_logged
+                if is_main
                     && job.agreement.leading.get() == Some(&chunk.place.input)
                     && !has_top.swap(true, Relaxed)
                 {
@@ -96,21 +96,15 @@ fn read<K: Key>(
                 if !is_admitted {
                     is_deferred.store(true, Relaxed);
                 }
-                if !is_admitted && is_logged {
+                if !is_admitted && is_main {
                     log.add(&chunk, checksum.unwrap_or_else(|| Log::checksum(&chunk)))?;
                 }
                 Ok(is_admitted)
             })?;
-            if side == Side::Main {
+            if is_main {
                 job.tally.sound.add(keys.len() as u64);
                 job.tally.keyless.add(batch.keyless);
-                let is_number = |byte: &u8| byte.is_ascii_digit() || b"\r\n".contains(byte);
-                if job.spec.format == Format::Lines
-                    && job.is_all_digits.load(Relaxed)
-                    && !chunk.bytes.iter().fold(true, |all, byte| all & is_number(byte))
-                {
-                    job.is_all_digits.store(false, Relaxed);
-                }
+                job.note_digits(&chunk.bytes);
             }
             if is_admitted {
                 intake.judge(keys, side, &mut counts, worker)?;
@@ -118,7 +112,7 @@ fn read<K: Key>(
                     .iter_mut()
                     .try_for_each(|courier| courier.deliver(batch, &chunk.bytes, &counts))?;
             } else {
-                if is_logged && job.is_live {
+                if is_main && job.is_live {
                     job.progress.defer_output();
                 }
                 intake.defer(keys, side, chunk.place.position)?;

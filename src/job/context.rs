@@ -1,7 +1,7 @@
 //! What the workers of a running job share.
 
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::checks::Agreement;
 use super::delivery::Renderers;
@@ -57,6 +57,16 @@ impl<'j, 'a> Context<'j, 'a> {
             let renderer = self.leading_dialect().renderer();
             Renderers { main: renderer, dropped: renderer, appended: renderer }
         })
+    }
+
+    /// Keeps `is_all_digits` true for as long as it is.
+    pub fn note_digits(&self, chunk: &[u8]) {
+        let is_allowed = |byte: &u8| byte.is_ascii_digit() || b"\r\n".contains(byte);
+        if self.is_all_digits.load(Relaxed)
+            && !chunk.iter().fold(true, |all, byte| all & is_allowed(byte))
+        {
+            self.is_all_digits.store(false, Relaxed);
+        }
     }
 
     /// Writes a table's title and header to each output that takes its rows.

@@ -10,6 +10,9 @@ use crate::{ids, sort};
 /// A thread's stack, its small tables, and its buffer for rejects.
 const THREAD: usize = 192 * KIB;
 
+/// The samples that IDs are routed by, and the buffers for taking them.
+const ID_SAMPLES: usize = 256 * KIB;
+
 pub const REJECTS_BUFFER: usize = 32 * KIB;
 
 /// What about a job decides its memory.
@@ -66,7 +69,14 @@ pub enum EnginePlan {
     Records(sort::Shape),
 }
 
-/// Partitions and block length, the fastest first.
+#[derive(Clone, Copy)]
+struct Layout {
+    threads: usize,
+    fan_out: usize,
+    block_len: usize,
+}
+
+/// Partitions and KiB in a block, the fastest first.
 const ID_LAYOUTS: [(usize, usize); 7] =
     [(512, 64), (512, 32), (256, 32), (256, 16), (256, 8), (256, 4), (512, 4)];
 const RECORD_LAYOUTS: [(usize, usize); 8] =
@@ -104,143 +114,54 @@ impl Plan {
                 .iter()
                 .filter(|layout| open_bytes(layout) <= (budget.cap() / 7).max(4 * MIB));
             let mut plans = modest.chain(layouts).map(|&(fan_out, block_kib)| {
-                Self::laid_out(budget, needs, threads, fan_out, block_kib * KIB)
+                Self::laid_out(
+                    budget,
+                    needs,
+                    Layout { threads, fan_out, block_len: block_kib * KIB },
+                )
             });
             plans
-                .find(|plan| plan.pile_memory() >= budget.cap() / if threads > 1 { 16 } else { 64 })
+                .find(|plan| plan.pile_memory() >= budget.cap() / if threads > 1 { 24 } else { 64 })
         })
     }
 
-    fn laid_out(
-        mut budget: Budget,
-        needs: &Needs,
-        threads: usize,
-        fan_out: usize,
-        block_len: usize,
-    ) -> Self {
-        let cap = budget.cap();
-        let share = cap / threads;
-        let is_id_set = needs.engine == EngineKind::IdSet;
-        let usual = (1 << (share / 128).ilog2())
-            .clamp(32 * KIB, if is_id_set { 128 * KIB } else { 256 * KIB });
-        let has_long_records = needs.has_text || !is_id_set;
-        let chunks = ChunkLimits {
-            usual,
-            piece: (cap / 512).min(usual),
-            roomy: if has_long_records { (share / 256).clamp(usual, 8 * MIB) } else { usual },
-            longest_record: if has_long_records { (cap / 16).min(1024 * MIB) } else { 0 },
-            most_records: usual / if is_id_set { 4 } else { 32 },
-            // An archive's later parts may have larger windows than its first.
-            decoder_memory: if needs.decoder_bytes > 0 {
-                needs.decoder_bytes.max(cap / 8)
-            } else {
-                0
-            },
-        };
-        // Case folding can triple a key, and a keyless record's key is longer than a short record.
-        let key_bytes = 3 * needs.key_copies.max(1) * chunks.roomy + 32 * chunks.most_records;
-        let decoder = DecoderLimits {
-            most_records: chunks.most_records,
-            key_bytes,
-            long_key_bytes: key_bytes.max(chunks.longest_record / 8 * 9),
-        };
-        let deferred_bytes = cap / 64;
-
+    fn laid_out(mut budget: Budget, needs: &Needs, layout: Layout) -> Self {
+        let (cap, Layout { threads, block_len, .. }) = (budget.cap(), layout);
+        let (chunks, decoder) = reading_limits(cap, threads, needs);
+        let (out_bytes, deferred_bytes) =
+            ((cap / threads / 64).clamp(chunks.usual, 16 * MIB), cap / 64);
         // The arena is rounded up to a huge page if it has them.
         budget.reserve(if cap >= 32 * MIB { HUGE_PAGE } else { 0 });
-
-        budget.reserve(
-            needs.inputs * KIB + needs.encoder_bytes + needs.deferred_bodies * 2 * deferred_bytes,
-        );
-        let long_bytes =
-            chunks.longest_chunk() + needs.key_buffers * (decoder.long_key_bytes - key_bytes);
-        budget.reserve(long_bytes);
-        let put_back = if needs.has_header {
-            chunks.most_put_back()
-        } else {
-            usual + chunks.longest_record / 8
-        };
-        budget.reserve(needs.streams * (PIECES * chunks.piece + put_back + chunks.decoder_memory));
-        budget.reserve(if needs.has_header { PREAMBLE_LIMIT } else { 0 });
-        let per_record = if is_id_set && needs.key_buffers == 0 { 8 } else { 56 };
-        budget.reserve(
-            threads
-                * (THREAD
-                    + chunks.roomy
-                    + per_record * chunks.most_records
-                    + needs.key_buffers * key_bytes),
-        );
-
-        let out_bytes = (share / 64).clamp(usual, 16 * MIB);
-        let mut engine = match needs.engine {
-            EngineKind::IdSet => {
-                let slice_bits = 32 - fan_out.ilog2();
-                let slice_bytes = 1 << (slice_bits - 3);
-                let work_bytes = (share / 16)
-                    .min(64 * MIB)
-                    .max(slice_bytes << u32::from(needs.sides > 0))
-                    .max(32 * block_len);
-                let mut shape = ids::Shape {
-                    threads,
-                    fan_out,
-                    slice_bits,
-                    work_bytes,
-                    out_bytes,
-                    resident_bytes: 0,
-                };
-                budget.reserve(threads * (shape.bench_bytes() + shape.open_blocks() * block_len));
-                budget.reserve(needs.sides * shape.layer_bytes());
-                if budget.left() > 4 * threads * slice_bytes {
-                    // A new slice joins the piles before others make way for it.
-                    budget.reserve(threads * (slice_bytes + block_len));
-                    shape.resident_bytes = budget.left() / 8 * 7;
-                }
-                EnginePlan::IdSet(shape)
-            }
-            EngineKind::Records { is_sorted, .. } => {
-                let longest_key = if needs.key_buffers > 0 {
-                    decoder.long_key_bytes
-                } else {
-                    chunks.longest_record
-                };
-                // Once reading is over, its room for a long record joins up one entry and adds to
-                // the work, which must hold two keys.
-                let longest_entry =
-                    chunks.longest_record + if needs.key_buffers > 0 { longest_key } else { 0 };
-                let late_bytes =
-                    (long_bytes + needs.key_buffers * key_bytes).saturating_sub(longest_entry);
-                let work_bytes = ((2 * longest_key + 512 * KIB).saturating_sub(late_bytes)
-                    / threads)
-                    .max(share / 32);
-                let few =
-                    needs.input_bytes.map_or(usize::MAX, |bytes| (bytes / MIB as u64) as usize);
-                let shape = sort::Shape {
-                    threads,
-                    fan_out: fan_out.min(few.max(16)),
-                    work_bytes,
-                    late_bytes,
-                    lent_bytes: 0,
-                };
-                budget
-                    .reserve(threads * (work_bytes + out_bytes + shape.open_blocks() * block_len));
+        budget.reserve(needs.encoder_bytes + needs.deferred_bodies * 2 * deferred_bytes);
+        reserve_for_reading(&mut budget, needs, threads, &chunks, &decoder);
+        let engine = match needs.engine {
+            EngineKind::IdSet => EnginePlan::IdSet(id_shape(&mut budget, needs, layout, out_bytes)),
+            EngineKind::Records { streams, is_sorted } => {
+                budget.reserve(threads * out_bytes);
+                let mut shape = record_shape(&mut budget, needs, layout, &chunks, &decoder);
                 if is_sorted {
                     // Verdicts may be partitioned again while the sorter's blocks are open.
                     budget
                         .reserve(shape.fan_out * (sort::Reservoir::BYTES_PER_PART + block_len / 2));
                 }
+                if streams {
+                    // Records to be sorted pile up beside the resident table.
+                    shape.lent_bytes = budget.left() / if is_sorted { 2 } else { 1 };
+                    budget.reserve(shape.lent_bytes);
+                }
                 EnginePlan::Records(shape)
             }
         };
-
-        let mut pile_bytes = budget.left();
-        if let (EnginePlan::Records(shape), EngineKind::Records { streams: true, is_sorted }) =
-            (&mut engine, needs.engine)
-        {
-            // Records to be sorted pile up beside the resident table.
-            shape.lent_bytes = if is_sorted { pile_bytes / 2 } else { pile_bytes };
-            pile_bytes -= shape.lent_bytes;
+        Self {
+            cap,
+            chunks,
+            decoder,
+            deferred_bytes,
+            block_len,
+            pile_bytes: budget.left(),
+            out_bytes,
+            engine,
         }
-        Self { cap, chunks, decoder, deferred_bytes, block_len, pile_bytes, out_bytes, engine }
     }
 
     /// What piles may hold once nothing is lent.
@@ -253,6 +174,113 @@ impl Plan {
         match self.engine {
             EnginePlan::IdSet(shape) => shape.threads,
             EnginePlan::Records(shape) => shape.threads,
+        }
+    }
+}
+
+fn reading_limits(cap: usize, threads: usize, needs: &Needs) -> (ChunkLimits, DecoderLimits) {
+    let (share, is_id_set) = (cap / threads, needs.engine == EngineKind::IdSet);
+    let usual =
+        (1 << (share / 128).ilog2()).clamp(32 * KIB, if is_id_set { 128 * KIB } else { 256 * KIB });
+    let has_long_records = needs.has_text || !is_id_set;
+    let chunks = ChunkLimits {
+        usual,
+        piece: (cap / 512).min(usual),
+        roomy: if has_long_records { (share / 256).clamp(usual, 8 * MIB) } else { usual },
+        longest_record: if has_long_records { (cap / 16).min(1024 * MIB) } else { 0 },
+        most_records: usual / if is_id_set { 4 } else { 32 },
+        // An archive's later parts may have larger windows than its first.
+        decoder_memory: if needs.decoder_bytes > 0 { needs.decoder_bytes.max(cap / 8) } else { 0 },
+    };
+    // Case folding can triple a key, and a keyless record's key is longer than a short record.
+    let key_bytes = 3 * needs.key_copies.max(1) * chunks.roomy + 32 * chunks.most_records;
+    let long_key_bytes = key_bytes.max(chunks.longest_record / 8 * 9);
+    (chunks, DecoderLimits { most_records: chunks.most_records, key_bytes, long_key_bytes })
+}
+
+fn reserve_for_reading(
+    budget: &mut Budget,
+    needs: &Needs,
+    threads: usize,
+    chunks: &ChunkLimits,
+    decoder: &DecoderLimits,
+) {
+    budget.reserve(needs.inputs * KIB + if needs.has_header { PREAMBLE_LIMIT } else { 0 });
+    let put_back = if needs.has_header {
+        chunks.most_put_back()
+    } else {
+        chunks.usual + chunks.longest_record / 8
+    };
+    budget.reserve(needs.streams * (PIECES * chunks.piece + put_back + chunks.decoder_memory));
+
+    // An ID, or else the spans, hash, shard entry and count of a record.
+    let per_record =
+        if needs.engine == EngineKind::IdSet && needs.key_buffers == 0 { 8 } else { 56 };
+    let keys = needs.key_buffers * decoder.key_bytes;
+    budget.reserve(threads * (THREAD + chunks.roomy + per_record * chunks.most_records + keys));
+    // One thread at a time has a long record.
+    budget.reserve(chunks.longest_chunk() + needs.key_buffers * decoder.long_key_bytes - keys);
+}
+
+fn id_shape(budget: &mut Budget, needs: &Needs, layout: Layout, out_bytes: usize) -> ids::Shape {
+    let Layout { threads, fan_out, block_len } = layout;
+    let slice_bits = 32 - fan_out.ilog2();
+    let slice_bytes = 1 << (slice_bits - 3);
+    let least_work = (slice_bytes << u32::from(needs.sides > 0)).max(32 * block_len);
+    let work_bytes = (budget.cap() / threads / 16).clamp(least_work, 64 * MIB);
+    let mut shape =
+        ids::Shape { threads, fan_out, slice_bits, work_bytes, out_bytes, resident_bytes: 0 };
+    budget.reserve(threads * (shape.bench_bytes() + shape.open_blocks() * block_len));
+    budget.reserve(ID_SAMPLES + (1 + needs.sides) * shape.layer_bytes());
+    if budget.left() > 4 * threads * slice_bytes {
+        // A new slice joins the piles before others make way for it.
+        budget.reserve(threads * (slice_bytes + block_len));
+        shape.resident_bytes = budget.left() / 8 * 7;
+    }
+    shape
+}
+
+fn record_shape(
+    budget: &mut Budget,
+    needs: &Needs,
+    layout: Layout,
+    chunks: &ChunkLimits,
+    decoder: &DecoderLimits,
+) -> sort::Shape {
+    let Layout { threads, fan_out, block_len } = layout;
+    let built_key = if needs.key_buffers > 0 { decoder.long_key_bytes } else { 0 };
+    let (longest_key, longest_entry) =
+        (built_key.max(chunks.longest_record), built_key + chunks.longest_record);
+    // Once reading is over, its room for a long record joins up one entry and adds to the work,
+    // which must hold two keys.
+    let late_bytes = chunks.longest_chunk() + needs.key_buffers * built_key - longest_entry;
+    let least_work = (2 * longest_key + 512 * KIB).saturating_sub(late_bytes);
+    let work_bytes = least_work.max(budget.cap() / 32) / threads;
+    let worthwhile =
+        needs.input_bytes.map_or(fan_out, |bytes| (bytes / MIB as u64).max(16) as usize);
+    let shape = sort::Shape {
+        threads,
+        fan_out: fan_out.min(worthwhile),
+        work_bytes,
+        late_bytes,
+        lent_bytes: 0,
+    };
+    budget.reserve(threads * (work_bytes + shape.open_blocks() * block_len));
+    shape
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_main_job_keeps_every_slice_in_memory_on_any_number_of_cores() {
+        for threads in [1, 2, 16, 256] {
+            let plan =
+                Plan::new(Size::mib(1024), &Needs { threads, inputs: 1, ..Needs::default() })
+                    .unwrap();
+            let EnginePlan::IdSet(shape) = plan.engine else { panic!("{plan:?}") };
+            assert!(shape.resident_bytes >= 512 * MIB + shape.fan_out * plan.block_len, "{plan:?}");
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::format::{
     Dialect, Domain, Format, IdDialect, IdWriter, IntType, KeyKind, Renderer, Spooling,
 };
 use crate::progress::Phase;
+use crate::sink::Output;
 use crate::source::{Head, Input, Source};
 use crate::spill::Store;
 use crate::sys;
@@ -43,6 +44,7 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
         options,
         progress,
     } = job;
+    let is_discarded = matches!(output, Output::Discard);
     let spooling = Spooling {
         folder: options.temp_dir.clone().unwrap_or_else(Options::default_temp_dir),
         in_memory: plan.deferred_bytes,
@@ -66,7 +68,8 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
     let is_live = survey.has_pipe
         && spec.selection.can_stream()
         && !spec.is_sorted
-        && !outputs.main.is_staged();
+        && !outputs.main.is_staged()
+        && !is_discarded;
 
     let agreement = Agreement::default();
     let open_main = |head: &Head| {

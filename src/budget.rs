@@ -10,7 +10,8 @@ pub(crate) const KIB: usize = 1 << 10;
 pub(crate) const MIB: usize = 1 << 20;
 
 /// Code, libraries, stacks and small allocations: what is resident besides the job's buffers.
-const PROGRAM: usize = 5 * MIB;
+/// A debug build has more code.
+const PROGRAM: usize = if cfg!(debug_assertions) { 6400 * KIB } else { 5 * MIB };
 
 /// A number of bytes, written as `--mem` takes it.
 ///

@@ -4,13 +4,14 @@
 //! fails, later ones stop and earlier ones finish, so the error reported is the first in the
 //! input at any number of threads.
 
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::budget::KIB;
+use crate::budget::{KIB, MIB};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
 
@@ -23,6 +24,13 @@ const SPIN: Duration = Duration::from_micros(100);
 /// A stack below the size of a huge page can never be backed by one.
 pub fn thread_builder() -> thread::Builder {
     thread::Builder::new().stack_size(1024 * KIB)
+}
+
+/// How many threads to work with: `wanted`, else one for each core, but no more than would give
+/// more under `cap` than their buffers take from it.
+pub fn threads(wanted: Option<NonZeroUsize>, cap: usize) -> usize {
+    let wanted = wanted.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from);
+    wanted.min((cap / (32 * MIB)).max(2))
 }
 
 /// Runs `work` on `threads` threads, this one included.

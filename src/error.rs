@@ -91,9 +91,23 @@ pub(crate) fn quoted(bytes: &[u8]) -> String {
     format!("\"{text}{}\"", if bytes.len() > SHOWN { "…" } else { "" })
 }
 
-/// A path for a message, with control characters escaped.
+/// A path for a message, with control characters escaped and a URL's password hidden.
 pub fn display_path(path: &Path) -> String {
-    printable(&path.to_string_lossy())
+    printable(&without_password(&path.to_string_lossy()))
+}
+
+/// Hides more than it must, since a malformed URL's password can be anywhere before an `@`.
+fn without_password(text: &str) -> String {
+    let is_url = |&(scheme, rest): &(&str, &str)| {
+        rest.starts_with("//") || scheme.to_ascii_lowercase().starts_with("redis")
+    };
+    let Some((scheme, rest)) = text.split_once(':').filter(is_url) else { return text.into() };
+    let (rest, query) =
+        rest.split_once("pass=").map_or((rest, ""), |(before, _)| (before, "pass=***"));
+    match rest.rsplit_once('@') {
+        Some((_, place)) => format!("{scheme}://***@{place}{query}"),
+        None => format!("{scheme}:{rest}{query}"),
+    }
 }
 
 fn printable(text: &str) -> String {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 
-/// A stretch of a job. A job goes through those that it needs, in this order.
+/// A stretch of a job. A job goes through those that it needs, some of them more than once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Phase {
@@ -18,8 +18,12 @@ pub enum Phase {
     Compare,
     /// Going through the input again to pick out the records to keep.
     Select,
+    /// Looking the keys up in a store or a filter.
+    Recall,
     /// Writing the result in sorted order.
     Write,
+    /// Merging the files of a store, after the output is complete.
+    Compact,
 }
 
 /// A job's state at one moment.
@@ -49,6 +53,7 @@ struct Shared {
     work_done: AtomicU64,
     bytes: AtomicU64,
     output_deferred: AtomicBool,
+    notices: Mutex<Vec<String>>,
     cancelled: Arc<AtomicBool>,
 }
 
@@ -72,6 +77,18 @@ impl Progress {
             fraction: work.map(|work| (done as f64 / work.max(1) as f64).min(1.0)),
             output_deferred: self.0.output_deferred.load(Relaxed),
         })
+    }
+
+    /// What the job has had to tell its user since the last call, such as that it made a new store.
+    pub fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.notices.lock())
+    }
+
+    pub(crate) fn notice(&self, text: String) {
+        let mut notices = self.0.notices.lock();
+        if !notices.contains(&text) {
+            notices.push(text);
+        }
     }
 
     /// Makes the job end soon with [`Error::Cancelled`], its output files untouched.

@@ -110,6 +110,8 @@ fn label(phase: Phase) -> &'static str {
         Phase::Read => "Reading",
         Phase::Compare => "Comparing",
         Phase::Select => "Selecting",
+        Phase::Recall => "Recalling",
+        Phase::Compact => "Merging",
         _ => "Writing",
     }
 }

@@ -8,7 +8,8 @@ use clap::Parser;
 use extdedup::{Error, Generator, Options, Output, Result, display_path};
 use indicatif::{BinaryBytes, HumanCount};
 
-use super::args::{Cli, Demo, Display, When};
+use super::args::{Cli, Demo};
+use super::flags::{Display, When};
 use super::watch::{Watch, check_signal};
 use super::{dedup, say};
 

@@ -3,6 +3,8 @@
 mod args;
 mod bars;
 mod demo;
+mod flags;
+mod seen;
 mod summary;
 mod watch;
 
@@ -12,25 +14,33 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use extdedup::{Error, Input, Output, Report, Result};
+use extdedup::{Error, Input, Job, Output, Report, Result};
 
 use self::args::{Cli, Command, Run};
+use self::flags::Display;
 use self::watch::Watch;
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command {
         None => dedup(cli.run).map(drop),
+        Some(Command::Seen(seen)) => seen.run(),
         Some(Command::Demo(demo)) => demo::run(&demo),
         Some(Command::Generate(generate)) => {
             let (generator, output) = (generate.generator(), Output::from(&generate.output));
             Watch::new(&generate.display, &generator.progress).during(|| generator.write(output))
         }
-        Some(Command::Completions { shell }) => print(|text| {
-            clap_complete::generate(shell, &mut Cli::command(), "extdedup", text);
-            Ok(())
-        }),
-        Some(Command::Man) => print(|text| clap_mangen::Man::new(Cli::command()).render(text)),
+        Some(Command::Completions { shell }) => {
+            let mut text = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "extdedup", &mut text);
+            print(&text)
+        }
+        Some(Command::Man) => {
+            let mut text = Vec::new();
+            // Writing to a vector cannot fail.
+            let _ = clap_mangen::Man::new(Cli::command()).render(&mut text);
+            print(&text)
+        }
     };
     let (status, error) = match outcome {
         Ok(()) | Err(Error::OutputClosed) => return ExitCode::SUCCESS,
@@ -43,9 +53,12 @@ pub fn main() -> ExitCode {
 }
 
 fn dedup(args: Run) -> Result<Report> {
-    let display = args.display.clone();
-    let mut job = args.into_job();
-    let mut watch = Watch::new(&display, &job.progress);
+    let display = args.reading.display.clone();
+    run(args.into_job(), &display)
+}
+
+fn run(mut job: Job, display: &Display) -> Result<Report> {
+    let mut watch = Watch::new(display, &job.progress);
     let mut redirected = false;
     if matches!(job.output, Output::Stdout) && job.output_format().is_text() {
         // What comes after us in a pipeline may print the records too.
@@ -72,9 +85,10 @@ fn dedup(args: Run) -> Result<Report> {
         watch.hide_bars();
     }
     let (target, cap) = (job.output.path().map(extdedup::display_path), job.options.mem);
+    let recall = job.options.recall;
     let report = watch.during(|| job.run())?;
     if display.is_on() {
-        say(&summary::of(&report, cap, target.as_deref()));
+        say(&summary::of(&report, recall, cap, target.as_deref()));
     } else if let Some(target) = target.filter(|_| redirected) {
         say(&format!("extdedup: wrote {target}"));
     }
@@ -82,7 +96,7 @@ fn dedup(args: Run) -> Result<Report> {
 }
 
 /// `NAME.dedup.EXT` for the input `NAME.EXT`, with the output's own extension if it is converted.
-fn beside(input: &Path, job: &extdedup::Job) -> PathBuf {
+fn beside(input: &Path, job: &Job) -> PathBuf {
     let is_compression = |extension: &&std::ffi::OsStr| {
         ["gz", "zst", "xz", "bz2"].iter().any(|known| extension.eq_ignore_ascii_case(known))
     };
@@ -101,9 +115,8 @@ fn beside(input: &Path, job: &extdedup::Job) -> PathBuf {
     plain.with_extension("dedup").with_added_extension(extension)
 }
 
-fn print(make: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result<()> {
-    let mut text = Vec::new();
-    match make(&mut text).and_then(|()| io::stdout().write_all(&text)) {
+fn print(text: &[u8]) -> Result<()> {
+    match io::stdout().write_all(text) {
         Err(source) if source.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::Io { action: "write", name: "standard output".into(), source })
         }

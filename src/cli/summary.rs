@@ -1,14 +1,19 @@
 //! The few lines that end a run.
 
-use extdedup::{Report, Size};
+use extdedup::{Recall, Report, Size};
 use indicatif::{BinaryBytes, HumanCount};
 
 /// `target` names the output, if it is a file.
-pub fn of(report: &Report, cap: Size, target: Option<&str>) -> String {
+pub fn of(report: &Report, recall: Recall, cap: Size, target: Option<&str>) -> String {
+    let (passed, others) = match recall {
+        Recall::Add => ("remembered", "repeated"),
+        Recall::Forget => ("forgotten", "not"),
+        _ => ("written", "dropped"),
+    };
     let mut counts =
-        format!("{} read, {} written", HumanCount(report.read), HumanCount(report.written));
+        format!("{} read, {} {passed}", HumanCount(report.read), HumanCount(report.written));
     counts.extend(target.map(|target| format!(" to {target}")));
-    counts += &format!(", {} dropped", HumanCount(report.dropped));
+    counts += &format!(", {} {others}", HumanCount(report.dropped));
     for (count, what) in [(report.rejected, "rejected"), (report.keyless, "without a key")] {
         counts.extend((count > 0).then(|| format!(", {} {what}", HumanCount(count))));
     }

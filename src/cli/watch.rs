@@ -10,8 +10,8 @@ use extdedup::{Error, Progress, Result};
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
-use super::args::{Display, When};
 use super::bars::Bars;
+use super::flags::{Display, When};
 use super::say;
 
 const TICK: Duration = Duration::from_millis(50);
@@ -109,11 +109,16 @@ impl Watch {
             let _working = working;
             watcher.map_err(Error::Refused).and_then(|_| work())
         });
+        self.pass_on_notices();
         if let Some(bars) = self.bars.lock().take().filter(|_| outcome.is_ok()) {
             bars.finish(self.progress.snapshot());
         }
         // What else went wrong after a signal, such as a writer killed with us, follows from it.
         outcome.map_err(|error| check_signal().err().unwrap_or(error))
+    }
+
+    fn pass_on_notices(&self) {
+        self.progress.take_notices().iter().for_each(|text| self.notice(text));
     }
 
     fn tick(&self, cancelled: &mut Option<Instant>, has_deferred: &mut bool) {
@@ -123,6 +128,7 @@ impl Watch {
                 die_of_signal();
             }
         }
+        self.pass_on_notices();
         let Some(snapshot) = self.progress.snapshot() else { return };
         if snapshot.output_deferred && !std::mem::replace(has_deferred, true) {
             self.notice(

@@ -7,7 +7,7 @@ use super::digits::Printer;
 use super::id_reader::{Domain, IdReader};
 use super::id_text::IdText;
 use crate::error::{Result, quoted};
-use crate::key::Key;
+use crate::key::IntKey;
 use crate::key::Rules;
 
 /// What a job's keys are.
@@ -39,7 +39,7 @@ pub struct Purpose {
 }
 
 /// One worker's buffers for decoding. `K` is as wide as the job's IDs, or `u64`.
-pub struct Decoder<K: Key> {
+pub struct Decoder<K: IntKey> {
     kind: KeyKind,
     limits: DecoderLimits,
     ids: IdReader<K>,
@@ -48,7 +48,7 @@ pub struct Decoder<K: Key> {
     fields: Batch,
 }
 
-impl<K: Key> Decoder<K> {
+impl<K: IntKey> Decoder<K> {
     pub fn new(kind: KeyKind, limits: DecoderLimits) -> Result<Self> {
         let rules = if let KeyKind::Text(rules) = kind { rules } else { Rules::default() };
         let batch = |rules| Batch::new(rules, limits.most_records, limits.long_key_bytes);

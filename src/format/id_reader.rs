@@ -7,7 +7,7 @@ use super::id_text::IdText;
 use super::int::IntType;
 use super::name::Format;
 use crate::error::{Error, Result};
-use crate::key::Key;
+use crate::key::IntKey;
 use crate::sys::{Scratch, vectorized};
 
 /// How one input holds IDs.
@@ -69,7 +69,18 @@ impl Domain {
     }
 
     #[inline(always)]
-    fn key<K: Key>(&self, value: i128) -> Option<K> {
+    pub fn value_of(&self, key: u64) -> i128 {
+        i128::from(key) - i128::from(self.int.bias())
+    }
+
+    /// Of a key as the engine for byte keys has it.
+    #[inline(always)]
+    pub fn value_of_bytes(&self, key: &[u8]) -> i128 {
+        self.value_of(key.iter().fold(0, |key, &byte| key << 8 | u64::from(byte)))
+    }
+
+    #[inline(always)]
+    pub fn key<K: IntKey>(&self, value: i128) -> Option<K> {
         (self.least..=self.most)
             .contains(&value)
             .then(|| K::of((value as u64).wrapping_add(self.int.bias())))
@@ -87,11 +98,11 @@ impl Domain {
     }
 }
 
-pub struct IdReader<K: Key> {
+pub struct IdReader<K: IntKey> {
     keys: Scratch<K>,
 }
 
-impl<K: Key> IdReader<K> {
+impl<K: IntKey> IdReader<K> {
     pub fn new(most_records: usize) -> Result<Self> {
         Ok(Self { keys: Scratch::new(most_records)? })
     }

@@ -9,7 +9,7 @@ use super::int::IntType;
 use super::name::Format;
 use super::{npy, roaring};
 use crate::error::Result;
-use crate::key::Key;
+use crate::key::IntKey;
 use crate::sink::{Outbox, Sink};
 use crate::sys::vectorized;
 
@@ -57,7 +57,7 @@ impl IdWriter {
 
     /// Appends up to a batch of keys.
     #[inline(always)]
-    pub fn append<K: Key, const N: usize>(
+    pub fn append<K: IntKey, const N: usize>(
         &self,
         keys: &[K],
         staging: &mut [[u8; MOST_PRINTED]; N],
@@ -87,7 +87,7 @@ impl IdWriter {
     }
 
     /// Puts `keys` in `out`, and returns how many bytes that was.
-    pub fn encode<K: Key>(&self, keys: &[K], out: &mut Outbox) -> Result<u64> {
+    pub fn encode<K: IntKey>(&self, keys: &[K], out: &mut Outbox) -> Result<u64> {
         let is_native = !self.format.is_text() && self.big_endian == cfg!(target_endian = "big");
         if is_native && self.int.width == size_of::<K>() && self.bias == 0 {
             let mut pieces = bytemuck::cast_slice(keys).chunks(BATCH * BATCH * 4);

@@ -2,7 +2,7 @@
 
 use super::span::Span;
 use crate::error::Result;
-use crate::key::Key;
+use crate::key::IntKey;
 use crate::spill::Pile;
 use crate::sys::{Scratch, vectorized};
 
@@ -43,7 +43,7 @@ pub fn combine(words: &mut [u64], other: &[u64], keep_shared: bool) {
 }
 
 /// Gives `emit` the keys of `words`, whose bit 0 stands for `first`.
-pub fn for_each_batch<K: Key>(
+pub fn for_each_batch<K: IntKey>(
     first: u64,
     words: &[u64],
     buffer: &mut Scratch<K>,
@@ -62,7 +62,7 @@ pub fn for_each_batch<K: Key>(
 }
 
 #[inline(always)]
-fn extract<K: Key>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize {
+fn extract<K: IntKey>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize {
     let total: u32 = words.iter().map(|word| word.count_ones()).sum();
     // The loops differ in how many keys they write per word whether it has them or not.
     match total {
@@ -75,7 +75,7 @@ fn extract<K: Key>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize 
 }
 
 #[inline(always)]
-fn by_bits<K: Key, const BLIND: usize>(
+fn by_bits<K: IntKey, const BLIND: usize>(
     words: &[u64],
     first: u64,
     keys: &mut Extracted<K>,
@@ -115,7 +115,7 @@ static BITS_OF: [[u8; 8]; 256] = {
 };
 
 #[inline(always)]
-fn by_bytes<K: Key>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize {
+fn by_bytes<K: IntKey>(words: &[u64], first: u64, keys: &mut Extracted<K>) -> usize {
     let (mut count, mut base) = (0, [K::of(first); 8]);
     for word in words {
         for byte in word.to_le_bytes() {

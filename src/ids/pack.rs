@@ -2,7 +2,7 @@
 
 use fearless_simd::{Simd, prelude::*, u8x16};
 
-use crate::key::Key;
+use crate::key::IntKey;
 
 /// Keys are staged in groups of this many, which makes whole cache lines at any packed width.
 pub const GROUP: usize = 64;
@@ -12,7 +12,7 @@ pub type Packed = [u8; GROUP * 8 + 16];
 
 /// Stores the low `width` bytes of up to a group of keys, one after the other.
 #[inline(always)]
-pub fn pack<K: Key>(keys: &[K], width: usize, packed: &mut Packed) {
+pub fn pack<K: IntKey>(keys: &[K], width: usize, packed: &mut Packed) {
     let width = width.min(8);
     for (index, &key) in keys.iter().take(GROUP).enumerate() {
         packed[index * width..][..8].copy_from_slice(&key.into().to_le_bytes());
@@ -21,7 +21,12 @@ pub fn pack<K: Key>(keys: &[K], width: usize, packed: &mut Packed) {
 
 /// Like [`pack`], with a shuffle for the main job's case.
 #[inline(always)]
-pub fn pack_group<S: Simd, K: Key>(simd: S, keys: &[K; GROUP], width: usize, packed: &mut Packed) {
+pub fn pack_group<S: Simd, K: IntKey>(
+    simd: S,
+    keys: &[K; GROUP],
+    width: usize,
+    packed: &mut Packed,
+) {
     if (size_of::<K>(), width) != (4, 3) || cfg!(target_endian = "big") {
         return pack(keys, width, packed);
     }

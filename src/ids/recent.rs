@@ -1,14 +1,14 @@
 //! Drops keys that were seen a moment ago, so that a hot key is not staged a billion times.
 
 use crate::error::Result;
-use crate::key::Key;
+use crate::key::IntKey;
 use crate::sys::Scratch;
 
 const SLOTS: usize = 1 << 14;
 pub const BATCH: usize = 1 << 11;
 pub const MEMORY: usize = (SLOTS + BATCH) * 8;
 
-pub struct Recent<K: Key> {
+pub struct Recent<K: IntKey> {
     slots: Scratch<K>,
     survivors: Scratch<K>,
     /// Batches to let through unexamined, because examining has not been paying.
@@ -16,7 +16,7 @@ pub struct Recent<K: Key> {
     misses_in_a_row: u32,
 }
 
-impl<K: Key> Recent<K> {
+impl<K: IntKey> Recent<K> {
     pub fn new() -> Result<Self> {
         Ok(Self {
             slots: Scratch::new(SLOTS)?,

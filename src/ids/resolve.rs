@@ -11,8 +11,8 @@ use super::span::Span;
 use super::writer::{Layer, Writer, sort_buffers};
 use crate::crew::{self, Worker};
 use crate::error::Result;
-use crate::key::Key;
-use crate::progress::{Phase, Progress};
+use crate::key::IntKey;
+use crate::progress::Progress;
 use crate::sink::{Outbox, Queue, RangeWriter, Sink};
 use crate::sort::radix;
 use crate::spill::{Parcel, Pile};
@@ -23,6 +23,9 @@ const BITS_PER_KEY: u64 = 256;
 
 /// Puts keys in an outbox, and returns how many bytes that was.
 type Encode<'a, K> = dyn Fn(&[K], &mut Outbox) -> Result<u64> + Sync + 'a;
+
+/// Follows a partition's last keys.
+type EndPart<'a> = dyn Fn(&mut Outbox) -> Result<()> + Sync + 'a;
 
 /// One partition, with its piles from every layer.
 struct Part<'s> {
@@ -40,19 +43,34 @@ enum Method {
     Split,
 }
 
-struct Resolver<'a, 's, K: Key> {
+struct Resolver<'a, 's, K: IntKey> {
     set: &'a IdSet<'s, K>,
     encode: &'a Encode<'a, K>,
+    end_part: &'a EndPart<'a>,
     progress: &'a Progress,
     written: AtomicU64,
 }
 
-impl<K: Key> IdSet<'_, K> {
+impl<K: IntKey> IdSet<'_, K> {
+    /// Of all its piles, which is the work that [`write`](Self::write) reports progress in.
+    pub fn bytes(&self) -> u64 {
+        let folded =
+            |layer: &Layer| layer.folded.iter().map(|pile| pile.lock().bytes()).sum::<u64>();
+        self.layers.iter().map(|layer| layer.staged.bytes() + folded(layer)).sum()
+    }
+
     /// Writes the set in order, and returns how many keys it has.
-    pub fn write(mut self, encode: &Encode<K>, sink: &Sink, progress: &Progress) -> Result<u64> {
+    pub fn write(
+        mut self,
+        encode: &Encode<K>,
+        end_part: &EndPart,
+        sink: &Sink,
+        progress: &Progress,
+    ) -> Result<u64> {
         let parts = parts_of(&self.router, std::mem::take(&mut self.layers));
-        progress.begin(Phase::Write, Some(parts.iter().map(|part| part.weight).sum()));
-        let resolver = Resolver { set: &self, encode, progress, written: AtomicU64::new(0) };
+
+        let resolver =
+            Resolver { set: &self, encode, end_part, progress, written: AtomicU64::new(0) };
         resolver.write_all(parts, self.shape.threads, sink, progress)?;
         Ok(resolver.written.into_inner())
     }
@@ -75,7 +93,7 @@ fn parts_of<'s>(router: &Router, layers: Vec<Layer<'s>>) -> Vec<Part<'s>> {
     parts
 }
 
-impl<'s, K: Key> Resolver<'_, 's, K> {
+impl<'s, K: IntKey> Resolver<'_, 's, K> {
     fn method(&self, part: &Part) -> Method {
         let (count, words) = (part.span.count(&part.staged[0]), part.span.words() as u64);
         let work_bytes = self.set.shape.work_bytes as u64;
@@ -151,7 +169,7 @@ impl<'s, K: Key> Resolver<'_, 's, K> {
     }
 }
 
-impl<'s, K: Key> RangeWriter for Resolver<'_, 's, K> {
+impl<'s, K: IntKey> RangeWriter for Resolver<'_, 's, K> {
     type Range = Part<'s>;
 
     fn is_too_large(&self, part: &Part) -> bool {
@@ -210,12 +228,12 @@ impl<'s, K: Key> RangeWriter for Resolver<'_, 's, K> {
         }
         self.written.fetch_add(written, Relaxed);
         self.progress.advance(part.weight, bytes);
-        out.end_task()
+        (self.end_part)(&mut out).and_then(|()| out.end_task())
     }
 }
 
 /// Sets the bit of each of the sorted `keys` that is among the sorted `others`.
-fn mark_shared<K: Key>(keys: &[K], others: &[K], shared: &mut [u64]) {
+fn mark_shared<K: IntKey>(keys: &[K], others: &[K], shared: &mut [u64]) {
     let (mut index, mut other) = (0, 0);
     while let (Some(a), Some(b)) = (keys.get(index), others.get(other)) {
         shared[index / 64] |= u64::from(a == b) << (index % 64);

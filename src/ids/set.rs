@@ -9,7 +9,7 @@ use super::span::Span;
 use super::writer::{Layer, Writer};
 use crate::crew::Worker;
 use crate::error::Result;
-use crate::key::Key;
+use crate::key::IntKey;
 use crate::spill::Store;
 use crate::sys::Scratch;
 
@@ -58,7 +58,7 @@ impl Shape {
 }
 
 /// One thread's buffers, which serve every phase.
-pub(super) struct Bench<K: Key> {
+pub(super) struct Bench<K: IntKey> {
     pub work: Scratch<u64>,
     pub groups: Scratch<K>,
     pub recent: Recent<K>,
@@ -67,7 +67,7 @@ pub(super) struct Bench<K: Key> {
     pub out: Scratch<u8>,
 }
 
-pub struct IdSet<'s, K: Key> {
+pub struct IdSet<'s, K: IntKey> {
     pub(super) store: &'s Store,
     pub(super) shape: Shape,
     pub(super) roles: Vec<Role>,
@@ -76,7 +76,7 @@ pub struct IdSet<'s, K: Key> {
     benches: Vec<Mutex<Bench<K>>>,
 }
 
-impl<'s, K: Key> IdSet<'s, K> {
+impl<'s, K: IntKey> IdSet<'s, K> {
     /// A set with a layer for each of `roles`, the first of which is `Main`. `sample` is any of
     /// its keys and `count` a guess at their number; poor ones only cost time.
     pub fn new(

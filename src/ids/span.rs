@@ -2,7 +2,7 @@
 
 use super::pack::{GROUP, pack};
 use crate::error::Result;
-use crate::key::Key;
+use crate::key::IntKey;
 use crate::spill::Pile;
 use crate::sys::prefetch;
 
@@ -67,7 +67,7 @@ impl Span {
     }
 
     /// Writes the keys staged in `bytes` to the start of `keys`, and returns how many they are.
-    pub fn unpack<K: Key>(self, bytes: &[u8], keys: &mut [K]) -> usize {
+    pub fn unpack<K: IntKey>(self, bytes: &[u8], keys: &mut [K]) -> usize {
         let (mask, mut count) = (u64::MAX >> (64 - 8 * self.width()), 0);
         self.for_each_offset(
             bytes,
@@ -81,7 +81,12 @@ impl Span {
     }
 
     /// Unpacks as many blocks of `staged` as surely fit in `keys`, and returns the keys' number.
-    pub fn load<K: Key>(self, staged: &mut Pile, payload: usize, keys: &mut [K]) -> Result<usize> {
+    pub fn load<K: IntKey>(
+        self,
+        staged: &mut Pile,
+        payload: usize,
+        keys: &mut [K],
+    ) -> Result<usize> {
         let mut count = 0;
         while (staged.bytes().min(payload as u64) as usize / self.width()) <= keys.len() - count {
             let Some(block) = staged.pop()? else { break };
@@ -91,7 +96,7 @@ impl Span {
     }
 
     /// Stages `keys` in memory.
-    pub fn store<K: Key>(self, keys: &[K], staged: &mut Pile) -> Result<()> {
+    pub fn store<K: IntKey>(self, keys: &[K], staged: &mut Pile) -> Result<()> {
         let mut packed = [0; _];
         keys.chunks(GROUP).try_for_each(|group| {
             pack(group, self.width(), &mut packed);

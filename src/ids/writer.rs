@@ -12,7 +12,7 @@ use super::span::Span;
 use super::{bitmap, recent};
 use crate::budget::MIB;
 use crate::error::Result;
-use crate::key::Key;
+use crate::key::IntKey;
 use crate::sort::radix;
 use crate::spill::{Partitions, Pile, Scatter, Shrink, Store};
 use crate::sys::{self, Scratch, vectorized};
@@ -53,7 +53,7 @@ fn slice_blocks(span: Span, slice_bits: u32, store: &Store) -> Option<usize> {
     (span.bits() <= slice_bits).then(|| (span.words() * 8).div_ceil(store.block_len()))
 }
 
-pub struct Writer<'a, 's, K: Key> {
+pub struct Writer<'a, 's, K: IntKey> {
     router: &'a Router,
     bench: MutexGuard<'a, Bench<K>>,
     /// Where in the bench's groups each partition's next key goes.
@@ -61,7 +61,7 @@ pub struct Writer<'a, 's, K: Key> {
     stager: Stager<'a, 's, K>,
 }
 
-impl<'a, 's, K: Key> Writer<'a, 's, K> {
+impl<'a, 's, K: IntKey> Writer<'a, 's, K> {
     pub(super) fn new(
         router: &'a Router,
         layer: &'a Layer<'s>,
@@ -128,7 +128,7 @@ impl<'a, 's, K: Key> Writer<'a, 's, K> {
 /// Collects keys in a small group for each partition, which stays in the cache, and stages a
 /// group when it is full.
 #[inline(always)]
-fn route<S: Simd, K: Key>(
+fn route<S: Simd, K: IntKey>(
     simd: S,
     rule: &Rule,
     keys: &[K],
@@ -160,7 +160,7 @@ fn route<S: Simd, K: Key>(
 
 /// The partition of all of `keys`, if they have one, as sorted and time-ordered keys mostly do.
 #[inline(always)]
-fn shared_partition<K: Key>(router: &Router, keys: &[K]) -> Option<usize> {
+fn shared_partition<K: IntKey>(router: &Router, keys: &[K]) -> Option<usize> {
     let index = router.rule.index((*keys.first()?).into());
     let Span { first, last } = router.spans[index];
     let is_inside = |&key: &K| key.into().wrapping_sub(first) <= last - first;
@@ -176,7 +176,7 @@ struct Stager<'a, 's, K> {
     packed: Packed,
 }
 
-impl<K: Key> Stager<'_, '_, K> {
+impl<K: IntKey> Stager<'_, '_, K> {
     #[inline(always)]
     fn add<S: Simd>(
         &mut self,
@@ -228,7 +228,7 @@ struct Folder<'a, 's, K> {
     key: std::marker::PhantomData<K>,
 }
 
-impl<K: Key> Folder<'_, '_, K> {
+impl<K: IntKey> Folder<'_, '_, K> {
     fn slice_blocks(&self, index: usize) -> Option<usize> {
         slice_blocks(self.spans[index], self.slice_bits, self.layer.staged.store())
     }
@@ -264,7 +264,7 @@ impl<K: Key> Folder<'_, '_, K> {
     }
 }
 
-impl<K: Key> Shrink for Folder<'_, '_, K> {
+impl<K: IntKey> Shrink for Folder<'_, '_, K> {
     fn shrink(&mut self, index: usize) -> Result<bool> {
         let Some(slice) = self.slice_blocks(index) else { return self.sort_out_repeats(index) };
         let (blocks, in_memory) =
@@ -291,7 +291,7 @@ impl<K: Key> Shrink for Folder<'_, '_, K> {
 }
 
 /// Two equal halves of `work`, each for `count` keys or as many as fit.
-pub(super) fn sort_buffers<K: Key>(work: &mut Scratch<u64>, count: u64) -> (&mut [K], &mut [K]) {
+pub(super) fn sort_buffers<K: IntKey>(work: &mut Scratch<u64>, count: u64) -> (&mut [K], &mut [K]) {
     let words =
         (count * size_of::<K>() as u64).div_ceil(8).min(work.capacity() as u64 / 2) as usize;
     let (keys, spare) = work.first_mut(2 * words).split_at_mut(words);

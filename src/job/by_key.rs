@@ -6,50 +6,27 @@ use parking_lot::Mutex;
 
 use super::Context;
 use super::delivery::Delivery;
+use super::nominees::Nominees;
 use super::pass::Pass;
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
 use crate::format::Decoder;
-use crate::key::Key;
+use crate::key::IntKey;
 use crate::progress::Phase;
 use crate::records::{Engine, Side, Verdicts};
 use crate::sink::Outbox;
-use crate::sort::{Reservoir, Shape, Sorter};
+use crate::sort::{Reservoir, Shape, Sorted, Sorter};
 use crate::source::Log;
 
 /// Returns how the job was done, in words. `K` is as wide as the job's IDs, if it has any.
-pub fn run<'j, K: Key>(job: &'j Context<'j, '_>, shape: Shape) -> Result<&'static str> {
-    let (mut engine, log) =
-        (Engine::new(job.store, shape, job.spec.selection)?, Log::new(job.store));
-    let (mut sorter, is_deferred) =
-        (job.spec.is_sorted.then(|| Sorter::new(job.store, shape)), AtomicBool::new(false));
-    if let Some(sides) = job.sides {
-        read::<K>(job, &job.pass(sides), &engine, &log, None, &is_deferred)?;
-        engine.next_source();
-    }
-    let pass = job.pass(job.main);
-    read::<K>(job, &pass, &engine, &log, Some(&Delivery::new(job, sorter.as_ref())), &is_deferred)?;
-
-    let is_deferred = is_deferred.into_inner();
-    if is_deferred {
-        let sample =
-            sorter.as_ref().map(|_| Reservoir::new(shape.fan_out).map(Mutex::new)).transpose()?;
-        let offer = |key: &[u8]| sample.iter().for_each(|sample| sample.lock().offer(key));
-        let verdicts = engine.resolve(job.main.source.positions(), offer, job.progress)?;
-        if let Some((sorter, sample)) = sorter.as_mut().zip(sample) {
-            sorter.forecast(sample.into_inner(), log.chunk_bytes(), job.progress)?;
-        }
-        replay::<K>(job, &pass.repeat(), &log, verdicts, &Delivery::new(job, sorter.as_ref()))?;
-    } else {
-        engine.dismiss();
-    }
-    if let Some(sorter) = sorter {
-        let (renderer, counts) = (job.renderers().main, job.spec.selection.counts);
-        let render = |record: &[u8], count, out: &mut Outbox| {
-            if counts { renderer.counted(record, count, out) } else { renderer.plain(record, out) }
-        };
-        sorter.write(job.plan.out_bytes, &render, &job.outputs.main, job.progress)?;
-    }
+pub fn run<'j, K: IntKey>(job: &'j Context<'j, '_>, shape: Shape) -> Result<&'static str> {
+    let resident_bytes = shape.lent_bytes + shape.threads * shape.work_bytes;
+    let engine = begin::<K>(job, shape, job.spec.selection.can_stream().then_some(resident_bytes))?;
+    let mut sorter = job.spec.is_sorted.then(|| Sorter::new(job.store, shape));
+    let undeferred =
+        select::<K>(job, shape, &mut job.pass(job.main), Some(engine), &mut sorter, None)?;
+    let is_deferred = undeferred.map(Engine::dismiss).is_none();
+    write_sorted(job, sorter)?;
     Ok(match (is_deferred, job.spec.is_sorted) {
         (false, false) => "one pass through a hash table",
         (false, true) => "one pass through a hash table, then a sort",
@@ -58,21 +35,92 @@ pub fn run<'j, K: Key>(job: &'j Context<'j, '_>, shape: Shape) -> Result<&'stati
     })
 }
 
+/// An engine that has the keys of the side files.
+pub fn begin<'j, K: IntKey>(
+    job: &'j Context<'j, '_>,
+    shape: Shape,
+    resident_bytes: Option<usize>,
+) -> Result<Engine<'j>> {
+    let mut engine = Engine::new(job.store, shape, job.spec.selection, resident_bytes)?;
+    if let Some(sides) = job.sides {
+        read::<K>(job, &job.pass(sides), Some(&engine), &Log::new(job.store), None)?;
+        engine.next_source();
+    }
+    Ok(engine)
+}
+
+/// Reads the inputs up to their next pause and delivers each record with its verdict. Without an
+/// engine all are kept. Returns the engine if it has judged every chunk as it came.
+pub fn select<'j, K: IntKey>(
+    job: &'j Context<'j, '_>,
+    shape: Shape,
+    pass: &mut Pass<'j, '_>,
+    mut engine: Option<Engine<'j>>,
+    sorter: &mut Option<Sorter<'j>>,
+    nominees: Option<&Nominees<'j>>,
+) -> Result<Option<Engine<'j>>> {
+    let (log, source) = (Log::new(job.store), job.main.source);
+    let first = source.positions();
+    loop {
+        read::<K>(
+            job,
+            pass,
+            engine.as_ref(),
+            &log,
+            Some(&Delivery::new(job, sorter.as_ref(), nominees)),
+        )?;
+        pass.restart();
+        engine.iter_mut().for_each(Engine::next_source);
+        // A table that has overflowed cannot be emptied for a pause and still know its keys.
+        if !(engine.as_ref().is_some_and(Engine::has_overflowed) && source.resume()) {
+            break;
+        }
+    }
+    let Some(deferring) = engine.take_if(|engine| engine.has_deferred()) else { return Ok(engine) };
+    let sample =
+        sorter.as_ref().map(|_| Reservoir::new(shape.fan_out).map(Mutex::new)).transpose()?;
+    let offer = |key: &[u8]| {
+        let Some(sample) = &sample else { return };
+        match nominees {
+            Some(nominees) => nominees.with_stored(key, |stored| sample.lock().offer(stored)),
+            None => sample.lock().offer(key),
+        }
+    };
+    let verdicts = deferring.resolve(first..source.positions(), offer, job.progress)?;
+    if let Some((sorter, sample)) = sorter.as_mut().zip(sample) {
+        sorter.forecast(sample.into_inner(), log.chunk_bytes(), job.progress)?;
+    }
+    replay::<K>(job, &log, verdicts, &Delivery::new(job, sorter.as_ref(), nominees)).map(|()| None)
+}
+
+pub fn write_sorted(job: &Context, sorter: Option<Sorter>) -> Result<()> {
+    let Some(sorter) = sorter else { return Ok(()) };
+    let (renderer, counts) = (job.renderers().main, job.spec.selection.counts);
+    let render = |mut part: Sorted, out: &mut Outbox| {
+        if counts {
+            part.try_for_each(|entry| renderer.counted(entry.record, entry.count, out))
+        } else {
+            part.try_for_each(|entry| renderer.plain(entry.record, out))
+        }
+    };
+    job.progress.begin(Phase::Write, Some(sorter.bytes()));
+    sorter.write(job.plan.threads(), job.plan.out_bytes, &render, &job.outputs.main, job.progress)
+}
+
 /// Judges chunks as they come for as long as the engine can, and defers the rest.
-fn read<K: Key>(
+fn read<K: IntKey>(
     job: &Context,
     pass: &Pass,
-    engine: &Engine,
+    engine: Option<&Engine>,
     log: &Log,
     delivery: Option<&Delivery>,
-    is_deferred: &AtomicBool,
 ) -> Result<()> {
-    let (source, gate, has_top) =
+    let (source, gate, is_deferring) =
         (pass.inputs.source, Turnstile::default(), AtomicBool::new(false));
     crew::run(job.plan.threads(), job.progress, |worker| {
         let (mut chunk, mut decoder) =
             (source.chunk()?, Decoder::<K>::new(job.key_kind, job.plan.decoder)?);
-        let (mut intake, mut counts) = (engine.intake()?, Vec::new());
+        let (mut intake, mut counts) = (engine.map(Engine::intake).transpose()?, Vec::new());
         let mut courier = delivery.map(|delivery| delivery.courier(worker)).transpose()?;
         while source.next(worker, &mut chunk)? {
             pass.decode(worker, &chunk, true, |dialect, purpose, complaints| {
@@ -80,23 +128,18 @@ fn read<K: Key>(
             })?;
             let (batch, side) = (&decoder.batch, pass.side(&chunk));
             let keys = batch.keys(&chunk.bytes);
-            intake.hash(keys);
+            intake.iter_mut().for_each(|intake| intake.hash(keys));
             let is_main = side == Side::Main;
-            let checksum = (is_main && is_deferred.load(Relaxed)).then(|| Log::checksum(&chunk));
+            let checksum = (is_main && is_deferring.load(Relaxed)).then(|| Log::checksum(&chunk));
             let is_admitted = gate.pass(worker, || {
                 pass.check_fields(&chunk, decoder.fields_seen())?;
                 // Earlier inputs had no records, so nothing has been written yet.
-                if is_main
-                    && job.agreement.leading.get() == Some(&chunk.place.input)
-                    && !has_top.swap(true, Relaxed)
-                {
+                if is_main && job.agreement.is_first_to_lead(chunk.place.input) {
                     job.write_tops(pass.dialect(&chunk))?;
                 }
-                let is_admitted = engine.admit(keys, worker)?;
-                if !is_admitted {
-                    is_deferred.store(true, Relaxed);
-                }
+                let is_admitted = engine.map_or(Ok(true), |engine| engine.admit(keys, worker))?;
                 if !is_admitted && is_main {
+                    is_deferring.store(true, Relaxed);
                     log.add(&chunk, checksum.unwrap_or_else(|| Log::checksum(&chunk)))?;
                 }
                 Ok(is_admitted)
@@ -106,36 +149,40 @@ fn read<K: Key>(
                 job.tally.keyless.add(batch.keyless);
                 job.note_digits(&chunk.bytes);
             }
+            match &mut intake {
+                Some(intake) if is_admitted => intake.judge(keys, side, &mut counts, worker)?,
+                Some(intake) => intake.defer(keys, side, chunk.place.position)?,
+                None => {
+                    counts.clear();
+                    counts.extend(keys.iter().map(|key| u64::from(key.is_some())));
+                }
+            }
             if is_admitted {
-                intake.judge(keys, side, &mut counts, worker)?;
                 courier
                     .iter_mut()
-                    .try_for_each(|courier| courier.deliver(batch, &chunk.bytes, &counts))?;
-            } else {
-                if is_main && job.is_live {
-                    job.progress.defer_output();
-                }
-                intake.defer(keys, side, chunk.place.position)?;
+                    .try_for_each(|courier| courier.deliver(batch, &chunk, &counts))?;
+            } else if is_main && job.is_live && engine.is_some_and(Engine::has_overflowed) {
+                job.progress.defer_output();
             }
             if chunk.is_long() {
                 decoder.release();
             }
         }
-        intake.finish()?;
+        intake.map_or(Ok(()), |intake| intake.finish())?;
         courier.map_or(Ok(()), |courier| courier.finish())
     })
 }
 
-/// Goes through the deferred chunks again, now that each record has its verdict.
-fn replay<K: Key>(
-    job: &Context,
-    pass: &Pass,
+/// Goes through the logged chunks again, now that each record has its verdict.
+pub fn replay<'j, K: IntKey>(
+    job: &'j Context<'j, '_>,
     log: &Log,
     verdicts: Verdicts,
     delivery: &Delivery,
 ) -> Result<()> {
     job.progress.begin(Phase::Select, Some(log.chunk_bytes()));
-    let (source, verdicts) = (pass.inputs.source, Mutex::new(verdicts));
+    let (pass, source, verdicts) =
+        (job.pass(job.main).repeat(), job.main.source, Mutex::new(verdicts));
     crew::run(job.plan.threads(), job.progress, |worker| {
         let (mut chunk, mut decoder) =
             (source.chunk()?, Decoder::<K>::new(job.key_kind, job.plan.decoder)?);
@@ -146,7 +193,7 @@ fn replay<K: Key>(
             pass.decode(worker, &chunk, delivery.needs_keys(), |dialect, purpose, complaints| {
                 decoder.decode(dialect, purpose, complaints)
             })?;
-            courier.deliver(&decoder.batch, &chunk.bytes, &counts)?;
+            courier.deliver(&decoder.batch, &chunk, &counts)?;
             if chunk.is_long() {
                 decoder.release();
             }

@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 
 use super::spec::{Appends, Spec};
 use crate::error::{Error, Result, quoted};
-use crate::format::{Batch, Dialect, Format, LineKey, Reading, Table};
-use crate::source::{Head, Place};
+use crate::format::{Batch, Dialect, Format, LineKey, Table};
+use crate::source::{Chunk, Head};
 
 /// Inputs whose records go into one file must be of one shape.
 #[derive(Default)]
@@ -15,6 +15,7 @@ pub struct Agreement {
     first: Mutex<Option<(String, Shape)>>,
     /// The first main input that has a shape: its header is the one written.
     pub leading: OnceLock<usize>,
+    has_led: OnceLock<()>,
     /// The file to append to has a header already.
     pub append_has_header: OnceLock<()>,
 }
@@ -33,6 +34,11 @@ impl Agreement {
             dialect.forget_top();
         }
         Ok(())
+    }
+
+    /// True once, for the first chunk of the input whose header is to be written.
+    pub fn is_first_to_lead(&self, input: usize) -> bool {
+        self.leading.get() == Some(&input) && self.has_led.set(()).is_ok()
     }
 
     /// Refuses a side file that would quietly fail to match.
@@ -126,12 +132,12 @@ impl FieldCheck {
     pub fn see(
         &mut self,
         name: &str,
-        place: &Place,
-        bytes: &[u8],
+        chunk: &Chunk,
         batch: &Batch,
         dialect: &Dialect,
-        reading: &Reading,
+        fields: &[String],
     ) -> Result<()> {
+        let Chunk { place, bytes, .. } = chunk;
         if self.records < Self::RECORDS && !batch.first_with_field.is_empty() {
             let records = batch.records(bytes);
             if self.records == 0 {
@@ -147,9 +153,9 @@ impl FieldCheck {
             && let Some(missing) = self.is_present.iter().position(|is_present| !is_present)
         {
             let (key, count) =
-                (quoted(reading.keys[missing].as_bytes()), self.records.min(Self::RECORDS));
+                (quoted(fields[missing].as_bytes()), self.records.min(Self::RECORDS));
             let problem = format!(
-                "none of its first {count} records has the field {key}; {}; correct the key, or say --keyless keep or drop",
+                "none of its first {count} records has the field {key}; {}; correct the name, or say --keyless keep or drop",
                 self.fields_of_first
             );
             return Err(Error::input(name, problem));

@@ -1,6 +1,7 @@
 //! What the workers of a running job share.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::checks::Agreement;
@@ -12,8 +13,9 @@ use super::plan::Plan;
 use super::report::Tally;
 use super::spec::{Appends, Spec};
 use crate::error::Result;
-use crate::format::{Dialect, KeyKind, write_top};
+use crate::format::{Batch, Complaints, Dialect, KeyKind, write_top};
 use crate::progress::Progress;
+use crate::source::Chunk;
 use crate::spill::Store;
 
 pub struct Context<'j, 'a> {
@@ -33,6 +35,9 @@ pub struct Context<'j, 'a> {
     pub plain_files: Vec<(PathBuf, u64)>,
     /// Records from a pipe go out as they arrive.
     pub is_live: bool,
+    pub is_discarded: bool,
+    /// For each input, once it is open: the dialect that reads the field whose changes count.
+    pub watched: &'j [OnceLock<Dialect>],
     pub tally: Tally,
     pub is_all_digits: AtomicBool,
 }
@@ -57,6 +62,15 @@ impl<'j, 'a> Context<'j, 'a> {
             let renderer = self.leading_dialect().renderer();
             Renderers { main: renderer, dropped: renderer, appended: renderer }
         })
+    }
+
+    /// Where a record of the main inputs is, for a message.
+    pub fn place_of(&self, batch: &Batch, chunk: &Chunk, index: usize) -> String {
+        let (source, Chunk { place, bytes, .. }) = (self.main.source, chunk);
+        let (name, line_end) = (source.name(place.input), source.framing(place.input).line_end());
+        let record = batch.records(bytes).get(index).and_then(<[u8]>::first);
+        let at = record.and_then(|first| bytes.element_offset(first)).unwrap_or(0);
+        Complaints { name, place, bytes, line_end, reject: None }.place_of(at)
     }
 
     /// Keeps `is_all_digits` true for as long as it is.

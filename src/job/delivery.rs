@@ -1,13 +1,15 @@
 //! Sends each record where its verdict says: to the output or the sorter, or among the dropped.
 
 use super::Context;
+use super::nominees::{Nominator, Nominees};
 use super::spec::Appends;
-use crate::crew::Worker;
+use crate::crew::{Turnstile, Worker};
 use crate::error::Result;
 use crate::format::{Batch, Renderer, list_key};
 use crate::key::is_keyless;
 use crate::sink::Queue;
 use crate::sort::{Inlet, Sorter};
+use crate::source::Chunk;
 use crate::sys::Scratch;
 
 /// How each output writes a record.
@@ -22,17 +24,24 @@ pub struct Renderers {
 pub struct Delivery<'d, 'j, 'a> {
     job: &'j Context<'j, 'a>,
     sorter: Option<&'d Sorter<'j>>,
+    /// With these, which need the sorter, the kept records are only nominated.
+    nominees: Option<(&'d Nominees<'j>, Turnstile)>,
     main: Queue<'j, 'a>,
     dropped: Option<Queue<'j, 'a>>,
     appended: Option<Queue<'j, 'a>>,
 }
 
 impl<'d, 'j, 'a> Delivery<'d, 'j, 'a> {
-    pub fn new(job: &'j Context<'j, 'a>, sorter: Option<&'d Sorter<'j>>) -> Self {
+    pub fn new(
+        job: &'j Context<'j, 'a>,
+        sorter: Option<&'d Sorter<'j>>,
+        nominees: Option<&'d Nominees<'j>>,
+    ) -> Self {
+        let nominees = nominees.map(|nominees| (nominees, Turnstile::default()));
         let outputs = job.outputs;
         let (dropped, appended) =
             (outputs.dropped.as_ref().map(Queue::new), outputs.appended.as_ref().map(Queue::new));
-        Self { job, sorter, main: Queue::new(&outputs.main), dropped, appended }
+        Self { job, sorter, nominees, main: Queue::new(&outputs.main), dropped, appended }
     }
 
     pub fn needs_keys(&self) -> bool {
@@ -44,7 +53,18 @@ impl<'d, 'j, 'a> Delivery<'d, 'j, 'a> {
 
     pub fn courier(&'d self, worker: &'d Worker) -> Result<Courier<'d, 'j, 'a>> {
         let buffer = Scratch::new(self.job.plan.out_bytes)?;
-        Ok(Courier { delivery: self, worker, inlet: self.sorter.map(Sorter::inlet), buffer })
+        let nominator = self
+            .nominees
+            .as_ref()
+            .map(|(nominees, gate)| Nominator::new(self.job, nominees, gate, worker))
+            .transpose()?;
+        Ok(Courier {
+            delivery: self,
+            worker,
+            nominator,
+            inlet: self.sorter.map(Sorter::inlet),
+            buffer,
+        })
     }
 }
 
@@ -53,13 +73,18 @@ pub struct Courier<'d, 'j, 'a> {
     delivery: &'d Delivery<'d, 'j, 'a>,
     worker: &'d Worker<'d>,
     inlet: Option<Inlet<'d, 'j>>,
+    nominator: Option<Nominator<'d, 'j>>,
     buffer: Scratch<u8>,
 }
 
 impl Courier<'_, '_, '_> {
     /// `counts` has one for each record of the chunk, which is 0 if it is dropped.
-    pub fn deliver(&mut self, batch: &Batch, chunk: &[u8], counts: &[u64]) -> Result<()> {
+    pub fn deliver(&mut self, batch: &Batch, chunk: &Chunk, counts: &[u64]) -> Result<()> {
         let Delivery { job, main, dropped, appended, .. } = self.delivery;
+        if let Some((nominator, inlet)) = self.nominator.as_mut().zip(self.inlet.as_mut()) {
+            return nominator.nominate(job, batch, chunk, counts, inlet);
+        }
+        let chunk = &chunk.bytes;
         let (records, keys, renderers) = (batch.records(chunk), batch.keys(chunk), job.renderers());
         let verdicts = || {
             records.iter().map(Option::unwrap_or_default).zip(counts.iter().copied()).enumerate()

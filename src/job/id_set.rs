@@ -6,28 +6,37 @@ use parking_lot::Mutex;
 
 use super::Context;
 use super::pass::Pass;
+use super::recall::Memory;
 use super::sample::sample_files;
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
-use crate::format::{Decoder, IdWriter};
+use crate::format::{Decoder, Domain, IdWriter};
 use crate::ids::{IdSet, Role, Shape, Writer};
-use crate::key::Key;
+use crate::key::IntKey;
+use crate::progress::Phase;
 use crate::records::Side;
+use crate::sink::Outbox;
 use crate::source::Chunk;
 
 /// Returns how the job was done, in words.
-pub fn run<K: Key>(job: &Context, shape: Shape, writer: IdWriter) -> Result<&'static str> {
+pub fn run<K: IntKey>(
+    job: &Context,
+    shape: Shape,
+    (domain, writer): (Domain, IdWriter),
+    memory: Option<&mut Memory>,
+) -> Result<&'static str> {
     let set = LazySet { job, shape, set: OnceLock::new(), making: Mutex::new(()) };
     for inputs in [Some(job.main), job.sides].into_iter().flatten() {
         read::<K>(&set, &job.pass(inputs))?;
     }
     let Some(set) = set.set.into_inner() else { return Ok("sorted partitions") };
     let strategy = if set.has_slices() { "bitmap slices" } else { "sorted partitions" };
-    job.tally.written.add(set.write(
-        &|keys, out| writer.encode(keys, out),
-        &job.outputs.main,
-        job.progress,
-    )?);
+    if let Some(memory) = memory {
+        return memory.write_ids(job, set, domain, writer).map(|()| strategy);
+    }
+    job.progress.begin(Phase::Write, Some(set.bytes()));
+    let encode = |keys: &[K], out: &mut Outbox| writer.encode(keys, out);
+    job.tally.written.add(set.write(&encode, &|_| Ok(()), &job.outputs.main, job.progress)?);
     Ok(strategy)
 }
 
@@ -40,7 +49,7 @@ fn layer_of(side: Side, intersects: usize) -> usize {
     }
 }
 
-fn read<K: Key>(set: &LazySet<K>, pass: &Pass) -> Result<()> {
+fn read<K: IntKey>(set: &LazySet<K>, pass: &Pass) -> Result<()> {
     let (job, source, gate) = (set.job, pass.inputs.source, Turnstile::default());
     crew::run(set.shape.threads, job.progress, |worker| {
         let (mut chunk, mut decoder) =
@@ -73,14 +82,14 @@ fn read<K: Key>(set: &LazySet<K>, pass: &Pass) -> Result<()> {
 }
 
 /// The set is laid out when the first IDs are there to be looked at.
-struct LazySet<'j, 'a, K: Key> {
+struct LazySet<'j, 'a, K: IntKey> {
     job: &'j Context<'j, 'a>,
     shape: Shape,
     set: OnceLock<IdSet<'j, K>>,
     making: Mutex<()>,
 }
 
-impl<'j, K: Key> LazySet<'j, '_, K> {
+impl<'j, K: IntKey> LazySet<'j, '_, K> {
     fn get(&self, ids: &[K], chunk: &Chunk) -> Result<&IdSet<'j, K>> {
         let (job, _making) = (self.job, self.making.lock());
         if let Some(set) = self.set.get() {

@@ -1,17 +1,20 @@
 //! A job from its options to its report.
 //!
 //! `spec` settles what the options mean, `survey` looks at the files, `plan` shares out the
-//! memory, and `start` opens everything and hands it to `id_set` or `by_key`.
+//! memory, and `start` opens everything and hands it to `id_set` or `by_key`, through `recall` if
+//! there is a store.
 
 mod by_key;
 mod checks;
 mod context;
 mod delivery;
 mod id_set;
+mod nominees;
 mod options;
 mod outputs;
 mod pass;
 mod plan;
+mod recall;
 mod report;
 mod sample;
 mod spec;
@@ -23,7 +26,7 @@ mod tests;
 use std::path::PathBuf;
 
 use self::context::Context;
-pub use self::options::{Keep, Keyless, Occurring, Options, Order};
+pub use self::options::{Keep, Keyless, Occurring, Options, Order, Recall};
 pub use self::report::Report;
 use crate::error::Result;
 use crate::progress::Progress;
@@ -44,6 +47,9 @@ pub struct Job<'a> {
     pub intersect: Vec<Input<'a>>,
     /// Only keys that this file lacks are written, and they are added to it, under a lock.
     pub append_to: Option<PathBuf>,
+    /// A store of the keys of earlier runs: a folder, or `redis://HOST:PORT/DB?key=NAME`.
+    /// [`Options::recall`] says what to do with it.
+    pub seen: Option<PathBuf>,
     /// Gets every sound record that is not written, in input order.
     pub dropped: Option<Output<'a>>,
     /// Gets the malformed records. Without it the first one is an error.
@@ -68,6 +74,7 @@ impl<'a> Job<'a> {
             except: Vec::new(),
             intersect: Vec::new(),
             append_to: None,
+            seen: None,
             dropped: None,
             rejects: None,
             stats: None,

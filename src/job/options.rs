@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::budget::Size;
 use crate::format::Format;
@@ -59,6 +60,18 @@ pub struct Options {
     pub occurring: Occurring,
     /// Write each record with its key's number of occurrences.
     pub count: bool,
+
+    /// What to do with [`Job::seen`](super::Job::seen).
+    pub recall: Recall,
+    /// Keys remembered longer ago than this count as new. Folders only.
+    pub ttl: Option<Duration>,
+    /// A remembered key counts as new if this field differs from when it last passed. Folders only.
+    pub changed: Option<String>,
+    /// Regular expressions for the parts of that field to ignore.
+    pub masks: Vec<String>,
+    /// Replace an output file that is not empty, though it may be an earlier run's only record of
+    /// the keys that are now remembered.
+    pub force: bool,
 }
 
 impl Options {
@@ -92,6 +105,11 @@ impl Default for Options {
             keep: Keep::First,
             occurring: Occurring::AtAll,
             count: false,
+            recall: Recall::New,
+            ttl: None,
+            changed: None,
+            masks: Vec::new(),
+            force: false,
         }
     }
 }
@@ -132,4 +150,21 @@ pub enum Keyless {
     Keep,
     /// Drop it.
     Drop,
+}
+
+/// What a job does with a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recall {
+    /// Write the records whose keys are new, and then remember those.
+    New,
+    /// The same, but remember nothing. An absent store counts as empty.
+    DryRun,
+    /// Write every record whose key it has, repeats too, unless the order is sorted.
+    Known,
+    /// Write every record whose key it lacks, in the same way.
+    Unknown,
+    /// Remember every key, as of now. The output gets a record for each.
+    Add,
+    /// Forget every key. The output gets a record for each that was remembered.
+    Forget,
 }

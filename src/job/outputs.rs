@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Job;
 use super::spec::Spec;
-use crate::error::{Result, display_path, usage};
+use crate::error::{Error, Result, display_path, usage};
 use crate::format::{Deferred, Format, HeldBack, Spooling};
 use crate::progress::Progress;
 use crate::sink::{AppendFile, Output, Sink, is_written_directly, resolve_links};
@@ -16,6 +16,8 @@ pub struct Outputs<'a> {
     pub rejects: Option<Sink<'a>>,
     pub appended: Option<Sink<'a>>,
     stats: Option<Sink<'a>>,
+    /// The main output's path, if it must not replace an earlier batch.
+    batch: Option<PathBuf>,
 }
 
 /// Refuses a job that would write one file twice, or over one that it only meant to read.
@@ -60,6 +62,18 @@ pub struct Unopened<'a> {
     pub rejects: Option<Output<'a>>,
     pub stats: Option<Output<'a>>,
     pub append_to: Option<PathBuf>,
+    /// Its keys will be remembered, so the main output must survive a power cut.
+    pub is_durable: bool,
+    pub spares_batch: bool,
+}
+
+/// A store will not give those records again.
+fn check_no_batch(path: &Path) -> Result<()> {
+    if is_written_directly(path) || !path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+        return Ok(());
+    }
+    let problem = "it may hold an earlier run's records, which will not come again; move it, name another file, or say --force to replace it";
+    Err(Error::input(display_path(path), problem))
 }
 
 impl<'a> Outputs<'a> {
@@ -70,9 +84,11 @@ impl<'a> Outputs<'a> {
         spooling: &Spooling,
         progress: &Progress,
     ) -> Result<Self> {
+        let batch = outputs.main.path().filter(|_| outputs.spares_batch).map(PathBuf::from);
+        batch.as_deref().map_or(Ok(()), check_no_batch)?;
         let open = |output: Option<Output<'a>>| output.map(|output| output.open(cap)).transpose();
         let (main, dropped, rejects, stats) = (
-            outputs.main.open(cap)?,
+            outputs.main.open_with(cap, outputs.is_durable)?,
             open(outputs.dropped)?,
             open(outputs.rejects)?,
             open(outputs.stats)?,
@@ -95,7 +111,7 @@ impl<'a> Outputs<'a> {
             }
         };
         let appended = outputs.append_to.map(append).transpose()?;
-        Ok(Self { main, dropped, rejects, appended, stats })
+        Ok(Self { main, dropped, rejects, appended, stats, batch })
     }
 
     /// Completes every output before any takes its name. `stats` is asked last, for all the costs.
@@ -108,6 +124,8 @@ impl<'a> Outputs<'a> {
             closed.insert(0, sink.write(stats.as_bytes()).and_then(|()| sink.close())?);
         }
         progress.check()?;
+        // Another run may have been quicker.
+        self.batch.as_deref().map_or(Ok(()), check_no_batch)?;
         closed.into_iter().try_for_each(|closed| closed.commit())?;
         self.appended.map_or(Ok(()), |sink| sink.close()?.commit())
     }

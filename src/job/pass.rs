@@ -56,6 +56,11 @@ impl<'j, 'a> Pass<'j, 'a> {
         Self { is_repeat: true, field_check: None, ..self }
     }
 
+    /// Readies it for another crew.
+    pub fn restart(&mut self) {
+        self.rejects.iter_mut().for_each(Queue::reset);
+    }
+
     pub fn side(&self, chunk: &Chunk) -> Side {
         self.inputs.readings[chunk.place.input].1
     }
@@ -114,7 +119,7 @@ impl<'j, 'a> Pass<'j, 'a> {
             &self.inputs.readings[chunk.place.input].0,
         );
         self.field_check.iter().try_for_each(|check| {
-            check.lock().see(name, &chunk.place, &chunk.bytes, batch, self.dialect(chunk), reading)
+            check.lock().see(name, chunk, batch, self.dialect(chunk), &reading.keys)
         })
     }
 }

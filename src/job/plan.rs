@@ -1,11 +1,14 @@
 //! Shares the cap out among a job's buffers before any exists. A pure function of the job's needs.
 
+use std::num::NonZeroUsize;
+
 use crate::budget::{Budget, KIB, MIB, Size};
 use crate::error::{Error, Result};
 use crate::format::DecoderLimits;
+use crate::seen::{Limits, Masks};
 use crate::source::{ChunkLimits, PIECES, PREAMBLE_LIMIT};
 use crate::sys::HUGE_PAGE;
-use crate::{ids, sort};
+use crate::{crew, ids, sort};
 
 /// A thread's stack, its small tables, and its buffer for rejects.
 const THREAD: usize = 192 * KIB;
@@ -18,7 +21,8 @@ pub const REJECTS_BUFFER: usize = 32 * KIB;
 /// What about a job decides its memory.
 #[derive(Clone, Debug, Default)]
 pub struct Needs {
-    pub threads: usize,
+    pub threads: Option<NonZeroUsize>,
+    pub store: Option<StoreNeeds>,
     pub inputs: usize,
     /// Of all inputs together, if they are plain files.
     pub input_bytes: Option<u64>,
@@ -41,6 +45,12 @@ pub struct Needs {
     pub engine: EngineKind,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct StoreNeeds {
+    pub is_remote: bool,
+    pub masks: usize,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum EngineKind {
     #[default]
@@ -60,6 +70,8 @@ pub struct Plan {
     pub block_len: usize,
     pub pile_bytes: usize,
     pub out_bytes: usize,
+    /// Memory is lent to a table that judges keys as they come.
+    pub has_resident: bool,
     pub engine: EnginePlan,
 }
 
@@ -99,11 +111,9 @@ impl Plan {
     }
 
     fn within(budget: Budget, needs: &Needs) -> Option<Self> {
-        // More threads than this would take from the piles more than they give.
-        let affordable = (budget.cap() / (32 * MIB)).max(2);
         let worthwhile =
             needs.input_bytes.map_or(usize::MAX, |bytes| (bytes / (128 * KIB) as u64 + 1) as usize);
-        let most_threads = needs.threads.min(affordable).min(worthwhile);
+        let most_threads = crew::threads(needs.threads, budget.cap()).min(worthwhile);
         let layouts =
             if needs.engine == EngineKind::IdSet { &ID_LAYOUTS[..] } else { &RECORD_LAYOUTS };
         (1..=most_threads).rev().find_map(|threads| {
@@ -134,6 +144,19 @@ impl Plan {
         budget.reserve(if cap >= 32 * MIB { HUGE_PAGE } else { 0 });
         budget.reserve(needs.encoder_bytes + needs.deferred_bodies * 2 * deferred_bytes);
         reserve_for_reading(&mut budget, needs, threads, &chunks, &decoder);
+        if let Some(StoreNeeds { is_remote, masks }) = needs.store {
+            // Each thread also builds the store's form of a key, in two steps.
+            let keys = if needs.engine == EngineKind::IdSet {
+                0
+            } else {
+                2 * threads.min(8) * Limits::longest_key(cap)
+            };
+            budget.reserve(
+                store_limits(cap, threads).memory(is_remote)
+                    + Masks::memory(masks, cap, threads)
+                    + keys,
+            );
+        }
         let engine = match needs.engine {
             EngineKind::IdSet => EnginePlan::IdSet(id_shape(&mut budget, needs, layout, out_bytes)),
             EngineKind::Records { streams, is_sorted } => {
@@ -160,6 +183,7 @@ impl Plan {
             block_len,
             pile_bytes: budget.left(),
             out_bytes,
+            has_resident: matches!(needs.engine, EngineKind::Records { streams: true, .. }),
             engine,
         }
     }
@@ -170,12 +194,20 @@ impl Plan {
             + if let EnginePlan::Records(shape) = self.engine { shape.lent_bytes } else { 0 }
     }
 
+    pub fn store_limits(&self) -> Limits {
+        store_limits(self.cap, self.threads())
+    }
+
     pub fn threads(&self) -> usize {
         match self.engine {
             EnginePlan::IdSet(shape) => shape.threads,
             EnginePlan::Records(shape) => shape.threads,
         }
     }
+}
+
+fn store_limits(cap: usize, threads: usize) -> Limits {
+    Limits::new(cap, threads, cap / 128)
 }
 
 fn reading_limits(cap: usize, threads: usize, needs: &Needs) -> (ChunkLimits, DecoderLimits) {
@@ -276,9 +308,11 @@ mod tests {
     #[test]
     fn the_main_job_keeps_every_slice_in_memory_on_any_number_of_cores() {
         for threads in [1, 2, 16, 256] {
-            let plan =
-                Plan::new(Size::mib(1024), &Needs { threads, inputs: 1, ..Needs::default() })
-                    .unwrap();
+            let plan = Plan::new(
+                Size::mib(1024),
+                &Needs { threads: NonZeroUsize::new(threads), inputs: 1, ..Needs::default() },
+            )
+            .unwrap();
             let EnginePlan::IdSet(shape) = plan.engine else { panic!("{plan:?}") };
             assert!(shape.resident_bytes >= 512 * MIB + shape.fan_out * plan.block_len, "{plan:?}");
         }

@@ -6,7 +6,7 @@ use super::Context;
 use crate::budget::KIB;
 use crate::error::Result;
 use crate::format::{Complaints, Decoder, Purpose};
-use crate::key::Key;
+use crate::key::IntKey;
 use crate::source::{Framing, Place};
 use crate::sys;
 
@@ -17,7 +17,7 @@ const IDS_WANTED: usize = 1 << 14;
 
 /// Empty unless the inputs are plain files of some size. What cannot be read is left out: the
 /// job itself will come to it and say why.
-pub fn sample_files<K: Key>(job: &Context) -> Result<Vec<u64>> {
+pub fn sample_files<K: IntKey>(job: &Context) -> Result<Vec<u64>> {
     let total: u64 = job.plain_files.iter().map(|(_, len)| len).sum();
     let probes = (total / BYTES_PER_PROBE).min(MOST_PROBES);
     let (mut sample, mut bytes) = (Vec::new(), Vec::new());

@@ -5,12 +5,13 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use super::Job;
-use super::options::{Keep, Occurring, Options, Order};
+use super::options::{Keep, Occurring, Options, Order, Recall};
 use crate::compression::Compression;
 use crate::error::{Result, display_path, quoted, usage};
 use crate::format::{Format, LineKey, Reading};
-use crate::key::Rules;
+use crate::key::{Flattening, Rules, Scheme, Spelling};
 use crate::records::{Selection, Side};
+use crate::seen::Store;
 use crate::source::Input;
 
 pub struct Spec {
@@ -27,6 +28,15 @@ pub struct Spec {
     pub selection: Selection,
     /// The job is a sorted set of IDs, with no need of counts or positions.
     pub is_id_set: bool,
+    /// Records are only looked up, and none is a repeat of another.
+    pub takes_every_record: bool,
+    /// How a store is to hold the keys.
+    pub scheme: Scheme,
+    pub flattening: Flattening,
+    /// The name of the field whose changes count.
+    pub watched: Option<[String; 1]>,
+    /// For each input, a reading whose last key field is that one.
+    pub watched_readings: Vec<Reading>,
 }
 
 /// What is added to the file to append to.
@@ -70,12 +80,13 @@ impl Spec {
         let Some(first) = job.inputs.first() else { return usage("a job needs an input") };
         let (format, output_format) = (format_of(options, first.path()), job.output_format());
         check_options_suit(format, job)?;
+        check_store_options(job)?;
         let keys = split_keys(&options.keys, format)?;
         let has_fields = !keys.is_empty() || matches!(format, Format::Csv | Format::Tsv);
         let several = keys.len() > 1 || (has_fields && keys.is_empty());
         let reader = Reader { options, format, keys, several, encoding: encoding(options)? };
 
-        let mut inputs = Vec::new();
+        let (mut inputs, mut watched_readings) = (Vec::new(), Vec::new());
         for input in &job.inputs {
             let other = format_of(options, input.path());
             let is_json = |format| matches!(format, Format::Json | Format::Jsonl);
@@ -88,6 +99,10 @@ impl Spec {
                 ));
             }
             inputs.push((reader.reading(other, input.path(), &reader.keys)?, Side::Main));
+            if let Some(field) = &options.changed {
+                let fields = [&reader.keys[..], std::slice::from_ref(field)].concat();
+                watched_readings.push(reader.reading(other, input.path(), &fields)?);
+            }
         }
         let excepts = job
             .append_to
@@ -108,8 +123,10 @@ impl Spec {
         let dropped_format = id_format_beside(format, dropped_path)
             .filter(|_| format.holds_ids())
             .unwrap_or(output_format);
-        let is_sorted = options.order.map_or(format.holds_ids(), |order| order == Order::Sorted);
         let is_bitmap = |format| matches!(format, Format::Roaring | Format::Roaring64);
+        let is_check = matches!(options.recall, Recall::Known | Recall::Unknown);
+        let sorts_by_default = format.holds_ids() && (!is_check || is_bitmap(output_format));
+        let is_sorted = options.order.map_or(sorts_by_default, |order| order == Order::Sorted);
         if (is_bitmap(output_format) && !is_sorted)
             || (is_bitmap(dropped_format) && job.dropped.is_some())
         {
@@ -126,6 +143,14 @@ impl Spec {
             || options.occurring != Occurring::AtAll
             || job.dropped.is_some()
             || job.append_to.is_some();
+        let Options { trim, url, ignore_case, raw, .. } = *options;
+        let rules = Rules { trim, url, ignore_case, raw, has_fields };
+        let spelling = match format {
+            Format::Ipv4 => Spelling::Dotted,
+            Format::Bytes(_) => Spelling::Binary,
+            _ if format.holds_ids() => Spelling::Decimal,
+            _ => Spelling::Text,
+        };
         Ok(Self {
             appends: job
                 .append_to
@@ -138,13 +163,12 @@ impl Spec {
             output_format,
             dropped_format,
             is_sorted,
-            rules: Rules {
-                trim: options.trim,
-                url: options.url,
-                ignore_case: options.ignore_case,
-                raw: options.raw,
-                has_fields,
-            },
+            rules,
+            takes_every_record: is_check && !is_sorted,
+            scheme: Scheme::new(spelling, rules),
+            flattening: Flattening { has_fields, several },
+            watched: options.changed.clone().map(|field| [field]),
+            watched_readings,
             selection: Selection {
                 keep_last: options.keep == Keep::Last,
                 fewest,
@@ -234,6 +258,36 @@ fn check_options_suit(format: Format, job: &Job) -> Result<()> {
         _ => return Ok(()),
     };
     usage(problem)
+}
+
+fn check_store_options(job: &Job) -> Result<()> {
+    let options = &job.options;
+    let is_remote = job.seen.as_deref().map(Store::is_remote).transpose()?;
+    let selects = options.count
+        || options.occurring != Occurring::AtAll
+        || options.keep != Keep::First
+        || !(job.except.is_empty() && job.intersect.is_empty() && job.append_to.is_none());
+    let needs_folder = options.ttl.is_some() || options.changed.is_some();
+    usage(match options.recall {
+        Recall::New if is_remote.is_none() && options.force => {
+            "--force needs --seen: without it, -o replaces a file anyway"
+        }
+        recall if is_remote.is_none() && (needs_folder || recall != Recall::New) => {
+            "--dry-run, --ttl and --changed need --seen"
+        }
+        _ if is_remote == Some(true) && needs_folder => {
+            "a Redis set keeps only digests of keys, so --ttl and --changed need a folder"
+        }
+        _ if options.changed.is_none() && !options.masks.is_empty() => "--mask needs --changed",
+        _ if options.changed.is_some() && options.keys.is_empty() => {
+            "--changed needs --key: a changed record is a new key otherwise"
+        }
+        _ if options.changed.as_deref() == Some("") => "--changed needs a field's name or number",
+        Recall::Known | Recall::Unknown if selects => {
+            "a check takes every record, so it goes with no other selection"
+        }
+        _ => return Ok(()),
+    })
 }
 
 fn encoding(options: &Options) -> Result<Option<&'static Encoding>> {

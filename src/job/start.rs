@@ -1,5 +1,6 @@
 //! Opens what a job reads and writes, runs the engine that suits it, and closes all again.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -8,14 +9,16 @@ use super::delivery::Renderers;
 use super::outputs::{self, Outputs, Unopened};
 use super::pass::Inputs;
 use super::plan::{EnginePlan, Needs, Plan};
+use super::recall::Memory;
 use super::spec::{Appends, Spec};
 use super::survey::{self, origin};
-use super::{Context, Job, Options, Report, by_key, id_set};
+use super::{Context, Job, Options, Recall, Report, by_key, id_set};
 use crate::budget::Size;
 use crate::error::{Error, Result, usage};
 use crate::format::{
     Dialect, Domain, Format, IdDialect, IdWriter, IntType, KeyKind, Renderer, Spooling,
 };
+use crate::key::IntKey;
 use crate::progress::Phase;
 use crate::sink::Output;
 use crate::source::{Head, Input, Source};
@@ -38,6 +41,7 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
         except,
         intersect,
         append_to,
+        seen,
         dropped,
         rejects,
         stats,
@@ -59,20 +63,34 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
         .map(|(input, (reading, _))| origin(input, reading))
         .collect();
     let mut outputs = Outputs::open(
-        Unopened { main: output, dropped, rejects, stats, append_to },
+        Unopened {
+            main: output,
+            dropped,
+            rejects,
+            stats,
+            append_to,
+            is_durable: seen.is_some() && options.recall == Recall::New,
+            spares_batch: seen.is_some()
+                && !options.force
+                && matches!(options.recall, Recall::New | Recall::DryRun),
+        },
         &spec,
         plan.cap,
         &spooling,
         &progress,
     )?;
-    let is_live = survey.has_pipe
-        && spec.selection.can_stream()
-        && !spec.is_sorted
-        && !outputs.main.is_staged()
-        && !is_discarded;
+    let open_memory =
+        |location| Memory::open(location, &options, &spec, &plan, &spooling.folder, &progress);
+    let (mut memory, is_live) = (seen.as_deref().map(open_memory).transpose()?, survey.is_live);
 
+    let watched: Vec<_> = spec.inputs.iter().map(|_| OnceLock::new()).collect();
     let agreement = Agreement::default();
     let open_main = |head: &Head| {
+        if let Some(reading) = spec.watched_readings.get(head.input) {
+            let Some(mut preamble) = reading.open(head)? else { return Ok(None) };
+            preamble.framing.keep_last_field();
+            watched[head.input].get_or_init(|| preamble.framing);
+        }
         let mut preamble = spec.inputs[head.input].0.open(head)?;
         preamble.iter_mut().try_for_each(|preamble| {
             agreement.main(head.input, head.name, &mut preamble.framing)
@@ -96,7 +114,7 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
         let (outputs, key_kind, id_renderers) =
             begin_outputs(outputs, main.first_framing(&progress)?, &spec, &options, &spooling)?;
         let store = Store::new(plan.block_len, plan.pile_bytes, plan.cap, spooling.folder.clone())?;
-        let report = work(&Context {
+        let context = Context {
             spec: &spec,
             plan: &plan,
             main: Inputs { source: &main, readings: &spec.inputs },
@@ -111,16 +129,23 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
             input_bytes: survey.needs.input_bytes,
             plain_files: survey.plain_files,
             is_live,
+            is_discarded,
+            watched: &watched,
             tally: Default::default(),
-            is_all_digits: (spec.format == Format::Lines).into(),
-        })?;
+            is_all_digits: (spec.format == Format::Lines && memory.is_none()).into(),
+        };
+        let report = work(&context, memory.as_mut())?;
         Ok::<_, Error>((outputs, report))
     })?;
+    let costs = || (sys::peak_resident_bytes(), began.elapsed().as_secs_f64());
     outputs.commit(&progress, || {
-        (report.peak_rss_bytes, report.seconds) =
-            (sys::peak_resident_bytes(), began.elapsed().as_secs_f64());
+        (report.peak_rss_bytes, report.seconds) = costs();
         report.to_json()
     })?;
+    if let Some(memory) = memory {
+        memory.finish(&progress)?;
+        (report.peak_rss_bytes, report.seconds) = costs();
+    }
     Ok(report)
 }
 
@@ -168,17 +193,24 @@ fn begin_outputs<'a>(
     ))
 }
 
-fn work<'j>(job: &'j Context<'j, '_>) -> Result<Report> {
-    let is_narrow = matches!(job.key_kind, KeyKind::Ids { domain, .. } if domain.int.width == 4);
-    let strategy = match (job.plan.engine, job.renderers().main) {
-        (EnginePlan::IdSet(shape), Renderer::Ids(writer)) if is_narrow => {
-            id_set::run::<u32>(job, shape, writer)
+fn run_engine<'j, K: IntKey>(
+    job: &'j Context<'j, '_>,
+    memory: Option<&mut Memory>,
+) -> Result<&'static str> {
+    match (job.plan.engine, job.key_kind, job.renderers().main, memory) {
+        (EnginePlan::IdSet(shape), KeyKind::Ids { domain, .. }, Renderer::Ids(writer), memory) => {
+            id_set::run::<K>(job, shape, (domain, writer), memory)
         }
-        (EnginePlan::IdSet(shape), Renderer::Ids(writer)) => id_set::run::<u64>(job, shape, writer),
-        (EnginePlan::Records(shape), _) if is_narrow => by_key::run::<u32>(job, shape),
-        (EnginePlan::Records(shape), _) => by_key::run::<u64>(job, shape),
-        (EnginePlan::IdSet(_), _) => unreachable!("only a job on IDs is planned as a set of them"),
-    }?;
+        (EnginePlan::IdSet(_), ..) => unreachable!("only a job on IDs is planned as a set of them"),
+        (EnginePlan::Records(shape), .., Some(memory)) => memory.write_records::<K>(job, shape),
+        (EnginePlan::Records(shape), .., None) => by_key::run::<K>(job, shape),
+    }
+}
+
+fn work<'j>(job: &'j Context<'j, '_>, memory: Option<&mut Memory>) -> Result<Report> {
+    let is_narrow = matches!(job.key_kind, KeyKind::Ids { domain, .. } if domain.int.width == 4);
+    let strategy =
+        if is_narrow { run_engine::<u32>(job, memory) } else { run_engine::<u64>(job, memory) }?;
     let (spill_bytes, peak_temp_bytes) = (job.store.spilled_bytes(), job.store.peak_temp_bytes());
     let strategy =
         format!("{strategy}, {}", if spill_bytes > 0 { "spilled to disk" } else { "in memory" });

@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 
 use super::Job;
-use super::plan::{EngineKind, Needs};
+use super::options::Recall;
+use super::plan::{EngineKind, Needs, StoreNeeds};
 use super::spec::Spec;
 use crate::budget::KIB;
 use crate::compression::Compression;
 use crate::error::Result;
 use crate::format::{Format, ROARING_MEMORY, Reading};
+use crate::seen::Store;
+use crate::sink::{Output, is_written_directly};
 use crate::source::{Input, Origin};
 
 pub struct Survey {
@@ -17,7 +20,8 @@ pub struct Survey {
     pub stored_bytes: Option<u64>,
     /// The main inputs that are plain files of the first one's format, and their lengths.
     pub plain_files: Vec<(PathBuf, u64)>,
-    pub has_pipe: bool,
+    /// Records from a pipe go out as they arrive.
+    pub is_live: bool,
 }
 
 pub fn origin<'a>(input: Input<'a>, reading: &Reading) -> Origin<'a> {
@@ -82,12 +86,24 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
     });
     let builds_keys = spec.rules.rewrites() || has_json || has_table || has_mixed_kinds;
     let is_bitmap = matches!(spec.output_format, Format::Roaring | Format::Roaring64);
+    let is_prompt = match &job.output {
+        Output::Discard => job.seen.is_some(),
+        Output::Path(path) | Output::NewFile(path) if !is_written_directly(path) => false,
+        // Keys are remembered round by round, so their records must not wait in an encoder.
+        output => {
+            job.seen.is_none()
+                || (output.compression().is_none() && spec.output_format != Format::Npy)
+        }
+    };
+    let is_live = has_pipe && is_prompt && spec.selection.can_stream() && !spec.is_sorted;
     let needs = Needs {
-        threads: job
-            .options
-            .threads
-            .or_else(|| std::thread::available_parallelism().ok())
-            .map_or(1, usize::from),
+        threads: job.options.threads,
+        store: job
+            .seen
+            .as_deref()
+            .map(Store::is_remote)
+            .transpose()?
+            .map(|is_remote| StoreNeeds { is_remote, masks: job.options.masks.len() }),
         inputs: spec.readings().count(),
         input_bytes: stored_bytes.filter(|_| is_all_plain),
         streams: streams.into_iter().filter(|&streams| streams).count(),
@@ -101,7 +117,8 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         has_header: has_table || has(&[Format::Decimal, Format::Ipv4]),
         key_buffers: usize::from(builds_keys)
             + usize::from(spec.rules.needs_spare())
-            + usize::from(has_json),
+            + usize::from(has_json)
+            + usize::from(spec.watched.is_some()),
         key_copies: spec
             .readings()
             .map(|reading| most_overlapping(&reading.keys))
@@ -110,11 +127,14 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         sides: spec.sides.len().min(job.intersect.len() + 1),
         engine: if spec.is_id_set {
             EngineKind::IdSet
+        } else if job.seen.is_some() {
+            let outlives_rounds = !spec.sides.is_empty() || job.options.recall == Recall::DryRun;
+            EngineKind::Records { streams: is_live && outlives_rounds, is_sorted: true }
         } else {
             EngineKind::Records { streams: spec.selection.can_stream(), is_sorted: spec.is_sorted }
         },
     };
-    Ok(Survey { needs, stored_bytes, plain_files, has_pipe })
+    Ok(Survey { needs, stored_bytes, plain_files, is_live })
 }
 
 /// How many of `keys` can lead into one another, as `a` and `a.b` do.

@@ -1,6 +1,6 @@
 //! The two widths of integer key.
 
-pub trait Key: bytemuck::Pod + Default + Ord + Into<u64> + Send + Sync {
+pub trait IntKey: bytemuck::Pod + Default + Ord + Into<u64> + Send + Sync {
     const MAX: u64 = u64::MAX >> (64 - 8 * size_of::<Self>());
 
     /// The low bits of `value`.
@@ -11,7 +11,7 @@ pub trait Key: bytemuck::Pod + Default + Ord + Into<u64> + Send + Sync {
 
 macro_rules! keys {
     ($($int:ty),*) => {$(
-        impl Key for $int {
+        impl IntKey for $int {
             #[inline(always)]
             fn of(value: u64) -> Self {
                 value as Self

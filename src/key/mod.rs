@@ -5,14 +5,18 @@
 //! of a keyless record, followed by its position, so that it equals no other and sorts first.
 //! The engines need know nothing of either.
 
+mod given;
 mod int;
 mod normalise;
+mod scheme;
 mod url;
 
 use std::ops::Range;
 
-pub use int::Key;
+pub use given::{Key, Name};
+pub use int::IntKey;
 pub use normalise::Rules;
+pub use scheme::{Flattening, Scheme, Spelling};
 
 use crate::error::Result;
 use crate::sys::Scratch;
@@ -190,6 +194,19 @@ impl<'a> Keys<'a> {
             |&[start, end]| self.bytes.get(start as usize..end as usize),
         )
     }
+}
+
+/// How many bytes two keys start with alike.
+#[inline(always)]
+pub fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
+    let mut shared = 0;
+    for (&a, &b) in a.as_chunks().0.iter().zip(b.as_chunks().0) {
+        match u64::from_le_bytes(a) ^ u64::from_le_bytes(b) {
+            0 => shared += 8,
+            differing => return shared + differing.trailing_zeros() as usize / 8,
+        }
+    }
+    shared + a[shared..].iter().zip(&b[shared..]).take_while(|(a, b)| a == b).count()
 }
 
 /// Whether a key of fields stands for a keyless record.

@@ -1,6 +1,6 @@
 //! The engine while keys are going in.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::entry;
 use super::resident::{Admitted, Resident, Visits};
@@ -20,21 +20,27 @@ pub struct Engine<'s> {
     pub(super) longest_key: AtomicUsize,
     hasher: Hasher,
     resident: Option<Resident>,
+    has_deferred: AtomicBool,
 }
 
 impl<'s> Engine<'s> {
-    pub fn new(store: &'s Store, shape: Shape, selection: Selection) -> Result<Self> {
-        let resident_bytes = shape.lent_bytes + shape.threads * shape.work_bytes;
+    /// With `resident_bytes`, which needs a selection that can stream, it judges keys as they come.
+    pub fn new(
+        store: &'s Store,
+        shape: Shape,
+        selection: Selection,
+        resident_bytes: Option<usize>,
+    ) -> Result<Self> {
         Ok(Self {
             shape,
             selection,
             partitions: Partitions::new(store, shape.fan_out),
             longest_key: AtomicUsize::new(0),
             hasher: Hasher::random(),
-            resident: selection
-                .can_stream()
-                .then(|| Resident::new(resident_bytes, shape.threads))
+            resident: resident_bytes
+                .map(|bytes| Resident::new(bytes, shape.threads))
                 .transpose()?,
+            has_deferred: false.into(),
         })
     }
 
@@ -51,7 +57,19 @@ impl<'s> Engine<'s> {
 
     /// Whether a chunk is for [`Intake::judge`] and not [`Intake::defer`]. Ask in chunk order.
     pub fn admit(&self, keys: Keys, worker: &Worker) -> Result<bool> {
-        self.resident.as_ref().map_or(Ok(false), |resident| resident.admit(keys, worker))
+        let is_admitted =
+            self.resident.as_ref().map_or(Ok(false), |resident| resident.admit(keys, worker))?;
+        self.has_deferred.fetch_or(!is_admitted, Relaxed);
+        Ok(is_admitted)
+    }
+
+    pub fn has_deferred(&self) -> bool {
+        self.has_deferred.load(Relaxed)
+    }
+
+    /// Whether it judged keys as they came until they no longer fitted.
+    pub fn has_overflowed(&self) -> bool {
+        self.resident.is_some() && self.has_deferred()
     }
 
     /// Readies the engine for the chunks of another source, which are numbered from 0 again.

@@ -16,4 +16,4 @@ mod verdicts;
 
 pub use engine::Engine;
 pub use state::{Selection, Side};
-pub use verdicts::Verdicts;
+pub use verdicts::{Ballots, Verdicts};

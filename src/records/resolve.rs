@@ -1,5 +1,6 @@
 //! Merges each partition's keys, and collects the positions to keep.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::engine::Engine;
@@ -73,34 +74,21 @@ impl Merger {
 }
 
 impl<'s> Engine<'s> {
-    /// Gives the deferred keys their verdicts. Their records' positions are below `positions`.
+    /// Gives the deferred keys their verdicts. Their records are among `positions`.
     /// `sample` is shown a random few of the keys that are kept.
     pub fn resolve(
         self,
-        positions: u64,
+        positions: Range<u64>,
         sample: impl Fn(&[u8]) + Sync,
         progress: &Progress,
     ) -> Result<Verdicts<'s>> {
         let Engine { shape, selection, ref partitions, .. } = self;
         let (store, longest) =
             (partitions.store(), self.longest_key.load(Relaxed) + entry::OVERHEAD);
-        progress.begin(
-            Phase::Compare,
-            Some(
-                (0..partitions.len())
-                    .map(|index| partitions.with(index, |pile| pile.bytes()))
-                    .sum(),
-            ),
-        );
+        progress.begin(Phase::Compare, Some(partitions.bytes()));
         // A thread's open blocks are half for verdicts and half for splitting.
-        let fan_out = shape.fan_out / 2;
-        let ballots = Ballots::new(
-            store,
-            0..positions,
-            fan_out,
-            shape.threads * shape.work_bytes,
-            selection.counts,
-        );
+        let (ballots, fan_out) =
+            (Ballots::for_shape(store, positions, shape, selection.counts), shape.fan_out / 2);
         let (threads, work_bytes) = shape.crew_for(longest);
         crew::run(threads, progress, |worker| {
             let (mut voter, mut parcel) = (ballots.voter(), Parcel::new(store, longest)?);

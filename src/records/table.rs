@@ -29,10 +29,7 @@ pub struct Hasher(RapidSecrets);
 
 impl Hasher {
     pub fn random() -> Self {
-        Self(RapidSecrets::seed(std::hash::BuildHasher::hash_one(
-            &std::hash::RandomState::new(),
-            0,
-        )))
+        Self(RapidSecrets::seed(crate::sys::random_id()))
     }
 
     /// Tables use the high half, and partitions and shards the low half.

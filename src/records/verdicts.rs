@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use crate::error::Result;
+use crate::sort::Shape;
 use crate::spill::{Partitions, Pile, Scatter, Store};
 use crate::sys::Scratch;
 
@@ -54,7 +55,16 @@ impl Layout {
 }
 
 impl<'s> Ballots<'s> {
-    pub fn new(
+    /// A voter has half of a thread's open blocks, and the verdicts are read in the threads' work.
+    pub fn for_shape(store: &'s Store, positions: Range<u64>, shape: Shape, counts: bool) -> Self {
+        Self::new(store, positions, shape.fan_out / 2, shape.threads * shape.work_bytes, counts)
+    }
+
+    pub fn discard(self) -> Result<()> {
+        self.partitions.into_piles().try_for_each(|mut pile| pile.discard())
+    }
+
+    fn new(
         store: &'s Store,
         positions: Range<u64>,
         fan_out: usize,
@@ -120,7 +130,7 @@ pub struct Verdicts<'s> {
 }
 
 impl<'s> Verdicts<'s> {
-    pub(super) fn new(ballots: Ballots<'s>) -> Result<Self> {
+    pub fn new(ballots: Ballots<'s>) -> Result<Self> {
         let (window, fan_out) = (Scratch::new(ballots.window_bytes / 8)?, ballots.fan_out);
         Ok(Self { ranges: ballots.into_ranges().collect(), fan_out, window, window_start: 0 })
     }

@@ -15,7 +15,7 @@ pub use append::AppendFile;
 pub use outbox::{Outbox, Queue};
 pub use output::{Output, is_written_directly};
 pub use ranges::RangeWriter;
-pub use staged::{Staged, resolve_links};
+pub use staged::{Staged, TEMP_PREFIX, resolve_links, sync, write_at};
 
 use crate::error::{Error, Result};
 
@@ -29,13 +29,15 @@ pub struct Sink<'a> {
     name: String,
     stage: Mutex<Box<dyn Stage + 'a>>,
     staged: Option<Staged>,
+    /// A plain file that is written directly, if what is in it is to survive a power cut.
+    unstaged: Option<File>,
     /// Bytes reach the last stage as they were written.
     is_plain: bool,
 }
 
 impl<'a> Sink<'a> {
     pub fn new(name: String, stage: Box<dyn Stage + 'a>, staged: Option<Staged>) -> Self {
-        Self { name, stage: Mutex::new(stage), staged, is_plain: true }
+        Self { name, stage: Mutex::new(stage), staged, unstaged: None, is_plain: true }
     }
 
     /// Puts another stage in front of those there are.
@@ -55,11 +57,15 @@ impl<'a> Sink<'a> {
 
     /// The file behind the sink, if what has been written to it can still be changed.
     pub fn rewritable_file(&self) -> Option<File> {
-        self.staged.as_ref().filter(|_| self.is_plain)?.file.try_clone().ok()
+        self.staged.as_ref().filter(|_| self.is_plain)?.file().try_clone().ok()
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         self.stage.lock().write_all(bytes).map_err(|error| write_error(&self.name, error))
+    }
+
+    pub fn sync_unstaged(&self) -> Result<()> {
+        self.unstaged.iter().try_for_each(sync).map_err(|error| write_error(&self.name, error))
     }
 
     /// Does everything that can fail for lack of space.
@@ -68,7 +74,8 @@ impl<'a> Sink<'a> {
             .stage
             .into_inner()
             .close()
-            .and_then(|()| self.staged.iter().try_for_each(Staged::sync));
+            .and_then(|()| self.staged.iter().try_for_each(Staged::sync))
+            .and_then(|()| self.unstaged.iter().try_for_each(sync));
         closed.map_err(|error| write_error(&self.name, error))?;
         Ok(Closed { name: self.name, staged: self.staged })
     }

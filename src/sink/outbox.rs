@@ -19,6 +19,11 @@ impl<'q, 'a> Queue<'q, 'a> {
         Self { sink, turnstile: Turnstile::default() }
     }
 
+    /// Readies it for another crew.
+    pub fn reset(&mut self) {
+        self.turnstile.reset();
+    }
+
     /// Output waits in `buffer`, up to its capacity, for the worker's turn.
     pub fn outbox<'o>(&'o self, worker: &'o Worker<'o>, buffer: &'o mut Vec<u8>) -> Outbox<'o, 'a> {
         Outbox { queue: self, worker, buffer }
@@ -31,7 +36,11 @@ pub struct Outbox<'o, 'a> {
     buffer: &'o mut Vec<u8>,
 }
 
-impl Outbox<'_, '_> {
+impl<'o> Outbox<'o, '_> {
+    pub fn worker(&self) -> &'o Worker<'o> {
+        self.worker
+    }
+
     /// The buffer, for the caller to append up to `len` bytes, which is at most its capacity.
     #[inline]
     pub fn room(&mut self, len: usize) -> Result<&mut Vec<u8>> {

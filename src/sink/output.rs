@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use super::staged::Staged;
-use super::{Direct, Sink, Stage};
+use super::{Direct, Sink};
 use crate::compression::Compression;
 use crate::error::{Error, Result, display_path};
 use crate::sys;
@@ -45,31 +45,38 @@ impl<'a> Output<'a> {
 
     /// `cap` is the memory cap, which a compression level must suit.
     pub(crate) fn open(self, cap: usize) -> Result<Sink<'a>> {
+        self.open_with(cap, false)
+    }
+
+    /// A file that `is_durable` survives a power cut once it is committed.
+    pub(crate) fn open_with(self, cap: usize, is_durable: bool) -> Result<Sink<'a>> {
         let (name, compression) = (self.to_string(), self.compression());
-        let (stage, staged) =
-            self.last_stage().map_err(|error| Error::io("write", &name, error))?;
-        let sink = Sink::new(name, stage, staged);
+        let sink = self
+            .last_stage(name.clone(), is_durable)
+            .map_err(|error| Error::io("write", &name, error))?;
         match compression {
             Some(compression) => sink.through(|next| compression.encoder(next, cap)),
             None => Ok(sink),
         }
     }
 
-    fn last_stage(self) -> io::Result<(Box<dyn Stage + 'a>, Option<Staged>)> {
-        let file = match self {
-            Self::Discard => return Ok((Box::new(Direct(io::sink())), None)),
-            Self::Writer(writer) => return Ok((Box::new(Direct(writer)), None)),
+    fn last_stage(self, name: String, is_durable: bool) -> io::Result<Sink<'a>> {
+        let file: File = match self {
+            Self::Discard => return Ok(Sink::new(name, Box::new(Direct(io::sink())), None)),
+            Self::Writer(writer) => return Ok(Sink::new(name, Box::new(Direct(writer)), None)),
             Self::Stdout => io::stdout().as_fd().try_clone_to_owned()?.into(),
             Self::Path(path) if is_written_directly(&path) => {
                 File::options().append(true).open(path)?
             }
             Self::Path(ref path) | Self::NewFile(ref path) => {
-                let staged = Staged::create(path, matches!(self, Self::Path(_)))?;
-                return Ok((Box::new(Direct(staged.writer()?)), Some(staged)));
+                let staged = Staged::create(path, matches!(self, Self::Path(_)), is_durable)?;
+                return Ok(Sink::new(name, Box::new(Direct(staged.writer()?)), Some(staged)));
             }
         };
         sys::widen_pipe(&file);
-        Ok((Box::new(Direct(file)), None))
+        let unstaged =
+            (is_durable && file.metadata()?.is_file()).then(|| file.try_clone()).transpose()?;
+        Ok(Sink { unstaged, ..Sink::new(name, Box::new(Direct(file)), None) })
     }
 }
 

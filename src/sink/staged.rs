@@ -2,7 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
@@ -10,21 +10,23 @@ use tempfile::{Builder, TempPath};
 
 use crate::sys;
 
-const TEMP_PREFIX: &str = ".extdedup-";
+pub const TEMP_PREFIX: &str = ".extdedup-";
 
 pub struct Staged {
-    pub(super) file: File,
+    file: File,
     /// Only where the system cannot make a file without a name.
     temp_name: Option<TempPath>,
     target: PathBuf,
     may_replace: bool,
     replaces: bool,
+    /// Once committed, it is to survive a power cut.
+    is_durable: bool,
     #[cfg(test)]
     faults: crate::testing::Faults,
 }
 
 impl Staged {
-    pub fn create(path: &Path, may_replace: bool) -> io::Result<Self> {
+    pub fn create(path: &Path, may_replace: bool, is_durable: bool) -> io::Result<Self> {
         let target = resolve_links(path)?;
         let old = target.metadata().ok();
         if old.is_some() {
@@ -62,15 +64,20 @@ impl Staged {
             target,
             may_replace,
             replaces: old.is_some(),
+            is_durable,
             #[cfg(test)]
             faults: crate::testing::Faults::of_this_thread(),
         })
     }
 
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
     pub fn writer(&self) -> io::Result<impl Write + Send + use<>> {
         Ok(WriteBehind {
             file: self.file.try_clone()?,
-            will_sync: self.replaces,
+            will_sync: self.replaces || self.is_durable,
             unsent: 0..0,
             #[cfg(test)]
             faults: self.faults.clone(),
@@ -79,12 +86,15 @@ impl Staged {
 
     /// A power cut must not leave the name on a file that has lost the old contents and the new.
     pub fn sync(&self) -> io::Result<()> {
-        #[cfg(test)]
-        self.faults.next_call()?;
-        if self.replaces { self.file.sync_all() } else { Ok(()) }
+        if self.replaces || self.is_durable { sync(&self.file) } else { Ok(()) }
     }
 
     pub fn commit(self) -> io::Result<()> {
+        let folder = self.is_durable.then(|| File::open(folder_of(&self.target))).transpose()?;
+        self.take_name().and_then(|()| folder.as_ref().map_or(Ok(()), sync))
+    }
+
+    fn take_name(self) -> io::Result<()> {
         #[cfg(test)]
         self.faults.next_call()?;
         let temp_name = match self.temp_name {
@@ -107,6 +117,22 @@ impl Staged {
             temp_name.persist_noclobber(&self.target)
         }?)
     }
+}
+
+/// Every sync of a file or a folder goes through here, for the tests to fail it or note it.
+pub fn sync(file: &File) -> io::Result<()> {
+    #[cfg(test)]
+    crate::testing::Faults::of_this_thread().next_sync(file)?;
+    file.sync_all()
+}
+
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    #[cfg(test)]
+    if let Err(error) = crate::testing::Faults::of_this_thread().next_call() {
+        // A full disk may take a part.
+        return file.write_all_at(&bytes[..bytes.len() / 2], offset).and(Err(error));
+    }
+    file.write_all_at(bytes, offset)
 }
 
 /// The absolute name of the file that writing to `path` would write, whether it exists or not.

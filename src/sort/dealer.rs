@@ -63,6 +63,14 @@ impl<'s> Dealer<'s> {
         })
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.parts.bytes()
+    }
+
+    pub fn longest(&self) -> usize {
+        self.longest.load(Relaxed)
+    }
+
     pub fn into_parts(self) -> Vec<Part<'s>> {
         let (piles, longest) = (self.parts.into_piles(), self.longest.into_inner());
         piles

@@ -52,12 +52,6 @@ pub fn all(mut bytes: &[u8]) -> impl Iterator<Item = Entry<'_>> {
     )
 }
 
-pub fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
-    let blocks =
-        a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0).take_while(|(a, b)| a == b).count();
-    blocks * 16 + a[blocks * 16..].iter().zip(&b[blocks * 16..]).take_while(|(a, b)| a == b).count()
-}
-
 /// The first `N` bytes of `key`, padded with zeros.
 #[inline(always)]
 pub fn padded<const N: usize>(key: &[u8]) -> [u8; N] {

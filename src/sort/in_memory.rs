@@ -1,8 +1,9 @@
 //! Sorts one part by seven bytes of its keys at a time, skipping what they share.
 
-use super::entry::{self, Entry, padded, shared_prefix};
+use super::entry::{self, Entry, padded};
 use super::radix::sort_by_key;
 use crate::error::Result;
+use crate::key::shared_prefix;
 use crate::spill::Pile;
 use crate::sys::{Scratch, prefetch};
 
@@ -60,11 +61,7 @@ impl InMemory {
     }
 
     /// Empties `pile`, which has `count` entries.
-    pub fn sort(
-        &mut self,
-        pile: &mut Pile,
-        count: usize,
-    ) -> Result<impl Iterator<Item = Entry<'_>>> {
+    pub fn sort(&mut self, pile: &mut Pile, count: usize) -> Result<Sorted<'_>> {
         let len = pile.bytes() as usize;
         let (items, bytes) = self
             .memory
@@ -78,22 +75,46 @@ impl InMemory {
             item[1] = Spot::of(start, &entry).0;
             start + entry.whole.len()
         });
-        sort_items(items, spare, 0, bytes);
-        let items = &*items;
-        Ok(items.iter().enumerate().map(move |(index, item)| {
-            if let Some(ahead) = items.get(index + 8) {
-                prefetch(bytes.as_ptr().wrapping_add(Spot(ahead[1]).start()));
-                prefetch(bytes.as_ptr().wrapping_add(Spot(ahead[1]).start() + 64));
-            }
-            entry::first(&bytes[Spot(item[1]).start()..])
-        }))
+        sort_items(items, spare, 0, |spot| Spot(spot).key(bytes));
+        Ok(Sorted { items, bytes })
     }
 }
 
-/// Sorts items whose keys share their first `depth` bytes.
-fn sort_items(mut items: &mut [Item], spare: &mut [Item], mut depth: usize, bytes: &[u8]) {
+/// A part's entries in the order of their keys.
+pub struct Sorted<'a> {
+    items: &'a [Item],
+    bytes: &'a [u8],
+}
+
+impl<'a> Iterator for Sorted<'a> {
+    type Item = Entry<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        if let Some(ahead) = self.items.get(8) {
+            prefetch(self.bytes.as_ptr().wrapping_add(Spot(ahead[1]).start()));
+            prefetch(self.bytes.as_ptr().wrapping_add(Spot(ahead[1]).start() + 64));
+        }
+        Some(entry::first(&self.bytes[Spot(self.items.split_off_first()?[1]).start()..]))
+    }
+}
+
+/// The numbers below `count` in the order of their keys, and in their own where those are equal.
+pub fn order_of<'k>(count: usize, key: impl Fn(usize) -> &'k [u8] + Copy) -> Vec<usize> {
+    let mut items: Vec<Item> = (0..count as u64).map(|number| [0, number]).collect();
+    sort_items(&mut items, &mut vec![[0; 2]; count], 0, |number| key(number as usize));
+    items.into_iter().map(|item| item[1] as usize).collect()
+}
+
+/// Sorts items whose keys share their first `depth` bytes. `key` finds one by an item's second half.
+fn sort_items<'k>(
+    mut items: &mut [Item],
+    spare: &mut [Item],
+    mut depth: usize,
+    key: impl Fn(u64) -> &'k [u8] + Copy,
+) {
     while items.len() > 1 {
-        let rest = |item: &Item, depth: usize| &Spot(item[1]).key(bytes)[depth..];
+        let rest = |item: &Item, depth: usize| &key(item[1])[depth..];
         let mut shared = rest(&items[0], depth);
         // The ends differ soonest if the input was sorted already.
         for item in items[items.len() - 1..].iter().chain(&items[1..]) {
@@ -112,14 +133,15 @@ fn sort_items(mut items: &mut [Item], spare: &mut [Item], mut depth: usize, byte
         depth += 7;
         // Looping on the largest tie and recursing on the others keeps the stack shallow.
         let mut largest: &mut [Item] = &mut [];
-        for mut tie in items
-            .chunk_by_mut(|a, b| a[0] == b[0])
-            .filter(|tie| tie.len() > 1 && tie[0][0] & 0xFF == 8)
-        {
+        for mut tie in items.chunk_by_mut(|a, b| a[0] == b[0]).filter(|tie| tie.len() > 1) {
+            if tie[0][0] & 0xFF < 8 {
+                tie.sort_unstable();
+                continue;
+            }
             if tie.len() > largest.len() {
                 std::mem::swap(&mut tie, &mut largest);
             }
-            sort_items(tie, spare, depth, bytes);
+            sort_items(tie, spare, depth, key);
         }
         items = largest;
     }

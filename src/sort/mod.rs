@@ -16,15 +16,16 @@ use parking_lot::Mutex;
 
 pub use self::dealer::Inlet;
 use self::dealer::{Dealer, Part};
-use self::entry::Entry;
+pub use self::entry::Entry;
 use self::in_memory::InMemory;
+pub use self::in_memory::{Sorted, order_of};
 pub use self::reservoir::Reservoir;
 pub use self::shape::Shape;
 use self::splitters::Splitters;
 use crate::budget::MIB;
 use crate::crew::Worker;
 use crate::error::Result;
-use crate::progress::{Phase, Progress};
+use crate::progress::Progress;
 use crate::sink::{Outbox, Queue, RangeWriter, Sink};
 use crate::spill::Store;
 use crate::sys::Scratch;
@@ -32,8 +33,8 @@ use crate::sys::Scratch;
 /// A part of about this size is sorted within the cache.
 const COMFORTABLE_PART: u64 = 2 * MIB as u64;
 
-/// Puts a record, with its count, in an outbox.
-type Render<'a> = dyn Fn(&[u8], u64, &mut Outbox) -> Result<()> + Sync + 'a;
+/// Puts what is to come of a part's entries in an outbox.
+type Render<'a> = dyn Fn(Sorted, &mut Outbox) -> Result<()> + Sync + 'a;
 
 pub struct Sorter<'s> {
     store: &'s Store,
@@ -64,17 +65,28 @@ impl<'s> Sorter<'s> {
         })
     }
 
+    /// Of all entries, which is the work that [`write`](Self::write) reports progress in.
+    pub fn bytes(&self) -> u64 {
+        self.dealer.bytes()
+    }
+
+    /// Of the longest entry.
+    pub fn longest(&self) -> usize {
+        self.dealer.longest()
+    }
+
     /// Writes the records in the order of their keys, through buffers of `out_bytes`.
     pub fn write(
         self,
+        most_threads: usize,
         out_bytes: usize,
         render: &Render,
         sink: &Sink,
         progress: &Progress,
     ) -> Result<()> {
         let parts = self.dealer.into_parts();
-        progress.begin(Phase::Write, Some(parts.iter().map(|part| part.pile.bytes()).sum()));
         let (threads, work_bytes) = self.shape.crew_for(parts[0].longest);
+        let threads = threads.min(most_threads);
         let bench = |_| Ok(Mutex::new((InMemory::new(work_bytes)?, Scratch::new(out_bytes)?)));
         let benches = (0..threads).map(bench).collect::<Result<_>>()?;
         // One part that would fit is still split, for the other threads' sake.
@@ -135,9 +147,7 @@ impl<'s> RangeWriter for Run<'_, 's> {
     fn write(&self, part: &mut Part, queue: &Queue, worker: &Worker) -> Result<()> {
         let (in_memory, buffer) = &mut *self.benches[worker.number()].lock();
         let (mut out, bytes) = (queue.outbox(worker, buffer), part.pile.bytes());
-        for Entry { record, count, .. } in in_memory.sort(&mut part.pile, part.entries as usize)? {
-            (self.render)(record, count, &mut out)?;
-        }
+        (self.render)(in_memory.sort(&mut part.pile, part.entries as usize)?, &mut out)?;
         self.progress.advance(bytes, bytes);
         out.end_task()
     }

@@ -117,7 +117,7 @@ fn insert_from<T: Copy>(items: &mut [T], start: usize, key: impl Fn(T) -> u64) -
 }
 
 /// Sorts `keys`, moves the distinct ones to the front and returns their number.
-pub fn sort_distinct<K: crate::key::Key>(keys: &mut [K], spare: &mut [K]) -> usize {
+pub fn sort_distinct<K: crate::key::IntKey>(keys: &mut [K], spare: &mut [K]) -> usize {
     sort_by_key(keys, spare, K::into);
     let Some(mut previous) = keys.first().copied() else { return 0 };
     let mut count = 1;

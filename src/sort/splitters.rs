@@ -3,8 +3,9 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::entry::{self, padded, shared_prefix};
+use super::entry::{self, padded};
 use crate::error::Result;
+use crate::key::shared_prefix;
 use crate::spill::{Parcel, Pile};
 use crate::sys::Scratch;
 

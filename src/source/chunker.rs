@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::thread::Scope;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -179,6 +180,15 @@ struct Cursor {
     /// Less than usual where so many bytes would be too many records.
     read_len: usize,
     live: bool,
+    round: Option<Round>,
+}
+
+/// A stretch of a live input, after which the source pauses for what has come to be finished.
+struct Round {
+    longest: Duration,
+    /// When its first record came.
+    began: Option<Instant>,
+    is_over: bool,
 }
 
 impl<'a, F: Framing> Source<'a, F> {
@@ -198,8 +208,15 @@ impl<'a, F: Framing> Source<'a, F> {
         let inputs = origins.iter().map(record).collect();
         let feed = Feed::start(scope, origins, &limits, progress)?;
         let (place, read_len) = (Place::default(), limits.usual);
-        let cursor =
-            Cursor { feed, place, is_open: false, promised_end: None, read_len, live: false };
+        let cursor = Cursor {
+            feed,
+            place,
+            is_open: false,
+            promised_end: None,
+            read_len,
+            live: false,
+            round: None,
+        };
         Ok(Self { cursor: Mutex::new(cursor), inputs, limits, opener, long_turn: Mutex::new(()) })
     }
 
@@ -207,6 +224,19 @@ impl<'a, F: Framing> Source<'a, F> {
     pub fn live(self, live: bool) -> Self {
         self.cursor.lock().live = live;
         self
+    }
+
+    /// Has a live source pause, once it has given records, at a lull or after `longest`.
+    pub fn pause_after(&self, longest: Duration) {
+        let mut cursor = self.cursor.lock();
+        cursor.round = cursor.live.then_some(Round { longest, began: None, is_over: false });
+    }
+
+    /// Ends a pause. Returns false if it was the end of the inputs.
+    pub fn resume(&self) -> bool {
+        let mut cursor = self.cursor.lock();
+        cursor.round.iter_mut().for_each(|round| (round.began, round.is_over) = (None, false));
+        cursor.place.input < self.inputs.len()
     }
 
     pub fn limits(&self) -> &ChunkLimits {
@@ -244,14 +274,16 @@ impl<'a, F: Framing> Source<'a, F> {
         Ok(Chunk { bytes, place: Place::default(), long_turn: None })
     }
 
-    /// Fills `chunk` as the worker's next task, or returns false after the last input. Every
+    /// Fills `chunk` as the worker's next task, or returns false at a pause or the end. Every
     /// input has a chunk that ends it, if only an empty one.
     pub fn next<'s>(&'s self, worker: &Worker, chunk: &mut Chunk<'s>) -> Result<bool> {
         chunk.clear(&self.limits);
         let mut guard = self.cursor.lock();
         let cursor = &mut *guard;
         worker.next_task()?;
-        if cursor.place.input == self.inputs.len() {
+        if cursor.place.input == self.inputs.len()
+            || cursor.round.as_ref().is_some_and(|round| round.is_over)
+        {
             return Ok(false);
         }
         // Later tasks must see a failure before they can get at the cursor that it has spoilt.
@@ -292,6 +324,14 @@ impl<'a, F: Framing> Source<'a, F> {
         place.offset += cut.len as u64;
         place.line += cut.lines as u64;
         place.position += cut.records as u64;
+        if let Some(round) = &mut cursor.round
+            && let Some(began) = round.began.or((cut.len > 0).then(Instant::now))
+        {
+            // Opening the next input may block.
+            round.is_over =
+                cut.len == 0 || chunk.place.ends_input || began.elapsed() > round.longest;
+            round.began = Some(began);
+        }
         if chunk.place.ends_input {
             self.check_end(cursor, cursor.place.offset)?;
             (cursor.is_open, cursor.place.input) = (false, cursor.place.input + 1);
@@ -392,11 +432,18 @@ impl<'a, F: Framing> Source<'a, F> {
             } else if at_end {
                 self.check_end(cursor, cursor.place.offset + filled as u64)?;
                 break cut;
+            } else if wait == Wait::ForALull && filled < len {
+                break cut;
             } else if filled == len {
                 // Small steps leave little to put back; growing ones keep the searching linear.
                 len = (len + (len / 8).max(limits.usual)).min(too_long);
             }
-            wait = if cursor.live { Wait::ForSome } else { wait };
+            let may_pause = cursor.round.as_ref().is_some_and(|round| round.began.is_some());
+            wait = match wait {
+                Wait::Briefly if may_pause && len <= limits.usual => Wait::ForALull,
+                _ if cursor.live => Wait::ForSome,
+                _ => wait,
+            };
         };
         cursor.feed.put_back(&chunk.bytes[cut.len..]);
         chunk.bytes.truncate(cut.len);

@@ -17,12 +17,16 @@ use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::sys::{self, Scratch};
 
+const LULL: Duration = Duration::from_millis(5);
+
 /// How long to wait for bytes that a pipe does not have yet.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wait {
     UntilFull,
     /// A moment, in case they are on their way.
     Briefly,
+    /// Long enough to tell a lull from a writer that is only a step behind.
+    ForALull,
     /// Until some come, and then a moment.
     ForSome,
 }
@@ -128,7 +132,9 @@ impl Feed {
         let mut deadline = None;
         while filled < len && !self.stream_ended {
             let Some((buffer, left)) = &mut self.piece else {
-                if wait == Wait::Briefly || (wait == Wait::ForSome && filled > before) {
+                if wait == Wait::ForALull {
+                    deadline.get_or_insert_with(|| Instant::now() + LULL);
+                } else if wait == Wait::Briefly || (wait == Wait::ForSome && filled > before) {
                     // The caller searches all it has after each call, so a long record waits longer.
                     let moment = Duration::from_micros(500 + before as u64 / 128);
                     deadline.get_or_insert_with(|| Instant::now() + moment);

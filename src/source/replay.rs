@@ -67,6 +67,10 @@ impl<'s> Log<'s> {
         state.pile.append(&[bytemuck::bytes_of(&header), spooled])
     }
 
+    pub fn discard(&self) -> Result<()> {
+        self.state.lock().pile.discard()
+    }
+
     pub fn chunk_bytes(&self) -> u64 {
         self.state.lock().chunk_bytes
     }

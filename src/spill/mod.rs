@@ -9,7 +9,7 @@ mod disk;
 mod partitions;
 mod pile;
 mod store;
-mod varint;
+pub mod varint;
 
 pub use partitions::{Partitions, Scatter, Shrink};
 pub use pile::{Parcel, Pile};

@@ -39,6 +39,10 @@ impl<'s> Partitions<'s> {
         self.piles.len()
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.piles.iter().map(|pile| pile.lock().bytes()).sum()
+    }
+
     pub fn with<T>(&self, index: usize, change: impl FnOnce(&mut Pile<'s>) -> T) -> T {
         let mut pile = self.piles[index].lock();
         let result = change(&mut pile);

@@ -172,6 +172,12 @@ impl<'s> Pile<'s> {
         Ok(block)
     }
 
+    /// Empties the pile, so that its room on disk can be used again.
+    pub fn discard(&mut self) -> Result<()> {
+        while self.pop()?.is_some() {}
+        Ok(())
+    }
+
     /// Empties the pile into the start of `bytes`, and returns the rest of them.
     pub fn move_into<'b>(&mut self, mut bytes: &'b mut [u8]) -> Result<&'b mut [u8]> {
         while let Some(block) = self.pop()? {

@@ -1,4 +1,4 @@
-//! Integers in as few bytes as they need, for the headers of entries.
+//! Integers in as few bytes as they need: seven bits in each, the lowest first.
 
 /// Room for the header of any entry.
 pub struct Header {
@@ -41,5 +41,48 @@ impl Header {
         }
         *bytes = &bytes[at..];
         values
+    }
+}
+
+#[inline(always)]
+pub fn put(mut value: u64, bytes: &mut Vec<u8>) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
+
+#[inline(always)]
+pub fn put_wide(value: u128, bytes: &mut Vec<u8>) {
+    match u64::try_from(value) {
+        Ok(value) => put(value, bytes),
+        Err(_) => {
+            bytes.push(value as u8 | 0x80);
+            put((value >> 7) as u64, bytes);
+        }
+    }
+}
+
+/// Unlike a header's, these bytes come from a file and may be anything.
+#[inline(always)]
+pub fn take(bytes: &mut &[u8]) -> Option<u64> {
+    let (mut value, mut shift) = (0, 0);
+    loop {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7F).checked_shl(shift)?;
+        if byte < 0x80 {
+            return Some(value);
+        }
+        shift += 7;
+    }
+}
+
+/// Of up to 71 bits.
+#[inline(always)]
+pub fn take_wide(bytes: &mut &[u8]) -> Option<u128> {
+    match *bytes.split_off_first()? {
+        byte @ ..0x80 => Some(byte.into()),
+        byte => Some(u128::from(take(bytes)?) << 7 | u128::from(byte & 0x7F)),
     }
 }

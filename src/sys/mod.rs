@@ -13,5 +13,5 @@ pub use file::{
     advise_sequential, append_at, create_unnamed, default_temp_dir, link_unnamed, load_into_cache,
     start_writeback, wait_readable, widen_pipe,
 };
-pub use process::{machine_memory, peak_resident_bytes};
+pub use process::{machine_memory, peak_resident_bytes, random_id};
 pub use scratch::{HUGE_PAGE, Scratch};

@@ -3,6 +3,12 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+/// A number that no other thread or process gets, a forked one included, and that is not 0.
+pub fn random_id() -> u64 {
+    let unique = (std::process::id(), std::time::SystemTime::now());
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), unique).clamp(1, u64::MAX - 1)
+}
+
 /// The machine's memory or, if that is less, the limit of this process's container.
 ///
 /// The `sysinfo` crate would raise the process's limit on open files while finding this out.

@@ -1,0 +1,141 @@
+//! The records that a job would write, were it not for a store: their keys go to be sorted and
+//! looked up, and their chunks are logged for the pass that writes those that pass.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Context;
+use super::checks::FieldCheck;
+use crate::crew::{Turnstile, Worker};
+use crate::error::Result;
+use crate::format::{Batch, FieldReader, KeyKind};
+use crate::key::{Flattening, is_keyless};
+use crate::seen::{self, Limits, Masks, Tag};
+use crate::sort::{Entry, Inlet};
+use crate::source::{Chunk, Log};
+use crate::spill::Pile;
+
+/// What sets the keys of repeated records apart for the sorter: a zero byte and the position.
+const POSITION_SUFFIX: usize = 9;
+
+pub struct Nominees<'j> {
+    pub log: Log<'j>,
+    /// The tags of keyless records, which no store has.
+    pub keyless: Mutex<Pile<'j>>,
+    pub masks: Arc<Masks>,
+    pub limits: Limits,
+    /// That the field whose changes count is there.
+    pub field_check: Option<Arc<Mutex<FieldCheck>>>,
+    pub key_kind: KeyKind,
+    pub flattening: Flattening,
+    pub has_repeats: bool,
+}
+
+impl Nominees<'_> {
+    /// Appends the store's form of one of the job's keys.
+    #[inline(always)]
+    fn push_stored(&self, key: &[u8], spare: &mut Vec<u8>, stored: &mut Vec<u8>) {
+        match self.key_kind {
+            KeyKind::Ids { domain, .. } => stored.extend(seen::id_key(domain.value_of_bytes(key))),
+            KeyKind::Text(_) => seen::push_stored(self.flattening.text(key, spare), stored),
+        }
+    }
+
+    /// Shows `visit` the start of the store's form of a key.
+    pub fn with_stored(&self, key: &[u8], visit: impl FnOnce(&[u8])) {
+        let mut stored = Vec::new();
+        self.push_stored(&key[..key.len().min(200)], &mut Vec::new(), &mut stored);
+        visit(&stored);
+    }
+
+    /// A sorted entry's key, its content's digest, and its position and count.
+    #[inline(always)]
+    pub fn unpack<'e>(&self, entry: &Entry<'e>) -> (&'e [u8], u64, Tag) {
+        let word = |at: usize| entry.record.get(at..at + 8).map_or(0, bytemuck::pod_read_unaligned);
+        let suffix = if self.has_repeats { POSITION_SUFFIX } else { 0 };
+        (&entry.key[..entry.key.len() - suffix], word(8), [word(0), entry.count])
+    }
+}
+
+/// One worker's way of adding to the [`Nominees`].
+pub struct Nominator<'n, 'j> {
+    nominees: &'n Nominees<'j>,
+    gate: &'n Turnstile,
+    worker: &'n Worker<'n>,
+    contents: Option<FieldReader>,
+    stored: Vec<u8>,
+    spare: Vec<u8>,
+}
+
+impl<'n, 'j> Nominator<'n, 'j> {
+    pub fn new(
+        job: &Context,
+        nominees: &'n Nominees<'j>,
+        gate: &'n Turnstile,
+        worker: &'n Worker,
+    ) -> Result<Self> {
+        let contents =
+            job.spec.watched.as_ref().map(|_| FieldReader::new(job.plan.decoder)).transpose()?;
+        Ok(Self { nominees, gate, worker, contents, stored: Vec::new(), spare: Vec::new() })
+    }
+
+    /// Adds the records whose count is not 0.
+    pub fn nominate(
+        &mut self,
+        job: &Context,
+        batch: &Batch,
+        chunk: &Chunk,
+        counts: &[u64],
+        inlet: &mut Inlet,
+    ) -> Result<()> {
+        let Self { nominees, gate, worker, contents, stored, spare } = self;
+        let (name, checksum) = (job.main.source.name(chunk.place.input), Log::checksum(chunk));
+        let watched = job.watched[chunk.place.input].get();
+        let fields = contents
+            .as_mut()
+            .zip(watched)
+            .map(|(reader, dialect)| reader.read(dialect, chunk, name))
+            .transpose()?;
+        gate.pass(worker, || {
+            if let (Some(check), Some(fields), Some(dialect), Some(names)) =
+                (&nominees.field_check, fields, watched, &job.spec.watched)
+            {
+                check.lock().see(name, chunk, fields, dialect, names)?;
+            }
+            nominees.log.add(chunk, checksum)
+        })?;
+        let (keys, texts) =
+            (batch.keys(&chunk.bytes), fields.map(|fields| fields.keys(&chunk.bytes)));
+        for (index, (key, &count)) in
+            keys.iter().zip(counts).enumerate().filter(|(_, (_, count))| **count > 0)
+        {
+            let (key, position) = (key.unwrap_or_default(), chunk.place.position + index as u64);
+            if nominees.flattening.has_fields && is_keyless(key) {
+                nominees.keyless.lock().append(&[bytemuck::bytes_of(&[position, count])])?;
+                continue;
+            }
+            nominees
+                .limits
+                .check_key(key.len(), || format!("{}: a key", job.place_of(batch, chunk, index)))?;
+            stored.clear();
+            nominees.push_stored(key, spare, stored);
+            if nominees.has_repeats {
+                stored.push(0);
+                stored.extend(position.to_be_bytes());
+            }
+            let digest =
+                texts.map(|texts| nominees.masks.digest(texts.get(index).unwrap_or_default()));
+            let record = [position, digest.unwrap_or(0)];
+            inlet.push(
+                stored,
+                &bytemuck::bytes_of(&record)[..if digest.is_some() { 16 } else { 8 }],
+                count,
+            )?;
+        }
+        if chunk.is_long() {
+            contents.iter_mut().for_each(FieldReader::release);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! A key that a program hands to a store or a filter.
+
+/// Text, bytes or an ID. Strings, byte slices and integers convert into this.
+#[derive(Clone, Copy, Debug)]
+pub struct Key<'a> {
+    pub(crate) name: Name<'a>,
+    pub(crate) content: Option<&'a [u8]>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Name<'a> {
+    Text(&'a [u8]),
+    Id(i128),
+}
+
+impl<'a> Key<'a> {
+    /// To a [`SeenSet`](crate::SeenSet), the key is then new again whenever `content` differs from
+    /// what it was last remembered with, as under `--changed`.
+    pub fn with_content(self, content: &'a [u8]) -> Self {
+        Self { content: Some(content), ..self }
+    }
+}
+
+macro_rules! texts {
+    ($($text:ty),*) => {$(
+        impl<'a> From<&'a $text> for Key<'a> {
+            #[inline]
+            fn from(text: &'a $text) -> Self {
+                Self { name: Name::Text(text.as_ref()), content: None }
+            }
+        }
+    )*};
+}
+
+macro_rules! ids {
+    ($($int:ty),*) => {$(
+        impl From<$int> for Key<'_> {
+            #[inline]
+            fn from(id: $int) -> Self {
+                Self { name: Name::Id(id.into()), content: None }
+            }
+        }
+    )*};
+}
+
+texts!(str, String, [u8], Vec<u8>);
+ids!(u32, i32, u64, i64);
+
+impl<'a, T: Into<Key<'a>> + Copy> From<&T> for Key<'a> {
+    #[inline]
+    fn from(key: &T) -> Self {
+        (*key).into()
+    }
+}

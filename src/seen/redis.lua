@@ -1,0 +1,59 @@
+-- Applies one act to a batch of digests, atomically. Running it twice answers the same.
+--
+-- KEYS[1] is the set. KEYS[2] is a hash with "DIGEST" -> "OWNER:CALL" for each claim, and
+-- "OWNER" -> the time of its last sign of life. Answers 1 or 0 for each digest, or ? if that
+-- depends on an owner that has shown no sign of life since the caller started.
+local set, claims = KEYS[1], KEYS[2]
+local act, us, call, started, lease = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local token = us .. ':' .. call
+
+if act == 'time' then return now end
+if act == 'leave' then return redis.call('HDEL', claims, us) end
+if act == 'claim' or act == 'beat' then
+  redis.call('HSET', claims, us, string.format('%d', now))
+  redis.call('PEXPIRE', claims, 2 * lease)
+end
+
+-- The answer for a digest that is not in the set, by the owner of the claim on it.
+local is_new = {[us] = '0'}
+local function is_new_despite(owner)
+  if not is_new[owner] then
+    local beat = tonumber(redis.call('HGET', claims, owner) or 0)
+    is_new[owner] = beat + lease < now and '1' or beat >= started and '0' or '?'
+  end
+  return is_new[owner]
+end
+
+local answers = {}
+for first = 6, #ARGV, 1000 do
+  local digests = {unpack(ARGV, first, math.min(first + 999, #ARGV))}
+  if act == 'remember' then
+    redis.call('SADD', set, unpack(digests))
+    redis.call('HDEL', claims, unpack(digests))
+    answers[#answers + 1] = string.rep('1', #digests)
+  else
+    local known = redis.call('SMISMEMBER', set, unpack(digests))
+    local holders = redis.call('HMGET', claims, unpack(digests))
+    local won = {}
+    for i = 1, #digests do
+      local owner, answer = holders[i] and string.match(holders[i], '^[^:]*'), '0'
+      if act == 'forget' then
+        answer = tostring(known[i])
+      elseif act == 'release' then
+        if owner == us then redis.call('HDEL', claims, digests[i]) end
+      elseif known[i] == 0 then
+        answer = (not owner or holders[i] == token) and '1' or is_new_despite(owner)
+        if answer == '1' and act == 'claim' then
+          won[#won + 1] = digests[i]
+          won[#won + 1] = token
+        end
+      end
+      answers[#answers + 1] = answer
+    end
+    if #won > 0 then redis.call('HSET', claims, unpack(won)) end
+    if act == 'forget' then redis.call('SREM', set, unpack(digests)) end
+  end
+end
+return table.concat(answers)

@@ -14,11 +14,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 import report
+import seen
+from races import BINARY, RELEASE, Track
 from report import Result
 from works import CAPS, ROOT, WORKS, Data, Peer, Work
 
-RELEASE = ROOT / "target" / "release"
-BINARY = RELEASE / "extdedup"
+SUITES = {"seen": seen.measure}
+NAMES = [*(work.id for work in WORKS), *SUITES]
 SAVED = ROOT / "target" / "benchmarks.json"
 TIME_LIMIT = 150
 ENVIRONMENT = os.environ | {
@@ -182,21 +184,26 @@ def measure(work: Work, folder: Path, every_cap: bool) -> list[Result]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "works", nargs="*", help=f"default: all of {' '.join(work.id for work in WORKS)}"
-    )
+    parser.add_argument("works", nargs="*", help=f"default: all of {' '.join(NAMES)}")
     parser.add_argument("--dir", default=ROOT / "target", help="where the data goes; needs 40 GB")
     parser.add_argument(
         "--every-cap", action="store_true", help="run capped peers at all five caps"
     )
     arguments = parser.parse_args()
-    if unknown := set(arguments.works) - {work.id for work in WORKS}:
+    if unknown := set(arguments.works) - set(NAMES):
         parser.error(f"no such work: {' '.join(unknown)}")
     if not Path("/usr/bin/time").exists():
         sys.exit("peak memory is measured with GNU time; install it with `apt-get install time`")
     # Built together, the command would get the features of the tests' dependencies.
     for targets in ["--examples", "--bins"]:
         subprocess.run(["cargo", "build", "--release", targets], cwd=ROOT, check=True)
+
+    for name, suite in SUITES.items():
+        if name in arguments.works or not arguments.works:
+            with tempfile.TemporaryDirectory(dir=arguments.dir) as folder:
+                track = Track(Path(folder).resolve())
+                suite(track)
+                track.write(name)
 
     saved = json.loads(SAVED.read_text()) if arguments.works and SAVED.exists() else {}
     with tempfile.TemporaryDirectory(dir=arguments.dir) as folder:

@@ -1,6 +1,6 @@
 //! The `extdedup` command: flags, progress bars, signals and exit codes around the library.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod cli;
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use redis::cluster::ClusterClient;
+use redis::cluster_routing::Slot;
 use redis::{Client, Cmd, ConnectionLike, FromRedisValue, RedisError, RedisResult};
 use url::Url;
 
@@ -64,6 +65,14 @@ impl Address {
         let tag = self.key.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
         match tag {
             Some((tag, _)) if !tag.is_empty() => format!("{}:{suffix}", self.key),
+            // A tag cannot hold a brace, so a short one with the same slot stands in.
+            _ if self.key.contains('}') => {
+                let slot = Slot::for_key(&self.key);
+                let twin = (0u32..)
+                    .map(|number| number.to_string())
+                    .find(|tag| Slot::for_key(tag) == slot);
+                format!("{{{}}}{}:{suffix}", twin.unwrap_or_default(), self.key)
+            }
             _ => format!("{{{}}}:{suffix}", self.key),
         }
     }
@@ -135,7 +144,9 @@ impl Connection {
     fn failed(&self, action: &'static str, error: &RedisError) -> Error {
         let hint = match error.code() {
             Some("WRONGTYPE") => "; name another key",
-            Some("NOAUTH") => "; put the password in the address, as redis://:PASSWORD@HOST",
+            _ if error.to_string().contains("Authentication required") => {
+                "; put the password in the address, as redis://:PASSWORD@HOST"
+            }
             _ => "",
         };
         let text = display_path(format!("{error}{hint}").as_ref());

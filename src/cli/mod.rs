@@ -5,6 +5,8 @@ mod bars;
 mod demo;
 mod flags;
 mod seen;
+#[allow(unsafe_code)]
+mod start_up;
 mod summary;
 mod watch;
 
@@ -22,6 +24,7 @@ use self::watch::Watch;
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    start_up::unmap_code();
     let outcome = match cli.command {
         None => dedup(cli.run).map(drop),
         Some(Command::Seen(seen)) => seen.run(),

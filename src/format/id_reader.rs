@@ -80,10 +80,13 @@ impl Domain {
     }
 
     #[inline(always)]
-    pub fn key<K: IntKey>(&self, value: i128) -> Option<K> {
-        (self.least..=self.most)
-            .contains(&value)
-            .then(|| K::of((value as u64).wrapping_add(self.int.bias())))
+    pub fn key_of<K: IntKey>(&self, value: i128) -> K {
+        K::of((value as u64).wrapping_add(self.int.bias()))
+    }
+
+    #[inline(always)]
+    fn key<K: IntKey>(&self, value: i128) -> Option<K> {
+        (self.least..=self.most).contains(&value).then(|| self.key_of(value))
     }
 
     fn misfit(&self, value: i128, at: usize, complaints: &Complaints) -> Error {

@@ -145,17 +145,16 @@ impl Plan {
         budget.reserve(needs.encoder_bytes + needs.deferred_bodies * 2 * deferred_bytes);
         reserve_for_reading(&mut budget, needs, threads, &chunks, &decoder);
         if let Some(StoreNeeds { is_remote, masks }) = needs.store {
-            // Each thread also builds the store's form of a key, in two steps.
-            let keys = if needs.engine == EngineKind::IdSet {
-                0
-            } else {
-                2 * threads.min(8) * Limits::longest_key(cap)
-            };
-            budget.reserve(
-                store_limits(cap, threads).memory(is_remote)
-                    + Masks::memory(masks, cap, threads)
-                    + keys,
-            );
+            let store =
+                store_limits(cap, threads).memory(is_remote) + Masks::memory(masks, cap, threads);
+            budget.reserve(match needs.engine {
+                // The store's threads start when reading is over, and IDs are never long.
+                EngineKind::IdSet => store - chunks.longest_record.min(store / 3),
+                // Each thread also builds the store's form of a key, in two steps.
+                EngineKind::Records { .. } => {
+                    store + 2 * threads * Limits::longest_key(cap).min(chunks.roomy)
+                }
+            });
         }
         let engine = match needs.engine {
             EngineKind::IdSet => EnginePlan::IdSet(id_shape(&mut budget, needs, layout, out_bytes)),

@@ -22,11 +22,10 @@ use crate::key::IntKey;
 use crate::progress::{Phase, Progress};
 use crate::records::{Ballots, Verdicts};
 use crate::seen::{self, Access, Act, Masks, Pending, Rule, Store, Tag};
-use crate::sink::{Outbox, Queue};
+use crate::sink::Outbox;
 use crate::sort::{Shape, Sorted, Sorter};
 use crate::source::Log;
 use crate::spill::{Block, Pile};
-use crate::sys::Scratch;
 
 /// While records keep coming, a round reads for three times as long as the last one took to
 /// finish, within these limits, so that a large store is not gone through for every few of them.
@@ -129,18 +128,9 @@ impl Memory {
             return Ok(());
         }
         job.progress.begin(Phase::Write, Some(pending.len()));
-        let queue = Queue::new(&job.outputs.main);
-        crate::crew::run(1, job.progress, |worker| {
-            let (mut buffer, mut keys) = (Scratch::new(job.plan.out_bytes)?, Vec::new());
-            let mut out = queue.outbox(worker, &mut buffer);
-            pending.for_each_batch(|batch| {
-                keys.clear();
-                keys.extend(batch.iter().filter_map(|(key, _)| domain.key::<K>(seen::id_of(key))));
-                writer
-                    .encode(&keys, &mut out)
-                    .map(|bytes| job.progress.advance(keys.len() as u64, bytes))
-            })?;
-            out.end_task()
+        pending.write_ids(job.plan.store_limits(), &job.outputs.main, job.progress, |ids, out| {
+            let keys: Vec<K> = ids.iter().map(|&id| domain.key_of(id)).collect();
+            writer.encode(&keys, out).map(|bytes| job.progress.advance(keys.len() as u64, bytes))
         })
     }
 

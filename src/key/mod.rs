@@ -209,6 +209,16 @@ pub fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
     shared + a[shared..].iter().zip(&b[shared..]).take_while(|(a, b)| a == b).count()
 }
 
+/// The first `N` bytes of `key`, padded with zeros.
+#[inline(always)]
+pub fn padded<const N: usize>(key: &[u8]) -> [u8; N] {
+    key.first_chunk().copied().unwrap_or_else(|| {
+        let mut bytes = [0; N];
+        bytes[..key.len()].copy_from_slice(key);
+        bytes
+    })
+}
+
 /// Whether a key of fields stands for a keyless record.
 pub fn is_keyless(key: &[u8]) -> bool {
     key.first() == Some(&KEYLESS)

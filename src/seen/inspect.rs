@@ -1,13 +1,18 @@
 //! Going through a whole store: to count it, check it or list it.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
 use super::folder::{Finder, View};
 use super::keys::{Batch, push_hex, text_of};
 use super::redis::is_digest;
-use super::rule::{Act, Rule};
-use super::segment::Reader;
-use super::store::{Backend, Store};
+use super::rule::{Act, Entry, Rule};
+use super::segment::{Merge, Ranges, Reader, Segment};
+use super::store::{Backend, Limits, Store};
+use crate::crew;
 use crate::error::{Error, Result, quoted};
 use crate::key::Spelling;
+use crate::progress::Progress;
 
 /// What a store holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,7 +45,7 @@ impl Store {
             Backend::Absent => (0, 0),
             Backend::Folder(folder) => {
                 let (view, bytes) = folder.contents()?;
-                (count(view, self.limits.thread_cache_bytes())?, bytes)
+                (count(view, self.limits)?, bytes)
             }
             Backend::Redis(set) => {
                 return Ok(SeenInfo {
@@ -86,7 +91,7 @@ impl Store {
             Backend::Absent => Ok(()),
             Backend::Redis(set) => set.for_each_member(visit),
             Backend::Folder(folder) => {
-                folder.contents()?.0.for_each(0, &mut Reader::new(0)?, |key, entry| {
+                folder.contents()?.0.for_each(&mut Reader::new(0)?, |key, entry| {
                     match scheme.spelling {
                         _ if entry.stamp == 0 => Ok(()),
                         Spelling::Binary => {
@@ -104,24 +109,71 @@ impl Store {
 
 /// The oldest segment is usually most of a store and knows its own count, so only the newer keys
 /// are read, and looked up in it.
-fn count(view: &View, cache_bytes: usize) -> Result<u64> {
-    let oldest =
-        View { segments: view.segments.iter().take(1).cloned().collect(), ..View::default() };
-    let (mut added, mut overruled) =
-        (oldest.all().map(|segment| segment.listing.remembered).sum::<u64>(), 0);
-    let (mut finder, mut batch, mut is_remembered) =
-        (Finder::new(cache_bytes)?, Batch::default(), Vec::new());
-    let rule = Rule::new(Act::Forget, None);
-    let mut look_up = |batch: &mut Batch| {
-        finder.judge(&oldest, batch, &rule, u64::MAX, |_| Ok(false), &mut is_remembered)?;
-        overruled += is_remembered.iter().filter(|&&is_remembered| is_remembered).count() as u64;
-        batch.clear();
-        Ok(())
-    };
-    view.for_each(1, &mut Reader::new(0)?, |key, entry| {
-        added += u64::from(entry.stamp != 0);
-        batch.push(key, 0);
-        if batch.is_full() { look_up(&mut batch) } else { Ok(()) }
-    })?;
-    look_up(&mut batch).map(|()| added - overruled)
+fn count(view: &View, limits: Limits) -> Result<u64> {
+    let only = |segments: &[Arc<Segment>]| View { segments: segments.into(), ..View::default() };
+    let (oldest, newer) = view.segments.split_at(view.segments.len().min(1));
+    let (all, oldest) = (only(&view.segments), only(oldest));
+    let mut recent = Change::new(&all, limits)?;
+    view.recent.iter().try_for_each(|(key, entry)| recent.note(key, entry))?;
+    let total = AtomicI64::new(
+        oldest.all().map(|segment| segment.listing.remembered as i64).sum::<i64>()
+            + recent.total()?,
+    );
+    if let Some(largest) = newer.iter().max_by_key(|segment| segment.listing.len) {
+        let (ranges, threads) = (Ranges::new(largest)?, limits.threads_for(view.longest_key()));
+        crew::run(Ranges::threads(largest, threads), &Progress::default(), |worker| {
+            let (mut change, mut reader) = (Change::new(&oldest, limits)?, Reader::new(0)?);
+            while let Some(range) = ranges.next(worker)? {
+                let mut merge =
+                    Merge::new(newer.iter().map(|segment| &**segment), &range.start, &mut reader)?;
+                while let Some((key, entry)) = merge.current().filter(|(key, _)| range.reaches(key))
+                {
+                    change.note(key, entry).and_then(|()| merge.advance(&mut reader))?;
+                }
+            }
+            change.total().map(|change| _ = total.fetch_add(change, Relaxed))
+        })?;
+    }
+    Ok(total.into_inner() as u64)
+}
+
+/// What entries, noted in order, do to the number of keys in an `older` part of the store.
+struct Change<'v> {
+    older: &'v View,
+    finder: Finder,
+    batch: Batch,
+    total: i64,
+}
+
+impl<'v> Change<'v> {
+    fn new(older: &'v View, limits: Limits) -> Result<Self> {
+        Ok(Self {
+            older,
+            finder: Finder::new(limits.thread_cache_bytes())?,
+            batch: Batch::default(),
+            total: 0,
+        })
+    }
+
+    #[inline(always)]
+    fn note(&mut self, key: &[u8], entry: Entry) -> Result<()> {
+        self.total += i64::from(entry.stamp != 0);
+        self.batch.push(key, 0);
+        if self.batch.is_full() { self.total().map(drop) } else { Ok(()) }
+    }
+
+    fn total(&mut self) -> Result<i64> {
+        let (rule, mut were_known) = (Rule::new(Act::AskKnown, None), Vec::new());
+        self.finder.judge(
+            self.older,
+            &self.batch,
+            &rule,
+            u64::MAX,
+            |_| Ok(false),
+            &mut were_known,
+        )?;
+        self.total -= were_known.iter().filter(|&&was_known| was_known).count() as i64;
+        self.batch.clear();
+        Ok(self.total)
+    }
 }

@@ -1,20 +1,24 @@
 //! Keys as a store holds them: byte strings whose order is the store's.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::net::Ipv4Addr;
 
 use rapidhash::v3::rapidhash_v3;
 
+use crate::error::Result;
 use crate::key::{Scheme, Spelling};
+use crate::sys::{HUGE_PAGE, Scratch, prefetch};
 
-pub const ID_LEN: usize = 9;
+pub const ID_LEN: usize = 16;
 
 /// A longer text has its hash put in after so many bytes. Any two keys then differ early, which
 /// keeps the index small whatever they share.
 const PLAIN_LEN: usize = 248;
 pub const HASH_LEN: usize = 8;
 
-/// Raised by 2^63, the IDs from `i64::MIN` to `u64::MAX` are 65-bit numbers.
+/// Raised by 2^63, the IDs from `i64::MIN` to `u64::MAX` are 65-bit numbers, kept
+/// in 16 big-endian bytes.
 #[inline(always)]
 pub fn id_key(id: i128) -> [u8; ID_LEN] {
     number_key((id + (1 << 63)) as u128)
@@ -27,15 +31,22 @@ pub fn id_of(key: &[u8]) -> i128 {
 
 #[inline(always)]
 pub fn number_key(number: u128) -> [u8; ID_LEN] {
-    let mut key = [(number >> 64) as u8; ID_LEN];
-    key[1..].copy_from_slice(&(number as u64).to_be_bytes());
-    key
+    number.to_be_bytes()
 }
 
 #[inline(always)]
 pub fn key_number(key: &[u8]) -> u128 {
-    let low = key.last_chunk().map_or(0, |&low| u64::from_be_bytes(low));
-    u128::from(key.first().copied().unwrap_or(0)) << 64 | u128::from(low)
+    key.first_chunk().map_or(0, |&bytes| u128::from_be_bytes(bytes))
+}
+
+/// As slices compare, but without a call for IDs.
+#[inline(always)]
+pub fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    if a.len() == ID_LEN && b.len() == ID_LEN {
+        key_number(a).cmp(&key_number(b))
+    } else {
+        a.cmp(b)
+    }
 }
 
 #[inline(always)]
@@ -68,14 +79,24 @@ pub fn push_hex(bytes: &[u8], text: &mut Vec<u8>) {
 }
 
 /// Stored keys, each with the digest of its content or 0. A store wants them in order.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Batch {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-    pub digests: Vec<u64>,
+    bytes: Scratch<u8>,
+    ends: Scratch<usize>,
+    pub digests: Scratch<u64>,
 }
 
 impl Batch {
+    /// One that can take about `bytes` without moving, on huge pages once it is large.
+    pub fn roomy(bytes: usize) -> Result<Self> {
+        let (keys, small) = (bytes / 64, HUGE_PAGE / 8);
+        Ok(Self {
+            bytes: Scratch::with_huge_pages(bytes, HUGE_PAGE)?,
+            ends: Scratch::with_huge_pages(keys, small)?,
+            digests: Scratch::with_huge_pages(keys, small)?,
+        })
+    }
+
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.ends.len()
@@ -111,7 +132,11 @@ impl Batch {
         self.push_with(
             digest,
             #[inline(always)]
-            |bytes| bytes.extend_from_slice(key),
+            |bytes| match <&[u8; ID_LEN]>::try_from(key) {
+                // A copy of a known length needs no call.
+                Ok(id) => bytes.extend_from_slice(id),
+                Err(_) => bytes.extend_from_slice(key),
+            },
         );
     }
 
@@ -133,6 +158,20 @@ impl Batch {
             #[inline(always)]
             |index| (self.key(index), self.digests[index]),
         )
+    }
+
+    /// Makes `part` a copy of those at `indexes`.
+    pub fn gather(&self, indexes: &[usize], part: &mut Self) {
+        part.clear();
+        for (at, &index) in indexes.iter().enumerate() {
+            if let Some((&near, &far)) = indexes.get(at + 8).zip(indexes.get(at + 16)) {
+                prefetch(&self.ends[far]);
+                prefetch(&self.digests[far]);
+                prefetch(self.key(near).as_ptr());
+                prefetch(self.key(near).as_ptr_range().end);
+            }
+            part.push(self.key(index), self.digests[index]);
+        }
     }
 
     /// The first index from `start` on whose key is not below `key`. Near ones are found soonest.

@@ -20,7 +20,7 @@ mod tests;
 
 pub use content::Masks;
 pub use inspect::SeenInfo;
-pub use keys::{id_key, id_of, push_stored};
+pub use keys::{id_key, push_stored};
 pub use rule::{Act, Rule};
 pub use set::{Claim, SeenOptions, SeenSet};
 pub use sieve::Tag;

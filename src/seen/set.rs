@@ -19,10 +19,8 @@ use crate::error::{Error, Result, usage};
 use crate::key::{Key, Name, Rules, Scheme, Spelling};
 use crate::progress::Progress;
 use crate::sink::{Output, Queue};
-use crate::sort::order_of;
+use crate::sort::{order_of, parts_of};
 use crate::sys::{self, Scratch};
-
-const KEYS_PER_TASK: usize = 16 * KIB;
 
 /// How to open a [`SeenSet`].
 #[derive(Clone, Debug)]
@@ -336,17 +334,20 @@ impl Shared {
         let (rule, mut keys) = (self.begin(act)?, keys.peekable());
         let Some(&first) = keys.peek() else { return Ok((Vec::new(), None)) };
         let scheme = self.scheme_for(first, act)?;
-        keys.try_for_each(|key| self.push(key, scheme))?;
-        let given = std::mem::take(&mut self.given);
-        let mut order = order_of(given.len(), |index| given.key(index));
-        let mut answers = vec![false; given.len()];
-        if act.writes() {
-            order.dedup_by(|later, first| given.key(*later) == given.key(*first));
+        if keys.size_hint().0 > 1 << 15 {
+            self.given = Batch::roomy(
+                keys.size_hint().0.saturating_mul(128).min(self.options.mem.0 as usize),
+            )?;
         }
+        keys.try_for_each(|key| self.push(key, scheme))
+            .inspect_err(|_| self.given = Batch::default())?;
+        let given = std::mem::take(&mut self.given);
+        let mut answers = vec![false; given.len()];
         let pending = if given.is_full() {
-            self.sift(&given, &order, rule, &mut answers)?
+            self.sift(&given, rule, &mut answers)?
         } else {
-            let (mut batch, mut won) = (Batch::default(), Batch::default());
+            let (order, mut batch, mut won) =
+                (in_order(&given, act), Batch::default(), Batch::default());
             order.iter().for_each(|&index| batch.push(given.key(index), given.digests[index]));
             self.store.apply(&batch, &rule, &mut self.passed)?;
             for (&index, _) in order.iter().zip(&self.passed).filter(|(_, passed)| **passed) {
@@ -361,7 +362,7 @@ impl Shared {
     fn sift(
         &mut self,
         given: &Batch,
-        order: &[usize],
+
         mut rule: Rule,
         answers: &mut [bool],
     ) -> Result<Option<Pending>> {
@@ -371,7 +372,8 @@ impl Shared {
             given.iter().map(|(key, _)| key.len()).max().unwrap_or(0),
             self.store.limits.out_bytes,
         );
-        let (mut passed, tasks) = (Vec::new(), Vec::from_iter(order.chunks(KEYS_PER_TASK)));
+        let (mut passed, tasks) =
+            (Vec::new(), parts_of(given.len(), given.bytes(), |index| given.key(index))?);
         let mut take_tags = |tags: &[u8]| {
             passed.extend(
                 tags.chunks(size_of::<Tag>())
@@ -382,18 +384,16 @@ impl Shared {
         let sifted = self.store.sift(rule, longest, false, &mut take_tags, |sieve, sink| {
             let queue = Queue::new(sink);
             crew::run(sieve.threads().min(tasks.len()), &self.progress, |worker| {
-                let mut buffer = Scratch::new(out_bytes)?;
+                let (mut buffer, mut part) = (Scratch::new(out_bytes)?, Batch::default());
                 while let Some(task) = worker.next_of(tasks.len())? {
                     let (mut sifter, mut out) =
                         (sieve.sifter(worker), queue.outbox(worker, &mut buffer));
-                    for (at, &index) in tasks[task].iter().enumerate() {
-                        if let Some(&ahead) = tasks[task].get(at + 8) {
-                            sys::prefetch(given.key(ahead).as_ptr());
-                        }
+                    given.gather(&tasks[task], &mut part);
+                    for at in in_order(&part, rule.act) {
                         sifter.push(
-                            given.key(index),
-                            given.digests[index],
-                            Some([index as u64, 0]),
+                            part.key(at),
+                            part.digests[at],
+                            Some([tasks[task][at] as u64, 0]),
                             &mut out,
                         )?;
                     }
@@ -408,6 +408,15 @@ impl Shared {
         })?;
         if commits { self.store.commit(pending).map(|()| None) } else { Ok(Some(pending)) }
     }
+}
+
+/// The indexes of a batch's keys in their order. Of equal keys, only a question needs every one.
+fn in_order(batch: &Batch, act: Act) -> Vec<usize> {
+    let mut order = order_of(batch.len(), |index| batch.key(index));
+    if act.writes() {
+        order.dedup_by(|later, first| batch.key(*later) == batch.key(*first));
+    }
+    order
 }
 
 impl Drop for Shared {

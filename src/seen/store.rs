@@ -3,17 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use super::folder::{Finder, Folder, Snapshot};
-use super::keys::Batch;
+use super::keys::{Batch, id_of};
 use super::redis::RedisSet;
 use super::rule::{Act, Rule};
-use super::segment::{Draft, Packer, Reader, Scan, Segment, Writer};
+use super::segment::{Draft, Packer, Ranges, Reader, Scan, Segment, Writer};
 use super::sieve::{Sieve, TakeTags, collect};
 use crate::budget::{KIB, MIB};
+use crate::crew;
 use crate::error::{Error, Result, display_path};
 use crate::key::Scheme;
-use crate::progress::Progress;
+use crate::progress::{Phase, Progress};
 use crate::remote::{self, Address};
-use crate::sink::Sink;
+use crate::sink::{Outbox, Queue, Sink};
+use crate::sys::Scratch;
 
 /// A thread's compressor, decompressor and batch.
 const THREAD: usize = 640 * KIB;
@@ -43,7 +45,7 @@ pub struct Limits {
 impl Limits {
     /// `cache_bytes` is for looking up small batches.
     pub fn new(cap: usize, threads: usize, cache_bytes: usize) -> Self {
-        Self { cap, threads, cache_bytes, out_bytes: (cap / 128 / threads).min(2 * MIB) }
+        Self { cap, threads, cache_bytes, out_bytes: (cap / 128 / threads).min(4 * MIB) }
     }
 
     /// All that a store takes besides what it does with long keys, which is a sixteenth of the cap
@@ -342,7 +344,42 @@ impl Pending {
         self.is_claimed
     }
 
-    pub fn for_each_batch(&self, mut take: impl FnMut(&Batch) -> Result<()>) -> Result<()> {
+    /// Has `render` put the IDs of a draft in outboxes, on several threads, which write in order.
+    pub fn write_ids(
+        &self,
+        limits: Limits,
+        sink: &Sink,
+        progress: &Progress,
+        render: impl Fn(&[i128], &mut Outbox) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (Held::Draft(Draft { segment, .. }) | Held::Listed(Draft { segment, .. })) = &self.keys
+        else {
+            return Ok(());
+        };
+        let (ranges, queue) = (Ranges::new(segment)?, Queue::new(sink));
+        crew::run(Ranges::threads(segment, limits.threads), progress, |worker| {
+            let (mut reader, mut buffer, mut ids) =
+                (Reader::new(0)?, Scratch::new(limits.out_bytes)?, Vec::new());
+            while let Some(range) = ranges.next(worker)? {
+                let (mut scan, mut out) = (
+                    Scan::new(segment, &range.start, &mut reader)?,
+                    queue.outbox(worker, &mut buffer),
+                );
+                while let Some((key, _)) = scan.current().filter(|(key, _)| range.reaches(key)) {
+                    ids.push(id_of(key));
+                    scan.advance(&mut reader)?;
+                    if ids.len() == 1024 {
+                        render(&ids, &mut out).map(|()| ids.clear())?;
+                    }
+                }
+                render(&ids, &mut out).and_then(|()| out.end_task())?;
+                ids.clear();
+            }
+            Ok(())
+        })
+    }
+
+    fn for_each_batch(&self, mut take: impl FnMut(&Batch) -> Result<()>) -> Result<()> {
         match &self.keys {
             Held::Batch(batch) => take(batch),
             Held::Draft(draft) | Held::Listed(draft) => for_each_batch(&draft.segment, take),
@@ -374,7 +411,7 @@ fn refilter(
     mut judge: impl FnMut(&Batch, &mut Vec<bool>) -> Result<()>,
 ) -> Result<Draft> {
     let (mut packer, mut passed, mut numbers) = (Packer::new(segment.holds_ids)?, Vec::new(), 0..);
-    progress.begin(crate::progress::Phase::Recall, Some(segment.listing.entries));
+    progress.begin(Phase::Recall, Some(segment.listing.entries));
     for_each_batch(segment, |batch| {
         progress.check().and_then(|()| judge(batch, &mut passed))?;
         progress.advance(batch.len() as u64, batch.bytes() as u64);

@@ -51,13 +51,3 @@ pub fn all(mut bytes: &[u8]) -> impl Iterator<Item = Entry<'_>> {
         },
     )
 }
-
-/// The first `N` bytes of `key`, padded with zeros.
-#[inline(always)]
-pub fn padded<const N: usize>(key: &[u8]) -> [u8; N] {
-    key.first_chunk().copied().unwrap_or_else(|| {
-        let mut bytes = [0; N];
-        bytes[..key.len()].copy_from_slice(key);
-        bytes
-    })
-}

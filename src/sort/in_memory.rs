@@ -1,9 +1,9 @@
 //! Sorts one part by seven bytes of its keys at a time, skipping what they share.
 
-use super::entry::{self, Entry, padded};
+use super::entry::{self, Entry};
 use super::radix::sort_by_key;
 use crate::error::Result;
-use crate::key::shared_prefix;
+use crate::key::{padded, shared_prefix};
 use crate::spill::Pile;
 use crate::sys::{Scratch, prefetch};
 

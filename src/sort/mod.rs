@@ -36,6 +36,23 @@ const COMFORTABLE_PART: u64 = 2 * MIB as u64;
 /// Puts what is to come of a part's entries in an outbox.
 type Render<'a> = dyn Fn(Sorted, &mut Outbox) -> Result<()> + Sync + 'a;
 
+/// Deals the numbers below `count` out by their keys, to parts that can be sorted one by one.
+/// Equal keys meet in one part.
+pub fn parts_of<'k>(
+    count: usize,
+    bytes: usize,
+    key: impl Fn(usize) -> &'k [u8],
+) -> Result<Vec<Vec<usize>>> {
+    let wanted =
+        (bytes + count * size_of::<[u64; 8]>()).div_ceil(COMFORTABLE_PART as usize / 2).min(1024);
+    let mut sample = Reservoir::new(wanted)?;
+    (0..count).step_by(1 + count / wanted / 32).for_each(|number| sample.offer(key(number)));
+    let splitters = sample.into_splitters(wanted);
+    let mut parts = vec![Vec::new(); splitters.parts()];
+    (0..count).for_each(|number| parts[splitters.part_of(key(number))].push(number));
+    Ok(parts)
+}
+
 pub struct Sorter<'s> {
     store: &'s Store,
     shape: Shape,

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::entry::{self, padded};
+use super::entry;
 use crate::error::Result;
-use crate::key::shared_prefix;
+use crate::key::{padded, shared_prefix};
 use crate::spill::{Parcel, Pile};
 use crate::sys::Scratch;
 

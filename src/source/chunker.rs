@@ -130,6 +130,8 @@ pub struct Place {
 pub struct Chunk<'s> {
     pub bytes: Scratch<u8>,
     pub place: Place,
+    /// Of its bytes, if they have been read again and checked against it.
+    pub(super) checksum: Option<u64>,
     long_turn: Option<MutexGuard<'s, ()>>,
 }
 
@@ -141,6 +143,7 @@ impl<'s> Chunk<'s> {
 
     pub(super) fn clear(&mut self, limits: &ChunkLimits) {
         self.bytes.clear();
+        self.checksum = None;
         if self.is_long() {
             self.bytes.release(limits.roomy);
             self.long_turn = None;
@@ -271,7 +274,7 @@ impl<'a, F: Framing> Source<'a, F> {
 
     pub fn chunk(&self) -> Result<Chunk<'_>> {
         let bytes = Scratch::new(self.limits.longest_chunk())?;
-        Ok(Chunk { bytes, place: Place::default(), long_turn: None })
+        Ok(Chunk { bytes, place: Place::default(), checksum: None, long_turn: None })
     }
 
     /// Fills `chunk` as the worker's next task, or returns false at a pause or the end. Every

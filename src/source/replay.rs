@@ -43,7 +43,9 @@ impl<'s> Log<'s> {
 
     /// What [`add`](Self::add) needs to know a file's chunk again. Slow enough to do out of turn.
     pub fn checksum(chunk: &Chunk) -> u64 {
-        chunk.place.file_offset.map_or(0, |_| rapidhash::v3::rapidhash_v3(&chunk.bytes))
+        let compute =
+            || chunk.place.file_offset.map_or(0, |_| rapidhash::v3::rapidhash_v3(&chunk.bytes));
+        chunk.checksum.unwrap_or_else(compute)
     }
 
     /// Adds the chunk after the last one added.
@@ -100,6 +102,7 @@ impl<'s> Log<'s> {
                     "it changed while it was being read; run again when nothing writes to it",
                 ));
             }
+            chunk.checksum = Some(checksum);
         }
         worker.progress().advance(len, len);
         Ok(true)

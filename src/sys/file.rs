@@ -30,6 +30,21 @@ pub fn append_at(file: &File, mut offset: u64, len: usize, buffer: &mut Vec<u8>)
     Ok(())
 }
 
+/// Asks for no times: Linux would then have the next write note a new one, which is slow.
+pub fn inode_and_len(folder: &File, name: &str) -> io::Result<(u64, u64)> {
+    use rustix::fs::AtFlags;
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{StatxFlags, statx};
+        match statx(folder, name, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE) {
+            Err(Errno::NOSYS) => {}
+            stat => return Ok(stat.map(|stat| (stat.stx_ino, stat.stx_size))?),
+        }
+    }
+    let stat = rustix::fs::statat(folder, name, AtFlags::empty())?;
+    Ok((stat.st_ino as _, stat.st_size as u64))
+}
+
 /// Whether a read would return at once, after waiting up to `limit` for that.
 pub fn wait_readable(file: &File, limit: Duration) -> io::Result<bool> {
     let limit = Timespec::try_from(limit).ok();

@@ -10,8 +10,8 @@ pub use arena::{Arena, Page};
 pub(crate) use cpu::vectorized;
 pub use cpu::{copy_past_cache, fence_copies, prefetch, simd_level};
 pub use file::{
-    advise_sequential, append_at, create_unnamed, default_temp_dir, link_unnamed, load_into_cache,
-    start_writeback, wait_readable, widen_pipe,
+    advise_sequential, append_at, create_unnamed, default_temp_dir, inode_and_len, link_unnamed,
+    load_into_cache, start_writeback, wait_readable, widen_pipe,
 };
 pub use process::{machine_memory, peak_resident_bytes, random_id};
 pub use scratch::{HUGE_PAGE, Scratch};

@@ -65,6 +65,12 @@ proptest! {
         job.except = inputs.by_ref().take(excepts).collect();
         job.intersect = inputs.collect();
         (job.options.format, job.options.big_endian) = (Some(format), big_endian);
+        if seed.is_multiple_of(2) && let Some(known) = job.except.pop() {
+            let mut earlier = Job::new([known], Output::Discard);
+            job.seen = Some(folder.path().join("store"));
+            (earlier.options, earlier.seen) = (job.options.clone(), job.seen.clone());
+            squeeze.run(earlier).unwrap();
+        }
         let report = squeeze.run(job).unwrap();
 
         let sets: Vec<BTreeSet<i128>> = lists.iter().map(|ids| ids.iter().copied().collect()).collect();

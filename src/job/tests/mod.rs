@@ -3,6 +3,7 @@
 mod faults;
 mod ids;
 mod records;
+mod stores;
 
 use std::io::Read;
 use std::path::Path;
@@ -14,6 +15,7 @@ use super::{Job, Report, start};
 use crate::budget::{KIB, Size};
 use crate::error::Result;
 use crate::source::Input;
+use crate::testing::Random;
 
 /// The sizes that decide which path a job takes.
 #[derive(Clone, Copy, Debug)]
@@ -88,23 +90,5 @@ impl Read for Trickle<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let len = (1 + self.0.len() * 7919 % 1500).min(buffer.len());
         self.0.read(&mut buffer[..len])
-    }
-}
-
-/// SplitMix64, to grow a large input from one seed that proptest picks.
-struct Random(u64);
-
-impl Random {
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        crate::generate::mix(self.0)
-    }
-
-    fn below(&mut self, limit: usize) -> usize {
-        (self.next() % limit as u64) as usize
-    }
-
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
     }
 }

@@ -8,7 +8,7 @@ use proptest::sample::select;
 
 use super::{Random, file, squeezes};
 use crate::testing::seeded;
-use crate::{Format, Job, Keep, Keyless, Occurring, Order, Output};
+use crate::{Format, Input, Job, Keep, Keyless, Occurring, Options, Order, Output, Recall};
 
 const FORMATS: [Format; 7] = [
     Format::Lines,
@@ -35,6 +35,8 @@ struct Choices {
     excepts: usize,
     intersects: usize,
     appends: bool,
+    /// The first file to except is added to a store instead.
+    has_store: bool,
     drops: bool,
     rejects: bool,
 }
@@ -55,12 +57,18 @@ fn choices() -> impl Strategy<Value = Choices> {
         occurring,
         seldom(),
     );
-    let files =
-        (select(&[0, 0, 1, 2][..]), select(&[0, 0, 0, 1, 2][..]), seldom(), seldom(), seldom());
+    let files = (
+        select(&[0, 0, 1, 2][..]),
+        select(&[0, 0, 0, 1, 2][..]),
+        seldom(),
+        seldom(),
+        seldom(),
+        any::<bool>(),
+    );
     (select(&FORMATS[..]), keys, selection, files).prop_map(|(format, keys, selection, files)| {
         let ((key, ignore_case, trim, keyless), (order, keep, occurring, count)) =
             (keys, selection);
-        let (excepts, intersects, appends, drops, rejects) = files;
+        let (excepts, intersects, appends, drops, rejects, has_store) = files;
         let (has_text, is_json) = (
             format.is_text() && !format.holds_ids(),
             matches!(format, Format::Json | Format::Jsonl),
@@ -79,6 +87,7 @@ fn choices() -> impl Strategy<Value = Choices> {
             excepts,
             intersects,
             appends: appends && format != Format::Json,
+            has_store: has_store && excepts > 0,
             drops,
             rejects: rejects && (is_json || format == Format::Decimal),
         }
@@ -95,6 +104,20 @@ struct Record {
 }
 
 impl Choices {
+    fn key_options(&self) -> Options {
+        let names = if self.format == Format::Lines { ["1", "2"] } else { ["a", "b"] };
+        Options {
+            keys: self.key.iter().map(|&index| names[index].into()).collect(),
+            delimiter: (self.format == Format::Lines).then_some(b'|'),
+            format: Some(self.format),
+            order: Some(self.order),
+            keyless: Some(self.keyless),
+            ignore_case: self.ignore_case,
+            trim: self.trim,
+            ..Options::default()
+        }
+    }
+
     fn field(&self, random: &mut Random, variety: usize) -> String {
         let awkward: &[&str] = match self.format {
             Format::Lines | Format::Tsv => &["\"", "\0", "\u{1}", ","],
@@ -296,12 +319,19 @@ proptest! {
         job.append_to = append_to.clone();
         job.dropped = choices.drops.then(|| Output::writer(&mut dropped));
         job.rejects = choices.rejects.then(|| Output::writer(&mut rejected));
+        job.options = choices.key_options();
+        let remembered = |input: Input<'_>, recall| {
+            let mut job = Job::new([input], Output::Discard);
+            (job.options, job.seen) = (choices.key_options(), Some(folder.path().join("store")));
+            job.options.recall = recall;
+            squeeze.run(job).unwrap().written as usize
+        };
+        if choices.has_store {
+            job.except.remove(0);
+            remembered(squeeze.input(folder.path(), "known", &files[2 + choices.intersects]), Recall::Add);
+            job.seen = Some(folder.path().join("store"));
+        }
         let options = &mut job.options;
-        let names = if choices.format == Format::Lines { ["1", "2"] } else { ["a", "b"] };
-        options.keys = choices.key.iter().map(|&index| names[index].into()).collect();
-        options.delimiter = (choices.format == Format::Lines).then_some(b'|');
-        (options.format, options.order, options.keyless) = (Some(choices.format), Some(choices.order), Some(choices.keyless));
-        (options.ignore_case, options.trim) = (choices.ignore_case, choices.trim);
         (options.keep, options.occurring, options.count) = (choices.keep, choices.occurring, choices.count);
         let report = squeeze.run(job).unwrap();
 
@@ -314,6 +344,19 @@ proptest! {
         prop_assert!(output == choices.written(in_order, choices.header(choices.count)).as_bytes());
         let counts = [records.len() + malformed.len(), kept.len(), records.len() - kept.len(), malformed.len(), records.iter().filter(|record| record.key.is_none()).count()];
         prop_assert_eq!([report.read, report.written, report.dropped, report.rejected, report.keyless], counts.map(|count| count as u64));
+
+        if choices.has_store {
+            let stored: BTreeSet<_> = sides[choices.intersects].iter().chain(kept.keys().map(|&index| records[index])).filter_map(|record| record.key.as_ref()).collect();
+            let is_stored = |record: &&Record| record.key.as_ref().is_some_and(|key| stored.contains(key));
+            let last = sides.len() - 1;
+            let mut known: Vec<_> = sides[last].iter().chain(&mains[1]).filter(is_stored).cloned().collect();
+            let asked: Vec<_> = sides[last].iter().chain(&mains[1]).filter(|record| !record.is_malformed).cloned().collect();
+            if choices.order == Order::Sorted {
+                known.sort_by_key(|record| record.key.clone());
+                known.dedup_by_key(|record| record.key.clone());
+            }
+            prop_assert_eq!(remembered(file(folder.path(), "asked", &choices.saved(&asked, &mut random)), Recall::Known), known.len());
+        }
 
         let those = |are_kept| records.iter().enumerate().filter(|(index, _)| kept.contains_key(index) == are_kept).map(|(_, &record)| (record, None)).collect::<Vec<_>>();
         prop_assert!(!choices.drops || dropped == choices.written(those(false), choices.header(false)).as_bytes());

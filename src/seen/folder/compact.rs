@@ -5,15 +5,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::{Folder, Owners, Recent};
 use crate::budget::KIB;
 use crate::crew;
 use crate::error::Result;
 use crate::progress::{Phase, Progress};
 use crate::seen::rule::Entry;
-use crate::seen::segment::{Draft, Listing, Merge, Packer, Reader, Scan, Segment, Writer};
+use crate::seen::segment::{Draft, Listing, Merge, Packer, Ranges, Reader, Segment, Writer};
 use crate::seen::sieve::collect;
 use crate::sink::Queue;
 use crate::sys::Scratch;
@@ -22,9 +20,6 @@ const MOST_AT_ONCE: usize = 8;
 
 /// With more segments than this, some are merged even though their sizes are far apart.
 const TOO_MANY: usize = 20;
-
-/// A task's keys are those beside so many blocks of the largest segment.
-const BLOCKS_PER_TASK: usize = 64;
 
 /// The run of segments to merge next, among those that `is_free` allows.
 ///
@@ -110,20 +105,13 @@ impl Folder {
         let listings = || segments.iter().map(|segment| segment.listing);
         let largest =
             segments.iter().max_by_key(|segment| segment.listing.len).unwrap_or(&segments[0]);
-        let worthwhile = 1 + (largest.listing.len >> 18) as usize;
-        let threads = self.limits.threads_for(self.view.longest_key()).min(worthwhile);
+        let threads = Ranges::threads(largest, self.limits.threads_for(self.view.longest_key()));
         let (entries, bytes) = listings().fold((0, 0), |(entries, bytes), listing| {
             (entries + listing.entries, bytes + listing.len)
         });
         progress.begin(Phase::Compact, Some(entries));
 
-        let (mut guide_reader, holds_ids) = (Reader::new(0)?, self.holds_ids());
-        // Its last part is where the next task starts, until one has no end.
-        let guide = Mutex::new((
-            Scan::new(largest, &[], &mut guide_reader)?,
-            guide_reader,
-            Some(Vec::new()),
-        ));
+        let (ranges, holds_ids) = (Ranges::new(largest)?, self.holds_ids());
         let mut writer = Writer::new(&self.path, holds_ids, true);
         collect(&mut writer, &mut |_| Ok(()), |sink| {
             let queue = Queue::new(sink);
@@ -131,19 +119,12 @@ impl Folder {
                 let (mut reader, mut packer) =
                     (Reader::new(self.limits.thread_cache_bytes())?, Packer::new(holds_ids)?);
                 let mut buffer = Scratch::new(self.limits.out_bytes)?;
-                loop {
-                    let (start, end) = {
-                        let (scan, reader, next) = &mut *guide.lock();
-                        worker.next_task()?;
-                        let Some(start) = next.take() else { return Ok(()) };
-                        scan.skip_blocks(BLOCKS_PER_TASK, reader)?;
-                        *next = scan.current().map(|(key, _)| key.to_vec());
-                        (start, next.clone())
-                    };
-                    let mut merge = Merge::new(segments.iter().copied(), &start, &mut reader)?;
+                while let Some(range) = ranges.next(worker)? {
+                    let mut merge =
+                        Merge::new(segments.iter().copied(), &range.start, &mut reader)?;
                     let (mut out, mut count) = (queue.outbox(worker, &mut buffer), 0);
                     while let Some((key, mut entry)) = merge.current()
-                        && end.as_ref().is_none_or(|end| key < &end[..])
+                        && range.reaches(key)
                     {
                         if entry.owner != 0 && !owners.contains(entry.owner) {
                             entry.owner = 0;
@@ -159,6 +140,7 @@ impl Folder {
                     out.end_task()?;
                     progress.advance(count, (count as f64 / entries as f64 * bytes as f64) as u64);
                 }
+                Ok(())
             })
         })?;
         writer.finish()

@@ -6,7 +6,6 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use byteorder::{ByteOrder, LittleEndian};
-use rustix::fs::{AtFlags, statat};
 
 use crate::budget::KIB;
 use crate::error::{Error, Result, display_path};
@@ -63,8 +62,7 @@ pub struct Position {
 
 impl Position {
     pub fn of(directory: &File) -> io::Result<Self> {
-        let stat = statat(directory, NAME, AtFlags::empty())?;
-        Ok(Self { inode: stat.st_ino as _, len: stat.st_size as u64 })
+        sys::inode_and_len(directory, NAME).map(|(inode, len)| Self { inode, len })
     }
 }
 

@@ -69,6 +69,10 @@ impl View {
         self.segments.iter().chain(&self.claims)
     }
 
+    fn is_empty(&self) -> bool {
+        self.all().next().is_none() && self.recent.entries.is_empty()
+    }
+
     pub fn ids(&self) -> Vec<u64> {
         self.all().map(|segment| segment.listing.id).collect()
     }
@@ -87,15 +91,14 @@ impl View {
         }
     }
 
-    /// Shows `visit` the newest entry of each key in order, leaving out the `skipped` oldest segments.
+    /// Shows `visit` the newest entry of each key in order.
     pub fn for_each(
         &self,
-        skipped: usize,
+
         reader: &mut Reader,
         mut visit: impl FnMut(&[u8], Entry) -> Result<()>,
     ) -> Result<()> {
-        let mut merge =
-            Merge::new(self.segments.iter().skip(skipped).map(|segment| &**segment), &[], reader)?;
+        let mut merge = Merge::new(self.segments.iter().map(|segment| &**segment), &[], reader)?;
         let mut recent = self.recent.iter().peekable();
         while let Some((key, entry)) = merge.current() {
             let mut is_overruled = false;
@@ -118,7 +121,7 @@ pub struct Finder {
     reader: Reader,
     hashes: Vec<u64>,
     answers: Vec<Option<Entry>>,
-    /// For each key of the last batch, if its rule needed that.
+    /// For each key of the last batch, unless there was nothing to look up.
     pub found: Vec<Found>,
 }
 
@@ -144,15 +147,15 @@ impl Finder {
     ) -> Result<()> {
         passed.clear();
         self.found.clear();
-        if !rule.looks_up() {
-            passed.resize(batch.len(), true);
+        if !rule.looks_up() || view.is_empty() {
+            passed.resize(batch.len(), rule.passes(Found::default(), 0, us));
             return Ok(());
         }
         self.find(view, batch, is_running)?;
         passed.extend(
             self.found
                 .iter()
-                .zip(&batch.digests)
+                .zip(batch.digests.iter())
                 .map(|(&found, &digest)| rule.passes(found, digest, us)),
         );
         Ok(())

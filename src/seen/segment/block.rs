@@ -11,6 +11,8 @@ use crate::spill::varint;
 /// Looking up one key unpacks this much.
 pub const BLOCK_LEN: usize = 8 * KIB;
 
+const SLACK: usize = 32;
+
 const HAS_DIGEST: u64 = 1;
 const HAS_OWNER: u64 = 2;
 
@@ -55,10 +57,14 @@ impl Builder {
             varint::put_wide(gap << 1 | u128::from(differs), bytes);
         } else {
             let shared = shared_prefix(&self.last_text, key);
-            let rest = &key[shared..];
-            varint::put(shared as u64, bytes);
-            varint::put((rest.len() as u64) << 1 | u64::from(differs), bytes);
-            bytes.extend_from_slice(rest);
+            let ending = shared_suffix(&self.last_text, &key[shared..]);
+            let middle = &key[shared..key.len() - ending];
+            for number in
+                [shared as u64, ending as u64, (middle.len() as u64) << 1 | u64::from(differs)]
+            {
+                varint::put(number, bytes);
+            }
+            bytes.extend_from_slice(middle);
             self.last_text.clear();
             self.last_text.extend_from_slice(key);
         }
@@ -76,13 +82,36 @@ impl Builder {
     }
 }
 
+#[inline(always)]
+fn shared_suffix(a: &[u8], b: &[u8]) -> usize {
+    let mut shared = 0;
+    for (&a, &b) in a.as_rchunks().1.iter().rev().zip(b.as_rchunks().1.iter().rev()) {
+        match u64::from_le_bytes(a) ^ u64::from_le_bytes(b) {
+            0 => shared += 8,
+            differing => return shared + differing.leading_zeros() as usize / 8,
+        }
+    }
+    shared + a.iter().rev().zip(b.iter().rev()).skip(shared).take_while(|(a, b)| a == b).count()
+}
+
+/// Copies `len` bytes and perhaps a few more, which is faster than a call for just those.
+#[inline(always)]
+fn copy_generously(from: &[u8], to: &mut [u8], len: usize) {
+    match (from.first_chunk::<SLACK>(), to.first_chunk_mut()) {
+        (Some(from), Some(to)) if len <= SLACK => *to = *from,
+        _ => to[..len].copy_from_slice(&from[..len]),
+    }
+}
+
 /// A place in a block, whose bytes each call is given. `None` from any says that they are malformed.
 #[derive(Default)]
 pub struct Cursor {
     holds_ids: bool,
     next: usize,
+    /// The key is its first `len` bytes.
     text: Vec<u8>,
-    /// How much of `text` the key before had.
+    len: usize,
+    /// How much of its start the key before had.
     shared: usize,
     id: u128,
     id_key: [u8; ID_LEN],
@@ -92,13 +121,13 @@ pub struct Cursor {
 impl Cursor {
     /// Goes to before a block's first entry.
     pub fn rewind(&mut self, holds_ids: bool) {
-        self.text.clear();
-        (self.holds_ids, self.next, self.id, self.entry) = (holds_ids, 0, 0, Entry::default());
+        (self.holds_ids, self.next, self.len, self.id, self.entry) =
+            (holds_ids, 0, 0, 0, Entry::default());
     }
 
     #[inline(always)]
     pub fn key(&self) -> &[u8] {
-        if self.holds_ids { &self.id_key } else { &self.text }
+        if self.holds_ids { &self.id_key } else { &self.text[..self.len] }
     }
 
     /// Returns false after the last entry.
@@ -114,10 +143,28 @@ impl Cursor {
             self.id_key = number_key(self.id);
             word & 1 == 1
         } else {
-            let (shared, word) = (varint::take(&mut rest)?, varint::take(&mut rest)?);
-            self.shared = Some(shared as usize).filter(|&shared| shared <= self.text.len())?;
-            self.text.truncate(self.shared);
-            self.text.extend_from_slice(rest.split_off(..(word >> 1) as usize)?);
+            let (shared, ending, word) = (
+                varint::take(&mut rest)? as usize,
+                varint::take(&mut rest)? as usize,
+                varint::take(&mut rest)?,
+            );
+            let (from, middle) = (rest, rest.split_off(..(word >> 1) as usize)?.len());
+            let (old_ending, new_ending) =
+                (self.len.checked_sub(ending).filter(|_| shared <= self.len)?, shared + middle);
+            if self.text.len() < new_ending + ending + SLACK {
+                self.text.resize(new_ending + ending + SLACK, 0);
+            }
+            match self.text[old_ending..].first_chunk::<SLACK>().copied() {
+                Some(kept) if ending <= SLACK => {
+                    copy_generously(from, &mut self.text[shared..], middle);
+                    copy_generously(&kept, &mut self.text[new_ending..], ending);
+                }
+                _ => {
+                    self.text.copy_within(old_ending..self.len, new_ending);
+                    self.text[shared..new_ending].copy_from_slice(&from[..middle]);
+                }
+            }
+            (self.shared, self.len) = (shared, new_ending + ending);
             word & 1 == 1
         };
         if differs {
@@ -148,8 +195,8 @@ impl Cursor {
         }
         let mut matched = 0;
         loop {
-            matched += shared_prefix(&self.text[matched..], &key[matched..]);
-            let order = self.text.get(matched).cmp(&key.get(matched));
+            matched += shared_prefix(&self.key()[matched..], &key[matched..]);
+            let order = self.key().get(matched).cmp(&key.get(matched));
             if order.is_ge() {
                 return Some(order);
             }

@@ -1,6 +1,6 @@
 //! A Bloom filter for one block, which spares most look-ups of absent keys from reading it.
 
-const BITS_PER_KEY: usize = 10;
+const BITS_PER_KEY: usize = 16;
 
 #[inline(always)]
 pub fn hash(key: &[u8]) -> u64 {
@@ -11,11 +11,11 @@ pub fn len_for(keys: usize) -> usize {
     (keys * BITS_PER_KEY).div_ceil(64) * 8
 }
 
-/// A key sets five bits of one word.
+/// A key sets six bits of one word.
 #[inline(always)]
 fn place(hash: u64, words: usize) -> (usize, u64) {
-    let bits = (0..5).fold(0, |bits, field| bits | 1 << (hash >> (6 * field) & 63));
-    ((((hash >> 32) * words as u64) >> 32) as usize, bits)
+    let bits = (0..6).fold(0, |bits, field| bits | 1 << (hash >> (6 * field) & 63));
+    ((((hash >> 36) * words as u64) >> 28) as usize, bits)
 }
 
 #[inline(always)]

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::key::{padded, shared_prefix};
 use crate::spill::varint;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -33,11 +34,14 @@ struct Child {
 pub struct Piece {
     pub bytes: Vec<u8>,
     children: Vec<Child>,
+    /// How much the separators after the first have in common, and the next bytes of each of those.
+    shared: usize,
+    heads: Vec<u64>,
 }
 
 impl Piece {
     pub fn block(bytes: Vec<u8>) -> Self {
-        Self { bytes, children: Vec::new() }
+        Self { bytes, ..Self::default() }
     }
 
     pub fn node(bytes: Vec<u8>) -> Option<Self> {
@@ -54,11 +58,18 @@ impl Piece {
                 pointer: Pointer { offset: offset?, len: len? as usize, crc },
             });
         }
-        Some(Self { bytes, children })
+        let mut node = Self { bytes, children, ..Self::default() };
+        let separators = || node.children[1..].iter().map(|child| node.separator_of(child));
+        let first = separators().next().unwrap_or_default();
+        let shared =
+            separators().map(|separator| shared_prefix(first, separator)).min().unwrap_or(0);
+        (node.heads, node.shared) =
+            (separators().map(|separator| head_of(&separator[shared..])).collect(), shared);
+        Some(node)
     }
 
     pub fn memory(&self) -> usize {
-        self.bytes.capacity() + self.children.capacity() * size_of::<Child>() + 256
+        self.bytes.capacity() + self.children.capacity() * (size_of::<Child>() + 8) + 256
     }
 
     /// `None` past the last child.
@@ -84,6 +95,23 @@ impl Piece {
     /// The only child that could have `key`.
     #[inline]
     pub fn child_for(&self, key: &[u8]) -> usize {
-        self.children[1..].partition_point(|child| self.separator_of(child) <= key)
+        let Some(prefix) = self.separator(1).map(|separator| &separator[..self.shared]) else {
+            return 0;
+        };
+        let matched = shared_prefix(prefix, key);
+        if matched < prefix.len() {
+            return if key.get(matched) < prefix.get(matched) { 0 } else { self.heads.len() };
+        }
+        let head = head_of(&key[matched..]);
+        let below = self.heads.partition_point(|&other| other < head);
+        let tied = self.heads[below..].iter().take_while(|&&other| other == head).count();
+        below
+            + self.children[1 + below..][..tied]
+                .partition_point(|child| self.separator_of(child) <= key)
     }
+}
+
+#[inline(always)]
+fn head_of(rest: &[u8]) -> u64 {
+    u64::from_be_bytes(padded(rest))
 }

@@ -4,6 +4,7 @@
 use std::io::Cursor as Appender;
 
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::CParameter;
 
 use super::block::{BLOCK_LEN, Builder, Cursor};
 use super::filter;
@@ -62,10 +63,15 @@ pub struct Packer {
 
 impl Packer {
     pub fn new(holds_ids: bool) -> Result<Self> {
+        let mut compressor = Compressor::new(1).map_err(Error::Refused)?;
+        // A block's neighbours have shed what they share, so short matches are not worth the search.
+        for parameter in [CParameter::MinMatch(7), CParameter::HashLog(11)] {
+            compressor.set_parameter(parameter).map_err(Error::Refused)?;
+        }
         Ok(Self {
             holds_ids,
             builder: Builder::new(holds_ids),
-            compressor: Compressor::new(1).map_err(Error::Refused)?,
+            compressor,
             cursor: Cursor::default(),
             parcel: Vec::new(),
             remembered: 0,

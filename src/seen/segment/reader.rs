@@ -126,9 +126,10 @@ impl Reader {
     ) -> Result<()> {
         while let Some(first) = keys.find(|&index| search.answers[index].is_none()) {
             let child = node.child_for(search.batch.key(first));
-            keys.start = node.separator(child + 1).map_or(keys.end, |next| {
-                search.batch.first_not_below(next, first + 1).min(keys.end)
-            });
+            keys.start =
+                node.separator(child + 1).filter(|_| !keys.is_empty()).map_or(keys.end, |next| {
+                    search.batch.first_not_below(next, first + 1).min(keys.end)
+                });
             if height > 1 {
                 let below = self.piece(segment, node.pointer(child), height - 1)?;
                 self.find_under(segment, &below, height - 1, first..keys.start, search)?;

@@ -7,6 +7,7 @@ use super::node::Piece;
 use super::reader::Reader;
 use super::{Segment, filter};
 use crate::error::Result;
+use crate::seen::keys::compare;
 use crate::seen::rule::Entry;
 
 pub struct Scan<'s> {
@@ -34,7 +35,7 @@ impl<'s> Scan<'s> {
         scan.descend(from, reader)?;
         let order = scan.cursor.seek(&scan.block.bytes, from).ok_or_else(|| segment.malformed())?;
         if order.is_lt() {
-            scan.next_block(reader)?;
+            scan.skip_blocks(1, reader)?;
         }
         Ok(scan)
     }
@@ -49,17 +50,13 @@ impl<'s> Scan<'s> {
         self.is_first_of_block = false;
         match self.cursor.advance(&self.block.bytes) {
             Some(true) => Ok(()),
-            Some(false) => self.next_block(reader),
+            Some(false) => self.skip_blocks(1, reader),
             None => Err(self.segment.malformed()),
         }
     }
 
-    fn next_block(&mut self, reader: &mut Reader) -> Result<()> {
-        self.skip_blocks(1, reader)
-    }
-
     /// Goes to the first key of a later block, without reading those between.
-    pub fn skip_blocks(&mut self, count: usize, reader: &mut Reader) -> Result<()> {
+    pub(super) fn skip_blocks(&mut self, count: usize, reader: &mut Reader) -> Result<()> {
         for _ in 0..count {
             while self.path.pop_if(|(node, child)| node.separator(*child + 1).is_none()).is_some() {
             }
@@ -136,7 +133,7 @@ impl<'s> Merge<'s> {
     #[inline(always)]
     pub fn advance(&mut self, reader: &mut Reader) -> Result<()> {
         while let [first, second, ..] = self.order[..]
-            && self.scans[first].cursor.key() == self.scans[second].cursor.key()
+            && compare(self.scans[first].cursor.key(), self.scans[second].cursor.key()).is_eq()
         {
             self.step(1, reader)?;
         }
@@ -153,7 +150,7 @@ impl<'s> Merge<'s> {
             return Ok(());
         };
         while let Some(&other) = self.order.get(place + 1)
-            && self.scans[other].cursor.key().cmp(key).then(scan.cmp(&other)).is_lt()
+            && compare(self.scans[other].cursor.key(), key).then(scan.cmp(&other)).is_lt()
         {
             self.order.swap(place, place + 1);
             place += 1;

@@ -1,0 +1,8 @@
+//! The command and the library against other people's programs.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod redis_seen;
+mod server;
+
+use common::*;

@@ -1,0 +1,174 @@
+//! The seen store in Redis.
+
+use std::process::{Command, Stdio};
+use std::sync::atomic::Ordering::Relaxed;
+
+use extdedup::SeenSet;
+
+use crate::server::{Redis, free_port};
+use crate::{Folder, Live, Outcome, lines, u32s};
+
+fn sha1(text: &str) -> String {
+    Outcome::of(
+        Command::new("sha1sum").stdin(Stdio::piped()).stdout(Stdio::piped()),
+        text.as_bytes(),
+    )
+    .text()[..40]
+        .into()
+}
+
+#[test]
+fn other_clients_agree_with_us() {
+    let (redis, long) = (Redis::new(""), "long ".repeat(100));
+    let (folder, url) = (&redis.folder, redis.url("crawl"));
+    redis.cli(&format!("sadd crawl {} {}", sha1("theirs"), sha1("7")));
+    assert_eq!(
+        folder.pipe(&format!("--seen {url}"), format!("theirs\nours\nours\n{long}\n")).text(),
+        format!("ours\n{long}\n")
+    );
+    assert_eq!(folder.pipe(&format!("--seen {url} --format u32"), u32s([8, 7])).bytes(), u32s([8]));
+    folder.pipe(&format!("--seen {url} --format ipv4"), "10.0.0.1\n").bytes();
+    for key in ["ours", "8", "10.0.0.1", &long] {
+        assert_eq!(redis.cli(&format!("sismember crawl {}", sha1(key))), "1");
+    }
+    assert_eq!(redis.cli("keys *"), "crawl");
+
+    folder.pipe(&format!("seen forget {url}"), "theirs\n").bytes();
+    assert_eq!(
+        folder.pipe(&format!("seen check -v {url}"), "theirs\nours\ntheirs\n").text(),
+        "theirs\ntheirs\n"
+    );
+    assert!(folder.run(&format!("seen info --json {url}")).text().contains("\"keys\": 5"));
+    assert!(
+        folder.run(&format!("seen export {url}")).text().contains(&format!("{}\n", sha1("ours")))
+    );
+    folder.run(&format!("seen verify {url}")).bytes();
+    redis.cli("sadd crawl stray");
+    folder.run(&format!("seen verify {url}")).fails(1, &["stray"]);
+    redis.cli("set plain 1");
+    folder.pipe(&format!("--seen {}", redis.url("plain")), "a\n").fails(1, &["another key"]);
+}
+
+#[test]
+fn each_key_comes_from_exactly_one_process_within_the_least_cap() {
+    let redis = Redis::new("");
+    let run = |first: u64| {
+        let (folder, url) = (Folder::new().with("a.txt", lines(first..60_000)), redis.url("k"));
+        let written = folder.run(&format!("a.txt --seen {url} -S 16M --stats stats.json")).text();
+        assert!(folder.stat("peak_rss_bytes") <= 16 << 20);
+        written
+    };
+    let written = std::thread::scope(|scope| {
+        [0, 1, 2, 20_000]
+            .map(|first| scope.spawn(move || run(first)))
+            .map(|run| run.join().unwrap())
+    });
+    let mut all: Vec<u64> = written.concat().lines().map(|line| line.parse().unwrap()).collect();
+    all.sort_unstable();
+    assert!(all.into_iter().eq(0..60_000));
+}
+
+#[test]
+fn the_keys_of_a_stalled_run_are_seen_until_it_dies() {
+    let redis = Redis::new("");
+    let many: String = (0..3000).map(|number| format!("{number:0900}\n")).collect();
+    let (folder, run) =
+        (Folder::new().with("many.txt", &many), format!("many.txt --seen {}", redis.url("k")));
+    let mut stalled = Live::new(&folder, &run);
+    stalled.send("");
+    assert_eq!(folder.run(&run).text(), "");
+    drop(stalled);
+    assert!(folder.run(&run).text() == many);
+}
+
+#[test]
+fn a_lost_answer_never_turns_a_new_key_into_a_seen_one() {
+    let redis = Redis::new("");
+    let (port, losses) = redis.behind_lossy_relay(3);
+    let url = format!("redis://127.0.0.1:{port}?key=k");
+    assert_eq!(
+        redis.folder.pipe(&format!("--seen {url}"), lines(0..20_000)).text(),
+        lines(0..20_000)
+    );
+
+    let set = SeenSet::open(url).unwrap();
+    assert!((20_000..20_020).all(|id| set.add(id).unwrap() && !set.add(id).unwrap()));
+    let claim = set.claim_many(["a", "7", "b"]).unwrap();
+    assert_eq!(claim.are_new(), [true, false, true]);
+    assert!(set.contains("a").unwrap() && !set.claim("a").unwrap().is_new());
+    claim.release().unwrap();
+    assert!(set.add("a").unwrap() && losses.load(Relaxed) > 20);
+    assert_eq!(redis.cli("scard k"), "20021");
+}
+
+#[test]
+fn a_password_is_used_and_never_shown() {
+    let redis = Redis::new("--requirepass s@cret");
+    let run = |password: &str| {
+        redis.folder.pipe(
+            &format!("--seen redis://{password}127.0.0.1:{}/3?key=k --progress always", redis.port),
+            "a\n",
+        )
+    };
+    for (password, status, words) in
+        [("", 1, "password"), (":wr0ng@", 1, "uthentication"), (":s%40cret@", 0, "new store")]
+    {
+        let told = run(password).fails(status, &[words]);
+        assert!(!told.contains("wr0ng") && !told.contains("cret"), "{told}");
+    }
+    assert_eq!(redis.cli("-a s@cret --no-auth-warning -n 3 scard k"), "1");
+    let socket = format!(
+        "--seen redis+unix://{}?key=k&db=3&pass=s%40cret",
+        redis.folder.path("socket").display()
+    );
+    assert_eq!(redis.folder.pipe(&socket, "a\nb\n").text(), "b\n");
+}
+
+#[test]
+fn tls_needs_a_trusted_certificate() {
+    let (folder, port) = (Folder::new(), free_port());
+    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    assert!(
+        Command::new("openssl")
+            .args(request.split(' '))
+            .current_dir(folder.0.path())
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let redis = Redis::in_folder(
+        folder,
+        &format!(
+            "--tls-port {port} --tls-cert-file certificate --tls-key-file key --tls-auth-clients no"
+        ),
+    );
+    let mut command = redis
+        .folder
+        .command(&format!("--seen rediss://127.0.0.1:{port}?key=k -S 16M --stats stats.json"));
+    Outcome::of(&mut command, b"a\n").fails(1, &["certificate"]);
+    let many = lines(0..200_000);
+    assert!(
+        Outcome::of(command.env("SSL_CERT_FILE", "certificate"), many.as_bytes()).text() == many
+    );
+    assert!(redis.folder.stat("peak_rss_bytes") <= 16 << 20);
+}
+
+#[test]
+fn any_node_of_a_cluster_will_do() {
+    let nodes = Redis::cluster();
+    for key in ["a", "b", "c", "{tag}d", "odd}e"] {
+        for (index, node) in (0..).zip(&nodes) {
+            let (folder, url) = (&node.folder, node.url(key));
+            assert_eq!(
+                folder.pipe(&format!("--seen {url}"), lines(0..index + 1)).text(),
+                lines([index])
+            );
+            assert_eq!(
+                folder.run(&format!("seen export {url}")).text().lines().count() as u64,
+                index + 1
+            );
+            folder.run(&format!("seen info {url}")).bytes();
+        }
+    }
+}

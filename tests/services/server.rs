@@ -1,0 +1,116 @@
+//! Real Redis servers on loopback, and a relay that loses their answers.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::{Folder, Outcome};
+
+pub struct Redis {
+    process: Child,
+    pub folder: Folder,
+    pub port: u16,
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub fn wait_until(mut is_done: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !is_done() {
+        assert!(began.elapsed() < Duration::from_secs(30), "waited in vain");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+impl Redis {
+    pub fn new(options: &str) -> Self {
+        Self::in_folder(Folder::new(), options)
+    }
+
+    pub fn in_folder(folder: Folder, options: &str) -> Self {
+        let (port, socket) = (free_port(), folder.path("socket"));
+        let process = Command::new("redis-server")
+            .args([
+                "--bind",
+                "127.0.0.1",
+                "--save",
+                "",
+                "--port",
+                &port.to_string(),
+                "--unixsocket",
+            ])
+            .arg(&socket)
+            .args(options.split_whitespace())
+            .current_dir(folder.0.path())
+            .stdout(Stdio::null())
+            .spawn()
+            .expect("redis-server is installed");
+        wait_until(|| socket.exists());
+        Self { process, folder, port }
+    }
+
+    pub fn cluster() -> [Self; 3] {
+        let nodes = [(); 3]
+            .map(|()| Self::new(&format!("--cluster-enabled yes --cluster-port {}", free_port())));
+        let addresses = nodes.each_ref().map(|node| format!("127.0.0.1:{}", node.port));
+        nodes[0].cli(&format!("--cluster create {} --cluster-yes", addresses.join(" ")));
+        wait_until(|| {
+            nodes.iter().all(|node| node.cli("cluster info").contains("cluster_state:ok"))
+        });
+        nodes
+    }
+
+    pub fn url(&self, key: &str) -> String {
+        format!("redis://127.0.0.1:{}/0?key={key}", self.port)
+    }
+
+    pub fn cli(&self, arguments: &str) -> String {
+        let mut command = Command::new("redis-cli");
+        command.arg("-s").arg(self.folder.path("socket")).args(arguments.split_whitespace());
+        Outcome::of(command.stdin(Stdio::piped()).stdout(Stdio::piped()), b"").text().trim().into()
+    }
+
+    /// A port that leads to the server, but hangs up in place of every `period`th answer to a
+    /// script. The count is of those.
+    pub fn behind_lossy_relay(&self, period: usize) -> (u16, Arc<AtomicUsize>) {
+        let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.port);
+        let (relay, answers, losses) = (
+            listener.local_addr().unwrap().port(),
+            Arc::new(AtomicUsize::new(1)),
+            Arc::new(AtomicUsize::new(0)),
+        );
+        let lost = losses.clone();
+        std::thread::spawn(move || {
+            for mut client in listener.incoming().map(Result::unwrap) {
+                let mut server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+                let (mut requests, mut to_server) =
+                    (client.try_clone().unwrap(), server.try_clone().unwrap());
+                let (answers, lost) = (answers.clone(), lost.clone());
+                std::thread::spawn(move || std::io::copy(&mut requests, &mut to_server));
+                std::thread::spawn(move || {
+                    let mut buffer = [0; 1 << 16];
+                    while let Ok(len @ 1..) = server.read(&mut buffer) {
+                        if buffer[0] == b'$' && answers.fetch_add(1, Relaxed) % period == 0 {
+                            lost.fetch_add(1, Relaxed);
+                            break;
+                        }
+                        let _ = client.write_all(&buffer[..len]);
+                    }
+                    client.shutdown(Shutdown::Both)
+                });
+            }
+        });
+        (relay, losses)
+    }
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+    }
+}

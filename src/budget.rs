@@ -10,7 +10,7 @@ pub(crate) const KIB: usize = 1 << 10;
 pub(crate) const MIB: usize = 1 << 20;
 
 /// Code, libraries, stacks and small allocations: what is resident besides the job's buffers.
-/// A debug build has more code.
+/// A debug build has more code. Under a large cap it is doubled, for code that is mapped and not run.
 const PROGRAM: usize = if cfg!(debug_assertions) { 6400 * KIB } else { 5 * MIB };
 
 /// A number of bytes, written as `--mem` takes it.
@@ -100,7 +100,8 @@ impl Budget {
     /// For asking what a larger cap would allow.
     pub fn unchecked(cap: usize) -> Self {
         // Lists of blocks grow with the cap.
-        Self { cap, left: cap.saturating_sub(PROGRAM + cap / 128) }
+        let program = if cap < 128 * MIB { PROGRAM } else { 2 * PROGRAM };
+        Self { cap, left: cap.saturating_sub(program + cap / 128) }
     }
 
     pub fn cap(&self) -> usize {

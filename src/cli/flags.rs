@@ -9,6 +9,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use extdedup::{Format, Input, Job, Keyless, Options, Order, Output, Size};
 
+use super::start_up;
+
 /// What every command that reads records takes.
 #[derive(Args)]
 pub struct Reading {
@@ -111,8 +113,11 @@ pub struct Cap {
 }
 
 impl Cap {
+    /// Readies the process for it too.
     pub fn size(&self) -> Size {
-        self.mem.unwrap_or_else(Size::default_cap)
+        let cap = self.mem.unwrap_or_else(Size::default_cap);
+        start_up::make_room(cap);
+        cap
     }
 }
 

@@ -24,7 +24,7 @@ use self::watch::Watch;
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_up::unmap_code();
+
     let outcome = match cli.command {
         None => dedup(cli.run).map(drop),
         Some(Command::Seen(seen)) => seen.run(),

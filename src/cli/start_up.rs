@@ -1,8 +1,18 @@
 //! Gives back the memory that starting up has taken.
 
+use extdedup::Size;
+
+#[cfg(target_os = "linux")]
+const STRIPE: usize = 64 << 10;
+
 /// Loading the program and parsing its flags leave megabytes of code resident that a job never
 /// runs, and a small cap has better uses for them. What is needed again is mapped again.
-pub fn unmap_code() {
+pub fn make_room(cap: Size) {
+    // It takes a millisecond, and from here on a job leaves room for all the code.
+    if cap >= Size::mib(128) {
+        return;
+    }
+
     #[cfg(target_os = "linux")]
     // SAFETY: the callback keeps no pointer and follows none but those it is given.
     unsafe {
@@ -33,9 +43,16 @@ unsafe extern "C" fn unmap_object(
         let start = base + segment.p_vaddr as usize;
         let (first, end) =
             (start.next_multiple_of(page), (start + segment.p_filesz as usize) / page * page);
-        // SAFETY: a segment that is not writable is a copy of its file, from which it comes back.
-        unsafe { libc::madvise(first as *mut _, end.saturating_sub(first), libc::MADV_DONTNEED) };
+        let advise = |start: usize, len: usize, advice| {
+            // SAFETY: a segment that is not writable is a copy of its file, from which it comes back.
+            unsafe { libc::madvise(start as *mut _, len.min(end.saturating_sub(start)), advice) };
+        };
+        advise(first, usize::MAX, libc::MADV_DONTNEED);
+        // One fault can map megabytes of a cached file, but never past the end of a mapping, and a
+        // flag that does nothing here makes each stripe a mapping.
+        for stripe in (first.next_multiple_of(STRIPE)..end).step_by(2 * STRIPE) {
+            advise(stripe, STRIPE, libc::MADV_DONTDUMP);
+        }
     }
-    // The program comes first. A tool that is preloaded may have patched a library's code.
-    1
+    0
 }

@@ -13,13 +13,14 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
+import bloom
 import report
 import seen
 from races import BINARY, RELEASE, Track
 from report import Result
 from works import CAPS, ROOT, WORKS, Data, Peer, Work
 
-SUITES = {"seen": seen.measure}
+SUITES = {"seen": seen.measure, "bloom": bloom.measure}
 NAMES = [*(work.id for work in WORKS), *SUITES]
 SAVED = ROOT / "target" / "benchmarks.json"
 TIME_LIMIT = 150

@@ -102,15 +102,26 @@ fn without_password(text: &str) -> String {
         rest.starts_with("//") || scheme.to_ascii_lowercase().starts_with("redis")
     };
     let Some((scheme, rest)) = text.split_once(':').filter(is_url) else { return text.into() };
-    let (rest, query) =
-        rest.split_once("pass=").map_or((rest, ""), |(before, _)| (before, "pass=***"));
-    match rest.rsplit_once('@') {
-        Some((_, place)) => format!("{scheme}://***@{place}{query}"),
-        None => format!("{scheme}:{rest}{query}"),
-    }
+    let (user, rest) = match rest.rsplit_once('@') {
+        // Either the user's part has a question mark, or a parameter has an `@`.
+        Some((before, _)) if before.contains('?') => return format!("{scheme}://***"),
+        Some((_, place)) => ("//***@", place),
+        None => ("", rest),
+    };
+    let Some((place, query)) = rest.split_once('?') else {
+        return format!("{scheme}:{user}{rest}");
+    };
+    let shown = |parameter| {
+        if ["key=", "db="].iter().any(|name| str::starts_with(parameter, name)) {
+            parameter
+        } else {
+            "***"
+        }
+    };
+    format!("{scheme}:{user}{place}?{}", query.split('&').map(shown).collect::<Vec<_>>().join("&"))
 }
 
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::new();
     for character in text.chars() {
         match character {

@@ -41,6 +41,7 @@
 
 #![deny(unsafe_code)]
 
+mod bloom;
 mod budget;
 mod compression;
 mod crew;
@@ -63,6 +64,7 @@ mod sys;
 #[cfg(test)]
 mod testing;
 
+pub use bloom::{BloomFilter, BloomInfo, BloomKind, BloomOptions, Funnel, Overlap};
 pub use budget::Size;
 pub use error::{Error, Result, display_path};
 pub use format::Format;
@@ -70,6 +72,6 @@ pub use generate::{Distribution, Generator};
 pub use job::{Job, Keep, Keyless, Occurring, Options, Order, Recall, Report};
 pub use key::Key;
 pub use progress::{Phase, Progress, Snapshot};
-pub use seen::{Claim, SeenInfo, SeenOptions, SeenSet};
+pub use seen::{Claim, FirstSeen, SeenInfo, SeenOptions, SeenSet};
 pub use sink::Output;
 pub use source::Input;

@@ -10,10 +10,10 @@ use redis::{Client, Cmd, ConnectionLike, FromRedisValue, RedisError, RedisResult
 use url::Url;
 
 use crate::budget::MIB;
-use crate::error::{Error, Result, display_path, usage};
+use crate::error::{Error, Result, display_path, printable, usage};
 
 /// The client's code and buffers, with TLS and the system's certificates.
-pub const MEMORY: usize = 3 * MIB;
+pub const MEMORY: usize = 2 * MIB;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -54,6 +54,13 @@ impl Address {
                 "this is no Redis address (a password's / ? # and % need percent-escapes)",
             );
         };
+        let is_known = |parameter: &str| {
+            matches!(parameter, "key" | "protocol")
+                || (server.scheme() == "redis+unix" && matches!(parameter, "db" | "user" | "pass"))
+        };
+        if !server.query_pairs().all(|(parameter, _)| is_known(&parameter)) {
+            return malformed("it has a parameter that means nothing here");
+        }
         match server.query_pairs().find(|(parameter, key)| parameter == "key" && !key.is_empty()) {
             Some((_, key)) => Ok(Some(Self { key: key.into(), name, server: server.clone() })),
             None => malformed("it names no key"),
@@ -78,23 +85,34 @@ impl Address {
     }
 }
 
+pub fn is_remote(location: &Path) -> Result<bool> {
+    Address::parse(location).map(|address| address.is_some())
+}
+
 pub struct Connection {
     pub address: Address,
     link: Option<Box<dyn ConnectionLike + Send>>,
     is_cluster: bool,
+    /// With one of these, it waits so long for anything and tries nothing again.
+    patience: Option<Duration>,
 }
 
 impl Connection {
     pub fn open(address: Address) -> Result<Self> {
-        let mut connection = Self { address, link: None, is_cluster: false };
+        let mut connection = Self { address, link: None, is_cluster: false, patience: None };
         let link = connection.connect().map_err(|error| connection.failed("connect to", &error))?;
         connection.link = Some(link);
         Ok(connection)
     }
 
     /// A second one, which connects when it is first used.
-    pub fn another(&self) -> Self {
-        Self { address: self.address.clone(), link: None, is_cluster: self.is_cluster }
+    pub fn impatient(&self, patience: Duration) -> Self {
+        Self {
+            address: self.address.clone(),
+            link: None,
+            is_cluster: self.is_cluster,
+            patience: Some(patience),
+        }
     }
 
     /// For what is not worth a retry.
@@ -103,23 +121,26 @@ impl Connection {
     }
 
     fn connect(&self) -> RedisResult<Box<dyn ConnectionLike + Send>> {
+        let [to_connect, to_reply] =
+            [CONNECT_TIMEOUT, REPLY_TIMEOUT].map(|usual| self.patience.unwrap_or(usual));
         let server = self.address.server.clone();
         if self.is_cluster {
             let client = ClusterClient::builder([server])
-                .connection_timeout(CONNECT_TIMEOUT)
-                .response_timeout(REPLY_TIMEOUT)
+                .connection_timeout(to_connect)
+                .response_timeout(to_reply)
                 .build()?;
             return Ok(Box::new(client.get_connection()?));
         }
-        let link = Client::open(server)?.get_connection_with_timeout(CONNECT_TIMEOUT)?;
-        link.set_read_timeout(Some(REPLY_TIMEOUT))?;
-        link.set_write_timeout(Some(REPLY_TIMEOUT))?;
+        let link = Client::open(server)?.get_connection_with_timeout(to_connect)?;
+        link.set_read_timeout(Some(to_reply))?;
+        link.set_write_timeout(Some(to_reply))?;
         Ok(Box::new(link))
     }
 
     /// The server may get `command` more than once, so a repeat must be harmless and answer alike.
     pub fn call<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
-        let mut waits = RETRY_WAITS.into_iter();
+        let mut waits =
+            if self.patience.is_none() { &RETRY_WAITS[..] } else { &[] }.iter().copied();
         loop {
             let link = self.link.take().map_or_else(|| self.connect(), Ok);
             let error = match link.and_then(|mut link| Ok((command.query(&mut *link)?, link))) {
@@ -136,7 +157,12 @@ impl Connection {
                 || error.code() == Some("LOADING");
             match waits.next().filter(|_| may_pass) {
                 Some(wait) => std::thread::sleep(Duration::from_millis(wait)),
-                None => return Err(self.failed("use", &error)),
+                None => {
+                    return Err(self.failed(
+                        if error.is_io_error() { "stay connected to" } else { "use" },
+                        &error,
+                    ));
+                }
             }
         }
     }
@@ -149,8 +175,13 @@ impl Connection {
             }
             _ => "",
         };
-        let text = display_path(format!("{error}{hint}").as_ref());
-        Error::io(action, &self.address.name, io::Error::other(text))
+        let kind = if error.is_io_error() {
+            io::ErrorKind::ConnectionAborted
+        } else {
+            io::ErrorKind::Other
+        };
+        let text = printable(&format!("{error}{hint}"));
+        Error::io(action, &self.address.name, io::Error::new(kind, text))
     }
 }
 
@@ -177,6 +208,8 @@ mod tests {
             "redis:/:secret@127.0.0.1:1?key=k",
             "http://user:secret@127.0.0.1:1?key=k",
             "redis+unix:///no/such.sock?key=k&pass=secret&db=1",
+            "redis+unix:///no/such.sock?key=k&password=sec@secret&secret",
+            "redis://:secretpass=secret?secret@127.0.0.1:1?key=k",
         ] {
             let shown = Address::parse(address.as_ref())
                 .map_or_else(|error| error.to_string(), |address| address.unwrap().name);

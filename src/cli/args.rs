@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use extdedup::{Distribution, Format, Generator, Job, Keep, Occurring, Output, Recall, Size};
 
+use super::bloom::{Bloom, Guava};
 use super::flags::{Display, Freshness, Reading, Writing, cap, choice, count, inputs};
 use super::seen::Seen;
 
@@ -33,6 +34,9 @@ pub enum Command {
     /// Look into a store of seen keys, or change it
     #[command(subcommand)]
     Seen(Box<Seen>),
+    /// Make, fill, ask or merge Bloom filters
+    #[command(subcommand)]
+    Bloom(Box<Bloom>),
     /// Generate a temporary file, de-duplicate it, and check the result
     Demo(Demo),
     /// Write reproducible test data
@@ -79,6 +83,11 @@ pub struct Run {
     /// Only keys that no earlier run wrote; a folder, or redis://HOST:PORT/DB?key=NAME
     #[arg(long, value_name = "STORE", help_heading = "Remembering")]
     seen: Option<PathBuf>,
+    /// Like --seen, but with a Bloom filter, which drops a few new records too
+    #[arg(long, value_name = "FILTER", help_heading = "Remembering")]
+    bloom: Option<PathBuf>,
+    #[command(flatten)]
+    guava: Guava,
     /// Write, but remember nothing
     #[arg(long, help_heading = "Remembering")]
     dry_run: bool,
@@ -98,12 +107,13 @@ impl Run {
         self.writing.apply(&mut job);
         (job.except, job.intersect, job.append_to) =
             (inputs(self.except), inputs(self.intersect), self.append_to);
-        (job.dropped, job.seen) = (self.dropped.map(Output::from), self.seen);
+        (job.dropped, job.seen, job.bloom) =
+            (self.dropped.map(Output::from), self.seen, self.bloom);
 
         let options = &mut job.options;
         self.freshness.apply(options);
         options.recall = if self.dry_run { Recall::DryRun } else { Recall::New };
-        options.force = self.force;
+        (options.force, options.funnel) = (self.force, self.guava.funnel);
         options.other_keys = self.other_key;
         options.keep = self.keep;
         options.count = self.count;

@@ -82,7 +82,7 @@ impl Reading {
         let mut job = Job::new(inputs, Output::Discard);
         [job.rejects, job.stats] = [self.rejects, self.stats].map(|path| path.map(Output::from));
         let options = &mut job.options;
-        options.mem = self.cap.size();
+        options.mem = self.cap.adopt();
         options.threads = self.threads;
         options.temp_dir = self.temp_dir;
         options.format = self.format;
@@ -113,8 +113,8 @@ pub struct Cap {
 }
 
 impl Cap {
-    /// Readies the process for it too.
-    pub fn size(&self) -> Size {
+    /// Readies the process to stay under it.
+    pub fn adopt(&self) -> Size {
         let cap = self.mem.unwrap_or_else(Size::default_cap);
         start_up::make_room(cap);
         cap

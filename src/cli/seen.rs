@@ -82,7 +82,7 @@ pub struct Whole {
 impl Whole {
     fn open(&self) -> Result<SeenSet> {
         let mut options = SeenOptions::default();
-        (options.mem, options.read_only) = (self.cap.size(), true);
+        (options.mem, options.read_only) = (self.cap.adopt(), true);
         SeenSet::open_with(&self.location.path, options)
     }
 }

@@ -6,8 +6,8 @@ use indicatif::{BinaryBytes, HumanCount};
 /// `target` names the output, if it is a file.
 pub fn of(report: &Report, recall: Recall, cap: Size, target: Option<&str>) -> String {
     let (passed, others) = match recall {
-        Recall::Add => ("remembered", "repeated"),
-        Recall::Forget => ("forgotten", "not"),
+        Recall::Add => ("added", "not"),
+        Recall::Forget => ("removed", "not"),
         _ => ("written", "dropped"),
     };
     let mut counts =

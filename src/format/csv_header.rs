@@ -47,12 +47,17 @@ pub fn open(head: &Head, wanted: &Wanted) -> Result<Option<Preamble<Table>>> {
         .map(String::as_str)
         .filter(|key| key.parse::<usize>().is_err())
         .collect();
-    let needs_no_more =
-        wanted.delimiter.is_some() && !names.is_empty() && fallback.fit(&names, true).is_some();
-    if fallback.rows.len() < ROWS_EXAMINED && !head.is_all_there_is() && !needs_no_more {
+    let separators = wanted.delimiter.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
+    // A live pipe need not wait for more rows once its header can be divided in only one way.
+    let ways = || {
+        separators.iter().filter(|&&delimiter| trial(delimiter).fit(&names, true).is_some()).count()
+    };
+    if fallback.rows.len() < ROWS_EXAMINED
+        && !head.is_all_there_is()
+        && (names.is_empty() || ways() != 1)
+    {
         return Ok(None);
     }
-    let separators = wanted.delimiter.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
     let best = |names: &[&str]| {
         let mut fitting: Vec<_> = separators
             .iter()

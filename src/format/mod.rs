@@ -30,6 +30,7 @@ pub use csv::Table;
 pub use decoder::{Decoder, DecoderLimits, KeyKind, Purpose};
 pub use deferred::{Deferred, HeldBack, Spooling};
 pub use dialect::{Dialect, Reading};
+pub use digits::{MOST_PRINTED, print_dotted};
 pub use field_reader::FieldReader;
 pub use id_reader::{Domain, IdDialect};
 pub use id_writer::IdWriter;

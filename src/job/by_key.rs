@@ -5,15 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::Context;
-use super::delivery::Delivery;
-use super::nominees::Nominees;
+use super::delivery::{Delivery, Screen};
 use super::pass::Pass;
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
 use crate::format::Decoder;
 use crate::key::IntKey;
 use crate::progress::Phase;
-use crate::records::{Engine, Side, Verdicts};
+use crate::records::{Ballots, Engine, Side, Verdicts};
 use crate::sink::Outbox;
 use crate::sort::{Reservoir, Shape, Sorted, Sorter};
 use crate::source::Log;
@@ -21,11 +20,11 @@ use crate::source::Log;
 /// Returns how the job was done, in words. `K` is as wide as the job's IDs, if it has any.
 pub fn run<'j, K: IntKey>(job: &'j Context<'j, '_>, shape: Shape) -> Result<&'static str> {
     let resident_bytes = shape.lent_bytes + shape.threads * shape.work_bytes;
-    let engine = begin::<K>(job, shape, job.spec.selection.can_stream().then_some(resident_bytes))?;
+    let mut engine =
+        Some(begin::<K>(job, shape, job.spec.selection.can_stream().then_some(resident_bytes))?);
     let mut sorter = job.spec.is_sorted.then(|| Sorter::new(job.store, shape));
-    let undeferred =
-        select::<K>(job, shape, &mut job.pass(job.main), Some(engine), &mut sorter, None)?;
-    let is_deferred = undeferred.map(Engine::dismiss).is_none();
+    select::<K>(job, shape, &mut job.pass(job.main), &mut engine, &mut sorter, None)?;
+    let is_deferred = engine.map(Engine::dismiss).is_none();
     write_sorted(job, sorter)?;
     Ok(match (is_deferred, job.spec.is_sorted) {
         (false, false) => "one pass through a hash table",
@@ -50,15 +49,15 @@ pub fn begin<'j, K: IntKey>(
 }
 
 /// Reads the inputs up to their next pause and delivers each record with its verdict. Without an
-/// engine all are kept. Returns the engine if it has judged every chunk as it came.
+/// engine all are kept. The engine is left only if it has judged every chunk as it came.
 pub fn select<'j, K: IntKey>(
     job: &'j Context<'j, '_>,
     shape: Shape,
     pass: &mut Pass<'j, '_>,
-    mut engine: Option<Engine<'j>>,
+    engine: &mut Option<Engine<'j>>,
     sorter: &mut Option<Sorter<'j>>,
-    nominees: Option<&Nominees<'j>>,
-) -> Result<Option<Engine<'j>>> {
+    screen: Option<&dyn Screen>,
+) -> Result<()> {
     let (log, source) = (Log::new(job.store), job.main.source);
     let first = source.positions();
     loop {
@@ -67,7 +66,7 @@ pub fn select<'j, K: IntKey>(
             pass,
             engine.as_ref(),
             &log,
-            Some(&Delivery::new(job, sorter.as_ref(), nominees)),
+            Some(&Delivery::new(job, sorter.as_ref(), screen)),
         )?;
         pass.restart();
         engine.iter_mut().for_each(Engine::next_source);
@@ -76,21 +75,37 @@ pub fn select<'j, K: IntKey>(
             break;
         }
     }
-    let Some(deferring) = engine.take_if(|engine| engine.has_deferred()) else { return Ok(engine) };
+    let Some(deferring) = engine.take_if(|engine| engine.has_deferred()) else { return Ok(()) };
     let sample =
         sorter.as_ref().map(|_| Reservoir::new(shape.fan_out).map(Mutex::new)).transpose()?;
     let offer = |key: &[u8]| {
         let Some(sample) = &sample else { return };
-        match nominees {
-            Some(nominees) => nominees.with_stored(key, |stored| sample.lock().offer(stored)),
-            None => sample.lock().offer(key),
-        }
+        sample
+            .lock()
+            .offer(screen.and_then(|screen| screen.sorted_form(key)).as_deref().unwrap_or(key));
     };
     let verdicts = deferring.resolve(first..source.positions(), offer, job.progress)?;
     if let Some((sorter, sample)) = sorter.as_mut().zip(sample) {
         sorter.forecast(sample.into_inner(), log.chunk_bytes(), job.progress)?;
     }
-    replay::<K>(job, &log, verdicts, &Delivery::new(job, sorter.as_ref(), nominees)).map(|()| None)
+    replay::<K>(job, &log, verdicts, &Delivery::new(job, sorter.as_ref(), screen))
+}
+
+/// Writes the records of `log` that have votes, of which there are `count`.
+pub fn write_elected<'j, K: IntKey>(
+    job: &'j Context<'j, '_>,
+    shape: Shape,
+    log: &Log,
+    ballots: Ballots,
+    count: u64,
+) -> Result<()> {
+    if job.writes_nothing() {
+        job.tally.written.add(count);
+        return log.discard().and_then(|()| ballots.discard());
+    }
+    let sorter = job.spec.is_sorted.then(|| Sorter::new(job.store, shape));
+    replay::<K>(job, log, Verdicts::new(ballots)?, &Delivery::new(job, sorter.as_ref(), None))?;
+    write_sorted(job, sorter)
 }
 
 pub fn write_sorted(job: &Context, sorter: Option<Sorter>) -> Result<()> {
@@ -160,7 +175,7 @@ fn read<K: IntKey>(
             if is_admitted {
                 courier
                     .iter_mut()
-                    .try_for_each(|courier| courier.deliver(batch, &chunk, &counts))?;
+                    .try_for_each(|courier| courier.deliver(batch, &chunk, &mut counts))?;
             } else if is_main && job.is_live && engine.is_some_and(Engine::has_overflowed) {
                 job.progress.defer_output();
             }
@@ -174,7 +189,7 @@ fn read<K: IntKey>(
 }
 
 /// Goes through the logged chunks again, now that each record has its verdict.
-pub fn replay<'j, K: IntKey>(
+fn replay<'j, K: IntKey>(
     job: &'j Context<'j, '_>,
     log: &Log,
     verdicts: Verdicts,
@@ -193,7 +208,7 @@ pub fn replay<'j, K: IntKey>(
             pass.decode(worker, &chunk, delivery.needs_keys(), |dialect, purpose, complaints| {
                 decoder.decode(dialect, purpose, complaints)
             })?;
-            courier.deliver(&decoder.batch, &chunk, &counts)?;
+            courier.deliver(&decoder.batch, &chunk, &mut counts)?;
             if chunk.is_long() {
                 decoder.release();
             }

@@ -64,6 +64,11 @@ impl<'j, 'a> Context<'j, 'a> {
         })
     }
 
+    /// Whether records are only counted.
+    pub fn writes_nothing(&self) -> bool {
+        self.is_discarded && self.outputs.dropped.is_none() && self.outputs.appended.is_none()
+    }
+
     /// Where a record of the main inputs is, for a message.
     pub fn place_of(&self, batch: &Batch, chunk: &Chunk, index: usize) -> String {
         let (source, Chunk { place, bytes, .. }) = (self.main.source, chunk);

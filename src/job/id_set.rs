@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 
 use super::Context;
 use super::pass::Pass;
-use super::recall::Memory;
 use super::sample::sample_files;
+use super::with_store::WithStore;
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
 use crate::format::{Decoder, Domain, IdWriter};
@@ -23,7 +23,7 @@ pub fn run<K: IntKey>(
     job: &Context,
     shape: Shape,
     (domain, writer): (Domain, IdWriter),
-    memory: Option<&mut Memory>,
+    store: Option<&mut WithStore>,
 ) -> Result<&'static str> {
     let set = LazySet { job, shape, set: OnceLock::new(), making: Mutex::new(()) };
     for inputs in [Some(job.main), job.sides].into_iter().flatten() {
@@ -31,8 +31,8 @@ pub fn run<K: IntKey>(
     }
     let Some(set) = set.set.into_inner() else { return Ok("sorted partitions") };
     let strategy = if set.has_slices() { "bitmap slices" } else { "sorted partitions" };
-    if let Some(memory) = memory {
-        return memory.write_ids(job, set, domain, writer).map(|()| strategy);
+    if let Some(store) = store {
+        return store.write_ids(job, set, domain, writer).map(|()| strategy);
     }
     job.progress.begin(Phase::Write, Some(set.bytes()));
     let encode = |keys: &[K], out: &mut Outbox| writer.encode(keys, out);

@@ -1,8 +1,8 @@
 //! A job from its options to its report.
 //!
 //! `spec` settles what the options mean, `survey` looks at the files, `plan` shares out the
-//! memory, and `start` opens everything and hands it to `id_set` or `by_key`, through `recall` if
-//! there is a store.
+//! memory, and `start` opens everything and hands it to `id_set` or `by_key`, through `rounds` if
+//! there is a store or a filter.
 
 mod by_key;
 mod checks;
@@ -14,14 +14,16 @@ mod options;
 mod outputs;
 mod pass;
 mod plan;
-mod recall;
 mod report;
+mod rounds;
 mod sample;
 mod spec;
 mod start;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod with_filter;
+mod with_store;
 
 use std::path::PathBuf;
 
@@ -50,6 +52,8 @@ pub struct Job<'a> {
     /// A store of the keys of earlier runs: a folder, or `redis://HOST:PORT/DB?key=NAME`.
     /// [`Options::recall`] says what to do with it.
     pub seen: Option<PathBuf>,
+    /// A Bloom filter to use in place of a store: a file, or an address like that.
+    pub bloom: Option<PathBuf>,
     /// Gets every sound record that is not written, in input order.
     pub dropped: Option<Output<'a>>,
     /// Gets the malformed records. Without it the first one is an error.
@@ -75,12 +79,17 @@ impl<'a> Job<'a> {
             intersect: Vec::new(),
             append_to: None,
             seen: None,
+            bloom: None,
             dropped: None,
             rejects: None,
             stats: None,
             options: Options::default(),
             progress: Progress::default(),
         }
+    }
+
+    fn has_history(&self) -> bool {
+        self.seen.is_some() || self.bloom.is_some()
     }
 
     /// Does the job on this thread and others of its own.

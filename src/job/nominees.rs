@@ -1,16 +1,15 @@
 //! The records that a job would write, were it not for a store: their keys go to be sorted and
 //! looked up, and their chunks are logged for the pass that writes those that pass.
 
-use std::sync::Arc;
-
 use parking_lot::Mutex;
 
 use super::Context;
 use super::checks::FieldCheck;
+use super::delivery::{Screen, Screener};
 use crate::crew::{Turnstile, Worker};
 use crate::error::Result;
 use crate::format::{Batch, FieldReader, KeyKind};
-use crate::key::{Flattening, is_keyless};
+use crate::key::is_keyless;
 use crate::seen::{self, Limits, Masks, Tag};
 use crate::sort::{Entry, Inlet};
 use crate::source::{Chunk, Log};
@@ -19,77 +18,91 @@ use crate::spill::Pile;
 /// What sets the keys of repeated records apart for the sorter: a zero byte and the position.
 const POSITION_SUFFIX: usize = 9;
 
-pub struct Nominees<'j> {
+pub struct Nominees<'n, 'j, 'a> {
+    pub job: &'j Context<'j, 'a>,
     pub log: Log<'j>,
     /// The tags of keyless records, which no store has.
     pub keyless: Mutex<Pile<'j>>,
-    pub masks: Arc<Masks>,
+    pub masks: &'n Masks,
     pub limits: Limits,
     /// That the field whose changes count is there.
-    pub field_check: Option<Arc<Mutex<FieldCheck>>>,
-    pub key_kind: KeyKind,
-    pub flattening: Flattening,
-    pub has_repeats: bool,
+    pub field_check: Option<&'n Mutex<FieldCheck>>,
 }
 
-impl Nominees<'_> {
+impl Screen for Nominees<'_, '_, '_> {
+    fn screener<'w>(
+        &'w self,
+        gate: &'w Turnstile,
+        worker: &'w Worker,
+    ) -> Result<Box<dyn Screener + 'w>> {
+        let contents = self
+            .job
+            .spec
+            .watched
+            .as_ref()
+            .map(|_| FieldReader::new(self.job.plan.decoder))
+            .transpose()?;
+        Ok(Box::new(Nominator {
+            nominees: self,
+            gate,
+            worker,
+            contents,
+            stored: Vec::new(),
+            spare: Vec::new(),
+        }))
+    }
+
+    fn sorted_form(&self, key: &[u8]) -> Option<Vec<u8>> {
+        if self.job.spec.flattening.has_fields && is_keyless(key) {
+            return None;
+        }
+        let mut stored = Vec::new();
+        self.push_stored(&key[..key.len().min(200)], &mut Vec::new(), &mut stored);
+        Some(stored)
+    }
+}
+
+impl Nominees<'_, '_, '_> {
     /// Appends the store's form of one of the job's keys.
     #[inline(always)]
     fn push_stored(&self, key: &[u8], spare: &mut Vec<u8>, stored: &mut Vec<u8>) {
-        match self.key_kind {
+        match self.job.key_kind {
             KeyKind::Ids { domain, .. } => stored.extend(seen::id_key(domain.value_of_bytes(key))),
-            KeyKind::Text(_) => seen::push_stored(self.flattening.text(key, spare), stored),
+            KeyKind::Text(_) => {
+                seen::push_stored(self.job.spec.flattening.text(key, spare), stored)
+            }
         }
-    }
-
-    /// Shows `visit` the start of the store's form of a key.
-    pub fn with_stored(&self, key: &[u8], visit: impl FnOnce(&[u8])) {
-        let mut stored = Vec::new();
-        self.push_stored(&key[..key.len().min(200)], &mut Vec::new(), &mut stored);
-        visit(&stored);
     }
 
     /// A sorted entry's key, its content's digest, and its position and count.
     #[inline(always)]
     pub fn unpack<'e>(&self, entry: &Entry<'e>) -> (&'e [u8], u64, Tag) {
         let word = |at: usize| entry.record.get(at..at + 8).map_or(0, bytemuck::pod_read_unaligned);
-        let suffix = if self.has_repeats { POSITION_SUFFIX } else { 0 };
+        let suffix = if self.job.spec.takes_every_record { POSITION_SUFFIX } else { 0 };
         (&entry.key[..entry.key.len() - suffix], word(8), [word(0), entry.count])
     }
 }
 
 /// One worker's way of adding to the [`Nominees`].
-pub struct Nominator<'n, 'j> {
-    nominees: &'n Nominees<'j>,
-    gate: &'n Turnstile,
-    worker: &'n Worker<'n>,
+struct Nominator<'w, 'n, 'j, 'a> {
+    nominees: &'w Nominees<'n, 'j, 'a>,
+    gate: &'w Turnstile,
+    worker: &'w Worker<'w>,
     contents: Option<FieldReader>,
     stored: Vec<u8>,
     spare: Vec<u8>,
 }
 
-impl<'n, 'j> Nominator<'n, 'j> {
-    pub fn new(
-        job: &Context,
-        nominees: &'n Nominees<'j>,
-        gate: &'n Turnstile,
-        worker: &'n Worker,
-    ) -> Result<Self> {
-        let contents =
-            job.spec.watched.as_ref().map(|_| FieldReader::new(job.plan.decoder)).transpose()?;
-        Ok(Self { nominees, gate, worker, contents, stored: Vec::new(), spare: Vec::new() })
-    }
-
-    /// Adds the records whose count is not 0.
-    pub fn nominate(
+impl Screener for Nominator<'_, '_, '_, '_> {
+    fn screen(
         &mut self,
-        job: &Context,
         batch: &Batch,
         chunk: &Chunk,
-        counts: &[u64],
-        inlet: &mut Inlet,
-    ) -> Result<()> {
+        counts: &mut [u64],
+        inlet: Option<&mut Inlet>,
+    ) -> Result<bool> {
         let Self { nominees, gate, worker, contents, stored, spare } = self;
+        let (job, inlet, counts) = (nominees.job, inlet.expect("nominees are sorted"), &*counts);
         let (name, checksum) = (job.main.source.name(chunk.place.input), Log::checksum(chunk));
         let watched = job.watched[chunk.place.input].get();
         let fields = contents
@@ -111,7 +124,7 @@ impl<'n, 'j> Nominator<'n, 'j> {
             keys.iter().zip(counts).enumerate().filter(|(_, (_, count))| **count > 0)
         {
             let (key, position) = (key.unwrap_or_default(), chunk.place.position + index as u64);
-            if nominees.flattening.has_fields && is_keyless(key) {
+            if job.spec.flattening.has_fields && is_keyless(key) {
                 nominees.keyless.lock().append(&[bytemuck::bytes_of(&[position, count])])?;
                 continue;
             }
@@ -120,7 +133,7 @@ impl<'n, 'j> Nominator<'n, 'j> {
                 .check_key(key.len(), || format!("{}: a key", job.place_of(batch, chunk, index)))?;
             stored.clear();
             nominees.push_stored(key, spare, stored);
-            if nominees.has_repeats {
+            if job.spec.takes_every_record {
                 stored.push(0);
                 stored.extend(position.to_be_bytes());
             }
@@ -136,6 +149,6 @@ impl<'n, 'j> Nominator<'n, 'j> {
         if chunk.is_long() {
             contents.iter_mut().for_each(FieldReader::release);
         }
-        Ok(())
+        Ok(false)
     }
 }

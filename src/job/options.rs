@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::bloom::Funnel;
 use crate::budget::Size;
 use crate::format::Format;
 use crate::sys;
@@ -61,7 +62,7 @@ pub struct Options {
     /// Write each record with its key's number of occurrences.
     pub count: bool,
 
-    /// What to do with [`Job::seen`](super::Job::seen).
+    /// What to do with [`Job::seen`](super::Job::seen) or [`Job::bloom`](super::Job::bloom).
     pub recall: Recall,
     /// Keys remembered longer ago than this count as new. Folders only.
     pub ttl: Option<Duration>,
@@ -69,6 +70,8 @@ pub struct Options {
     pub changed: Option<String>,
     /// Regular expressions for the parts of that field to ignore.
     pub masks: Vec<String>,
+    /// How keys become bytes, for a filter of Guava's.
+    pub funnel: Option<Funnel>,
     /// Replace an output file that is not empty, though it may be an earlier run's only record of
     /// the keys that are now remembered.
     pub force: bool,
@@ -109,6 +112,7 @@ impl Default for Options {
             ttl: None,
             changed: None,
             masks: Vec::new(),
+            funnel: None,
             force: false,
         }
     }
@@ -152,7 +156,7 @@ pub enum Keyless {
     Drop,
 }
 
-/// What a job does with a store.
+/// What a job does with a store or a filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recall {
     /// Write the records whose keys are new, and then remember those.
@@ -163,8 +167,16 @@ pub enum Recall {
     Known,
     /// Write every record whose key it lacks, in the same way.
     Unknown,
-    /// Remember every key, as of now. The output gets a record for each.
+    /// Remember every key, as of now. The output gets a record for each; a filter takes repeats too.
     Add,
-    /// Forget every key. The output gets a record for each that was remembered.
+    /// Forget every key. The output gets a record for each that a store had remembered. A
+    /// counting filter has one occurrence taken away for each record.
     Forget,
+}
+
+impl Recall {
+    pub(super) fn takes_repeats(self, is_filter: bool) -> bool {
+        matches!(self, Self::Known | Self::Unknown)
+            || (is_filter && matches!(self, Self::Add | Self::Forget))
+    }
 }

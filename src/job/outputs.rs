@@ -33,11 +33,18 @@ pub fn check_apart(job: &Job) -> Result<()> {
     let outputs = others
         .chain(job.append_to.as_deref().map(|path| ("--append-to", path)))
         .chain(job.output.path().map(|path| ("-o", path)));
+    let history =
+        job.seen.iter().chain(&job.bloom).find_map(|location| location.canonicalize().ok());
     let mut taken = Vec::new();
     for (option, path) in outputs {
         let Some(target) = file(path) else { continue };
         let clash = if taken.contains(&target) {
             "another output"
+        } else if history
+            .as_ref()
+            .is_some_and(|history| target == *history || target.parent() == Some(history))
+        {
+            "the filter, or a file in the store"
         } else if option != "--append-to"
             && (files(&job.except).contains(&target) || files(&job.intersect).contains(&target))
         {

@@ -2,13 +2,14 @@
 
 use std::num::NonZeroUsize;
 
+use crate::bloom::Filter;
 use crate::budget::{Budget, KIB, MIB, Size};
 use crate::error::{Error, Result};
 use crate::format::DecoderLimits;
 use crate::seen::{Limits, Masks};
 use crate::source::{ChunkLimits, PIECES, PREAMBLE_LIMIT};
 use crate::sys::HUGE_PAGE;
-use crate::{crew, ids, sort};
+use crate::{crew, ids, remote, sort};
 
 /// A thread's stack, its small tables, and its buffer for rejects.
 const THREAD: usize = 192 * KIB;
@@ -23,6 +24,7 @@ pub const REJECTS_BUFFER: usize = 32 * KIB;
 pub struct Needs {
     pub threads: Option<NonZeroUsize>,
     pub store: Option<StoreNeeds>,
+    pub filter: Option<FilterNeeds>,
     pub inputs: usize,
     /// Of all inputs together, if they are plain files.
     pub input_bytes: Option<u64>,
@@ -43,6 +45,11 @@ pub struct Needs {
     /// Files to except count as one.
     pub sides: usize,
     pub engine: EngineKind,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FilterNeeds {
+    pub is_remote: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +79,8 @@ pub struct Plan {
     pub out_bytes: usize,
     /// Memory is lent to a table that judges keys as they come.
     pub has_resident: bool,
+    /// The most of a filter to have mapped.
+    pub window_bytes: usize,
     pub engine: EnginePlan,
 }
 
@@ -156,6 +165,7 @@ impl Plan {
                 }
             });
         }
+        let mut window_bytes = 0;
         let engine = match needs.engine {
             EngineKind::IdSet => EnginePlan::IdSet(id_shape(&mut budget, needs, layout, out_bytes)),
             EngineKind::Records { streams, is_sorted } => {
@@ -166,9 +176,19 @@ impl Plan {
                     budget
                         .reserve(shape.fan_out * (sort::Reservoir::BYTES_PER_PART + block_len / 2));
                 }
+                if let Some(FilterNeeds { is_remote }) = needs.filter {
+                    // Each thread has a chunk's hashes, a key, and open blocks for piles of hashes.
+                    let open_blocks = (shape.fan_out / 2 + 2) * block_len;
+                    budget
+                        .reserve(threads * (32 * chunks.most_records + chunks.roomy + open_blocks));
+                    budget.reserve(Filter::MEMORY + if is_remote { remote::MEMORY } else { 0 });
+                    window_bytes = if is_remote { 0 } else { budget.left() / 3 * 2 };
+                    budget.reserve(window_bytes);
+                }
                 if streams {
-                    // Records to be sorted pile up beside the resident table.
-                    shape.lent_bytes = budget.left() / if is_sorted { 2 } else { 1 };
+                    // Records to be sorted, and hashes to be added, pile up beside the resident table.
+                    shape.lent_bytes =
+                        budget.left() / if is_sorted || needs.filter.is_some() { 2 } else { 1 };
                     budget.reserve(shape.lent_bytes);
                 }
                 EnginePlan::Records(shape)
@@ -183,6 +203,7 @@ impl Plan {
             pile_bytes: budget.left(),
             out_bytes,
             has_resident: matches!(needs.engine, EngineKind::Records { streams: true, .. }),
+            window_bytes,
             engine,
         }
     }
@@ -195,6 +216,12 @@ impl Plan {
 
     pub fn store_limits(&self) -> Limits {
         store_limits(self.cap, self.threads())
+    }
+
+    /// A filter's hashes go into 2^so many piles at a time: a quarter of the partitions.
+    pub fn filter_fan_bits(&self) -> u32 {
+        let EnginePlan::Records(shape) = self.engine else { return 1 };
+        (shape.fan_out / 4).max(2).ilog2()
     }
 
     pub fn threads(&self) -> usize {

@@ -11,7 +11,8 @@ use crate::error::{Result, display_path, quoted, usage};
 use crate::format::{Format, LineKey, Reading};
 use crate::key::{Flattening, Rules, Scheme, Spelling};
 use crate::records::{Selection, Side};
-use crate::seen::Store;
+use crate::remote;
+use crate::sink::Output;
 use crate::source::Input;
 
 pub struct Spec {
@@ -124,10 +125,12 @@ impl Spec {
             .filter(|_| format.holds_ids())
             .unwrap_or(output_format);
         let is_bitmap = |format| matches!(format, Format::Roaring | Format::Roaring64);
-        let is_check = matches!(options.recall, Recall::Known | Recall::Unknown);
-        let sorts_by_default = format.holds_ids() && (!is_check || is_bitmap(output_format));
+        let is_check = options.recall.takes_repeats(job.bloom.is_some());
+        let is_discarded = matches!(job.output, Output::Discard);
+        let sorts_by_default =
+            format.holds_ids() && (!is_check || (is_bitmap(output_format) && !is_discarded));
         let is_sorted = options.order.map_or(sorts_by_default, |order| order == Order::Sorted);
-        if (is_bitmap(output_format) && !is_sorted)
+        if (is_bitmap(output_format) && !is_sorted && !is_discarded)
             || (is_bitmap(dropped_format) && job.dropped.is_some())
         {
             return usage(
@@ -142,7 +145,8 @@ impl Spec {
         let needs_records = options.count
             || options.occurring != Occurring::AtAll
             || job.dropped.is_some()
-            || job.append_to.is_some();
+            || job.append_to.is_some()
+            || job.bloom.is_some();
         let Options { trim, url, ignore_case, raw, .. } = *options;
         let rules = Rules { trim, url, ignore_case, raw, has_fields };
         let spelling = match format {
@@ -262,18 +266,21 @@ fn check_options_suit(format: Format, job: &Job) -> Result<()> {
 
 fn check_store_options(job: &Job) -> Result<()> {
     let options = &job.options;
-    let is_remote = job.seen.as_deref().map(Store::is_remote).transpose()?;
+    let is_remote = job.seen.as_deref().map(remote::is_remote).transpose()?;
     let selects = options.count
         || options.occurring != Occurring::AtAll
         || options.keep != Keep::First
         || !(job.except.is_empty() && job.intersect.is_empty() && job.append_to.is_none());
     let needs_folder = options.ttl.is_some() || options.changed.is_some();
     usage(match options.recall {
-        Recall::New if is_remote.is_none() && options.force => {
-            "--force needs --seen: without it, -o replaces a file anyway"
+        _ if job.seen.is_some() && job.bloom.is_some() => "say --seen or --bloom, not both",
+        _ if options.funnel.is_some() && job.bloom.is_none() => "--funnel needs --bloom",
+        _ if needs_folder && job.seen.is_none() => "--ttl and --changed need --seen",
+        recall if !job.has_history() && (options.force || recall != Recall::New) => {
+            "--dry-run and --force need --seen or --bloom"
         }
-        recall if is_remote.is_none() && (needs_folder || recall != Recall::New) => {
-            "--dry-run, --ttl and --changed need --seen"
+        Recall::DryRun if job.append_to.is_some() => {
+            "--append-to would remember what --dry-run is not to; say --except"
         }
         _ if is_remote == Some(true) && needs_folder => {
             "a Redis set keeps only digests of keys, so --ttl and --changed need a folder"
@@ -283,8 +290,8 @@ fn check_store_options(job: &Job) -> Result<()> {
             "--changed needs --key: a changed record is a new key otherwise"
         }
         _ if options.changed.as_deref() == Some("") => "--changed needs a field's name or number",
-        Recall::Known | Recall::Unknown if selects => {
-            "a check takes every record, so it goes with no other selection"
+        recall if recall.takes_repeats(job.bloom.is_some()) && selects => {
+            "this takes every record, so it goes with no other selection"
         }
         _ => return Ok(()),
     })

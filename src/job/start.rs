@@ -9,9 +9,11 @@ use super::delivery::Renderers;
 use super::outputs::{self, Outputs, Unopened};
 use super::pass::Inputs;
 use super::plan::{EnginePlan, Needs, Plan};
-use super::recall::Memory;
+use super::rounds::History;
 use super::spec::{Appends, Spec};
 use super::survey::{self, origin};
+use super::with_filter::WithFilter;
+use super::with_store::WithStore;
 use super::{Context, Job, Options, Recall, Report, by_key, id_set};
 use crate::budget::Size;
 use crate::error::{Error, Result, usage};
@@ -34,6 +36,7 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
     outputs::check_apart(&job)?;
     let survey = survey::survey(&job, &spec)?;
     let plan = planner(job.options.mem, &survey.needs)?;
+    let has_history = job.has_history();
 
     let Job {
         inputs,
@@ -42,6 +45,7 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
         intersect,
         append_to,
         seen,
+        bloom,
         dropped,
         rejects,
         stats,
@@ -69,8 +73,8 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
             rejects,
             stats,
             append_to,
-            is_durable: seen.is_some() && options.recall == Recall::New,
-            spares_batch: seen.is_some()
+            is_durable: has_history && options.recall == Recall::New,
+            spares_batch: has_history
                 && !options.force
                 && matches!(options.recall, Recall::New | Recall::DryRun),
         },
@@ -79,10 +83,18 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
         &spooling,
         &progress,
     )?;
-    let open_memory =
-        |location| Memory::open(location, &options, &spec, &plan, &spooling.folder, &progress);
-    let (mut memory, is_live) = (seen.as_deref().map(open_memory).transpose()?, survey.is_live);
+    let store = Store::new(plan.block_len, plan.pile_bytes, plan.cap, spooling.folder.clone())?;
+    let mut history = match (seen, bloom) {
+        (Some(location), _) => Some(History::Store(
+            WithStore::open(&location, &options, &spec, &plan, &spooling.folder, &progress)?.into(),
+        )),
+        (_, Some(location)) => Some(History::Filter(
+            WithFilter::open(&location, &options, &spec, &plan, &store)?.into(),
+        )),
+        _ => None,
+    };
 
+    let is_live = survey.is_live;
     let watched: Vec<_> = spec.inputs.iter().map(|_| OnceLock::new()).collect();
     let agreement = Agreement::default();
     let open_main = |head: &Head| {
@@ -113,7 +125,6 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
             .transpose()?;
         let (outputs, key_kind, id_renderers) =
             begin_outputs(outputs, main.first_framing(&progress)?, &spec, &options, &spooling)?;
-        let store = Store::new(plan.block_len, plan.pile_bytes, plan.cap, spooling.folder.clone())?;
         let context = Context {
             spec: &spec,
             plan: &plan,
@@ -132,9 +143,9 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
             is_discarded,
             watched: &watched,
             tally: Default::default(),
-            is_all_digits: (spec.format == Format::Lines && memory.is_none()).into(),
+            is_all_digits: (spec.format == Format::Lines && !has_history).into(),
         };
-        let report = work(&context, memory.as_mut())?;
+        let report = work(&context, history.as_mut())?;
         Ok::<_, Error>((outputs, report))
     })?;
     let costs = || (sys::peak_resident_bytes(), began.elapsed().as_secs_f64());
@@ -142,10 +153,25 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
         (report.peak_rss_bytes, report.seconds) = costs();
         report.to_json()
     })?;
-    if let Some(memory) = memory {
-        memory.finish(&progress)?;
-        (report.peak_rss_bytes, report.seconds) = costs();
+    let finished =
+        history.map(|history| history.finish(&progress)).transpose().inspect_err(|_| {
+            if options.recall == Recall::New {
+                progress.notice(
+                    "the output is complete, but the next run may repeat its records".into(),
+                );
+            }
+        })?;
+    drop(store);
+    if let Some(mut store) = finished.flatten() {
+        // It can only be cancelled, and the job is done.
+        let _ = store.compact(&progress);
+        if options.recall == Recall::Forget && report.written == 0 && report.read > 0 {
+            progress.notice(
+                "the store had none of these keys; are they made as they were then?".into(),
+            );
+        }
     }
+    (report.peak_rss_bytes, report.seconds) = costs();
     Ok(report)
 }
 
@@ -195,22 +221,24 @@ fn begin_outputs<'a>(
 
 fn run_engine<'j, K: IntKey>(
     job: &'j Context<'j, '_>,
-    memory: Option<&mut Memory>,
+    history: Option<&mut History>,
 ) -> Result<&'static str> {
-    match (job.plan.engine, job.key_kind, job.renderers().main, memory) {
-        (EnginePlan::IdSet(shape), KeyKind::Ids { domain, .. }, Renderer::Ids(writer), memory) => {
-            id_set::run::<K>(job, shape, (domain, writer), memory)
+    match (job.plan.engine, job.key_kind, job.renderers().main, history) {
+        (EnginePlan::IdSet(shape), KeyKind::Ids { domain, .. }, Renderer::Ids(writer), history) => {
+            let store =
+                if let Some(History::Store(store)) = history { Some(&mut **store) } else { None };
+            id_set::run::<K>(job, shape, (domain, writer), store)
         }
         (EnginePlan::IdSet(_), ..) => unreachable!("only a job on IDs is planned as a set of them"),
-        (EnginePlan::Records(shape), .., Some(memory)) => memory.write_records::<K>(job, shape),
+        (EnginePlan::Records(shape), .., Some(history)) => history.write_records::<K>(job, shape),
         (EnginePlan::Records(shape), .., None) => by_key::run::<K>(job, shape),
     }
 }
 
-fn work<'j>(job: &'j Context<'j, '_>, memory: Option<&mut Memory>) -> Result<Report> {
+fn work<'j>(job: &'j Context<'j, '_>, mut history: Option<&mut History>) -> Result<Report> {
     let is_narrow = matches!(job.key_kind, KeyKind::Ids { domain, .. } if domain.int.width == 4);
-    let strategy =
-        if is_narrow { run_engine::<u32>(job, memory) } else { run_engine::<u64>(job, memory) }?;
+    let run = if is_narrow { run_engine::<u32> } else { run_engine::<u64> };
+    let strategy = run(job, history.as_deref_mut())?;
     let (spill_bytes, peak_temp_bytes) = (job.store.spilled_bytes(), job.store.peak_temp_bytes());
     let strategy =
         format!("{strategy}, {}", if spill_bytes > 0 { "spilled to disk" } else { "in memory" });
@@ -224,6 +252,12 @@ fn work<'j>(job: &'j Context<'j, '_>, memory: Option<&mut Memory>) -> Result<Rep
             .flatten()
             .collect();
     report.notes.push(facts.join(", "));
+    if let Some(History::Filter(filter)) = history.filter(|_| !job.spec.takes_every_record) {
+        report.notes.push(format!(
+            "about {:.0} new records are likely to have been dropped by mistake",
+            filter.mistakes
+        ));
+    }
     if job.is_all_digits.load(Relaxed) && report.read >= MANY_NUMBERS {
         report.notes.push(
             "every line is a number: --format decimal is several times faster, and sorts by value"

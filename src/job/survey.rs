@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use super::Job;
 use super::options::Recall;
-use super::plan::{EngineKind, Needs, StoreNeeds};
+use super::plan::{EngineKind, FilterNeeds, Needs, StoreNeeds};
 use super::spec::Spec;
 use crate::budget::KIB;
 use crate::compression::Compression;
 use crate::error::Result;
 use crate::format::{Format, ROARING_MEMORY, Reading};
-use crate::seen::Store;
+use crate::remote::is_remote;
 use crate::sink::{Output, is_written_directly};
 use crate::source::{Input, Origin};
 
@@ -87,21 +87,27 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
     let builds_keys = spec.rules.rewrites() || has_json || has_table || has_mixed_kinds;
     let is_bitmap = matches!(spec.output_format, Format::Roaring | Format::Roaring64);
     let is_prompt = match &job.output {
-        Output::Discard => job.seen.is_some(),
+        Output::Discard => job.has_history(),
         Output::Path(path) | Output::NewFile(path) if !is_written_directly(path) => false,
         // Keys are remembered round by round, so their records must not wait in an encoder.
         output => {
-            job.seen.is_none()
+            !job.has_history()
                 || (output.compression().is_none() && spec.output_format != Format::Npy)
         }
     };
     let is_live = has_pipe && is_prompt && spec.selection.can_stream() && !spec.is_sorted;
     let needs = Needs {
         threads: job.options.threads,
+        filter: job
+            .bloom
+            .as_deref()
+            .map(is_remote)
+            .transpose()?
+            .map(|is_remote| FilterNeeds { is_remote }),
         store: job
             .seen
             .as_deref()
-            .map(Store::is_remote)
+            .map(is_remote)
             .transpose()?
             .map(|is_remote| StoreNeeds { is_remote, masks: job.options.masks.len() }),
         inputs: spec.readings().count(),
@@ -127,9 +133,15 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         sides: spec.sides.len().min(job.intersect.len() + 1),
         engine: if spec.is_id_set {
             EngineKind::IdSet
-        } else if job.seen.is_some() {
+        } else if job.has_history() {
+            // Only a table knows the side files' keys, and a dry run's, in later rounds.
             let outlives_rounds = !spec.sides.is_empty() || job.options.recall == Recall::DryRun;
-            EngineKind::Records { streams: is_live && outlives_rounds, is_sorted: true }
+            let may_stream =
+                job.bloom.is_some() && spec.selection.can_stream() && !spec.takes_every_record;
+            EngineKind::Records {
+                streams: if is_live { outlives_rounds } else { may_stream },
+                is_sorted: spec.is_sorted || job.seen.is_some(),
+            }
         } else {
             EngineKind::Records { streams: spec.selection.can_stream(), is_sorted: spec.is_sorted }
         },

@@ -16,4 +16,5 @@ mod verdicts;
 
 pub use engine::Engine;
 pub use state::{Selection, Side};
+pub use table::{Hasher, Table};
 pub use verdicts::{Ballots, Verdicts};

@@ -164,14 +164,7 @@ impl<'v> Change<'v> {
 
     fn total(&mut self) -> Result<i64> {
         let (rule, mut were_known) = (Rule::new(Act::AskKnown, None), Vec::new());
-        self.finder.judge(
-            self.older,
-            &self.batch,
-            &rule,
-            u64::MAX,
-            |_| Ok(false),
-            &mut were_known,
-        )?;
+        self.finder.judge(self.older, &self.batch, &rule, None, |_| Ok(false), &mut were_known)?;
         self.total -= were_known.iter().filter(|&&was_known| was_known).count() as i64;
         self.batch.clear();
         Ok(self.total)

@@ -14,7 +14,7 @@ pub const ID_LEN: usize = 16;
 
 /// A longer text has its hash put in after so many bytes. Any two keys then differ early, which
 /// keeps the index small whatever they share.
-const PLAIN_LEN: usize = 248;
+pub const PLAIN_LEN: usize = 248;
 pub const HASH_LEN: usize = 8;
 
 /// Raised by 2^63, the IDs from `i64::MIN` to `u64::MAX` are 65-bit numbers, kept
@@ -158,6 +158,11 @@ impl Batch {
             #[inline(always)]
             |index| (self.key(index), self.digests[index]),
         )
+    }
+
+    /// Their indexes in the order of their keys.
+    pub fn order(&self) -> Vec<usize> {
+        crate::sort::order_of(self.len(), |index| self.key(index))
     }
 
     /// Makes `part` a copy of those at `indexes`.

@@ -6,9 +6,11 @@
 //! that passed are claimed, and the caller commits them once their records are safe.
 
 mod content;
+mod first_seen;
 mod folder;
 mod inspect;
 mod keys;
+mod merging;
 mod redis;
 mod rule;
 mod segment;
@@ -19,9 +21,10 @@ mod store;
 mod tests;
 
 pub use content::Masks;
+pub use first_seen::FirstSeen;
 pub use inspect::SeenInfo;
 pub use keys::{id_key, push_stored};
 pub use rule::{Act, Rule};
 pub use set::{Claim, SeenOptions, SeenSet};
 pub use sieve::Tag;
-pub use store::{Access, Limits, Pending, Store};
+pub use store::{Access, Limits, Pending, Sifted, Store};

@@ -1,4 +1,5 @@
--- Applies one act to a batch of digests, atomically. Running it twice answers the same.
+-- Applies one act to a batch of digests, atomically. Running it twice changes no more, and
+-- only a `forget` then answers otherwise.
 --
 -- KEYS[1] is the set. KEYS[2] is a hash with "DIGEST" -> "OWNER:CALL" for each claim, and
 -- "OWNER" -> the time of its last sign of life. Answers 1 or 0 for each digest, or ? if that
@@ -24,6 +25,15 @@ local function is_new_despite(owner)
     is_new[owner] = beat + lease < now and '1' or beat >= started and '0' or '?'
   end
   return is_new[owner]
+end
+
+-- Each sign of life also clears away a little of what dead owners have left.
+if act == 'beat' then
+  local sample = redis.call('HRANDFIELD', claims, 200, 'WITHVALUES')
+  for i = 1, #sample, 2 do
+    local owner = string.match(sample[i + 1], '^([^:]*):') or sample[i]
+    if is_new_despite(owner) == '1' then redis.call('HDEL', claims, sample[i]) end
+  end
 end
 
 local answers = {}

@@ -97,7 +97,11 @@ impl RedisSet {
             Ok(())
         };
         // Claims may have been made that nobody will conclude, so all of them are left to lapse.
-        apply().inspect_err(|_| (self.heart, self.caller.owner) = (None, new_owner()))
+        apply().inspect_err(|_| {
+            if act.writes() {
+                (self.heart, self.caller.owner) = (None, new_owner());
+            }
+        })
     }
 
     fn call<'d>(
@@ -123,7 +127,8 @@ impl RedisSet {
         if self.heart.is_some() {
             return Ok(());
         }
-        let (mut connection, beat) = (self.connection.another(), self.caller.command("beat", 0));
+        let (mut connection, beat) =
+            (self.connection.impatient(LEASE / 5), self.caller.command("beat", 0));
         let (sender, stop) = crossbeam_channel::bounded(0);
         let beating = move || {
             while stop.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {

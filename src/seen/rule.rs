@@ -63,7 +63,7 @@ impl Rule {
     }
 
     #[inline(always)]
-    pub(super) fn passes(&self, found: Found, digest: u64, us: u64) -> bool {
+    pub(super) fn passes(&self, found: Found, digest: u64, us: Option<u64>) -> bool {
         let Found { entry, is_claimed } = found;
         let is_new =
             !is_claimed && (entry.stamp < self.oldest || (digest != 0 && digest != entry.digest));
@@ -72,7 +72,7 @@ impl Rule {
             Act::AskKnown => !is_new,
             Act::Remember => true,
             Act::Forget => entry.stamp != 0,
-            Act::Release => entry.owner == us,
+            Act::Release => Some(entry.owner) == us,
         }
     }
 
@@ -86,9 +86,9 @@ impl Rule {
     }
 
     /// The entry of a key that has passed, as of now.
-    pub(super) fn entry(&self, before: Entry, digest: u64, us: u64) -> Entry {
+    pub(super) fn entry(&self, before: Entry, digest: u64, us: Option<u64>) -> Entry {
         match self.act {
-            Act::Claim => Entry { owner: us, ..before },
+            Act::Claim => Entry { owner: us.unwrap_or(0), ..before },
             Act::Release => Entry { owner: 0, ..before },
             _ => self.outcome(digest),
         }

@@ -14,12 +14,15 @@ use super::rule::{Act, Rule};
 use super::sieve::Tag;
 use super::store::{Access, Backend, Limits, Pending, Store};
 use crate::budget::{Budget, KIB, Size};
+use crate::compression::Compression;
 use crate::crew;
 use crate::error::{Error, Result, usage};
+use crate::format::Format;
 use crate::key::{Key, Name, Rules, Scheme, Spelling};
 use crate::progress::Progress;
-use crate::sink::{Output, Queue};
-use crate::sort::{order_of, parts_of};
+use crate::remote;
+use crate::sink::{Output, Queue, resolve_links};
+use crate::sort::parts_of;
 use crate::sys::{self, Scratch};
 
 /// How to open a [`SeenSet`].
@@ -112,7 +115,7 @@ impl SeenSet {
         let mut budget = Budget::new(options.mem)?;
         let (cap, threads) = (budget.cap(), crew::threads(options.threads, budget.cap()));
         let (masks, is_remote) =
-            (Masks::new(&options.masks, cap)?, Store::is_remote(store.as_ref())?);
+            (Masks::new(&options.masks, cap)?, remote::is_remote(store.as_ref())?);
         if is_remote && (options.ttl.is_some() || !options.masks.is_empty()) {
             return usage(
                 "a Redis set keeps only digests of keys, so a ttl and masks need a folder",
@@ -202,7 +205,7 @@ impl SeenSet {
     ) -> Result<Claim> {
         let (are_new, pending) =
             self.lock().many(&mut keys.into_iter().map(Into::into), Act::Claim)?;
-        Ok(Claim { set: self.clone(), are_new, pending })
+        Ok(Claim { set: self.clone(), are_new, pending, process: std::process::id() })
     }
 
     /// Counts the keys, which reads all but the oldest and usually largest of a folder's files.
@@ -219,7 +222,18 @@ impl SeenSet {
     /// A key that has `end` in it is written with backslash escapes.
     pub fn export<'o>(&self, output: impl Into<Output<'o>>, end: u8) -> Result<()> {
         let mut shared = self.lock();
-        let (sink, mut text) = (output.into().open(Size::MIN_CAP.0 as usize)?, Vec::new());
+        let output = output.into();
+        if let Some(path) = output.path() {
+            let named = Format::of_extension(&Compression::of(path).1)
+                .is_some_and(|format| !format.is_text());
+            let is_inside = matches!(&shared.store.backend, Backend::Folder(folder) if resolve_links(path).is_ok_and(|path| path.parent() == Some(&folder.path)));
+            if named || is_inside {
+                return usage(
+                    "keys are exported as text, and not into the store; name a .txt file elsewhere",
+                );
+            }
+        }
+        let (sink, mut text) = (output.open(Size::MIN_CAP.0 as usize)?, Vec::new());
         shared.store.for_each_key(|key| {
             if memchr::memchr(end, key).is_some() {
                 text.extend(key.escape_ascii())
@@ -293,7 +307,12 @@ impl Shared {
         let (digest, mut digits) =
             (key.content.map_or(0, |content| self.masks.digest(content)), itoa::Buffer::new());
         let mut text = match (key.name, scheme.holds_ids()) {
-            (Name::Id(id), true) => return Ok(self.given.push(&id_key(id), digest)),
+            (Name::Id(id), true) => {
+                return {
+                    self.given.push(&id_key(id), digest);
+                    Ok(())
+                };
+            }
             (Name::Id(id), false) if is_remote => digits.format(id).as_bytes(),
             (Name::Text(text), false) => text,
             (_, holds_ids) => {
@@ -404,7 +423,8 @@ impl Shared {
         })?;
         passed.iter().for_each(|&index| answers[index] = true);
         let pending = self.store.settle(sifted, &self.progress, &mut |number| {
-            Ok(answers[passed[number as usize]] = false)
+            let _: () = answers[passed[number as usize]] = false;
+            Ok(())
         })?;
         if commits { self.store.commit(pending).map(|()| None) } else { Ok(Some(pending)) }
     }
@@ -412,7 +432,7 @@ impl Shared {
 
 /// The indexes of a batch's keys in their order. Of equal keys, only a question needs every one.
 fn in_order(batch: &Batch, act: Act) -> Vec<usize> {
-    let mut order = order_of(batch.len(), |index| batch.key(index));
+    let mut order = batch.order();
     if act.writes() {
         order.dedup_by(|later, first| batch.key(*later) == batch.key(*first));
     }
@@ -435,6 +455,7 @@ pub struct Claim {
     set: SeenSet,
     are_new: Vec<bool>,
     pending: Option<Pending>,
+    process: u32,
 }
 
 impl Claim {
@@ -460,8 +481,12 @@ impl Claim {
 
     fn give_up(&mut self) -> Result<()> {
         let Some(pending) = self.pending.take().filter(Pending::is_claimed) else { return Ok(()) };
-        let mut shared = self.set.lock();
-        if shared.process == std::process::id() { shared.store.release(pending) } else { Ok(()) }
+        // A forked child has only a copy, and the lock may be held by a thread that it lacks.
+        if self.process == std::process::id() {
+            self.set.lock().store.release(pending)
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -112,7 +112,7 @@ impl Sifter<'_> {
         passed.resize(batch.len(), true);
         if let Some(rule) = question {
             let is_running = |owner| Ok(snapshot.owners.contains(owner));
-            finder.judge(&snapshot.view, batch, rule, u64::MAX, is_running, passed)?;
+            finder.judge(&snapshot.view, batch, rule, None, is_running, passed)?;
         }
         if let Some(rule) = drafting {
             for ((key, digest), _) in batch.iter().zip(&*passed).filter(|(_, passed)| **passed) {

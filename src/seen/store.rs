@@ -90,6 +90,8 @@ pub struct Store {
     pub name: String,
     /// This run made it.
     pub is_new: bool,
+    /// Redis does not tell an empty set from a key that is misspelt.
+    pub is_empty_set: bool,
     pub limits: Limits,
     /// How this run makes keys, once that is known.
     pub(super) scheme: Option<Scheme>,
@@ -126,25 +128,29 @@ impl Store {
         limits: Limits,
         temp_dir: PathBuf,
     ) -> Result<Self> {
+        let mut is_empty_set = false;
         let (backend, is_new) = match Address::parse(location)? {
             Some(address) => {
                 let mut set = RedisSet::open(address)?;
-                let is_new = access == Access::Create && set.len()? == 0;
-                (Backend::Redis(set.into()), is_new)
+                is_empty_set = set.len()? == 0;
+                (Backend::Redis(set.into()), is_empty_set && access == Access::Create)
             }
             None => Folder::open(location, access, scheme, limits)?
                 .map_or((Backend::Absent, false), |(folder, is_new)| {
                     (Backend::Folder(folder.into()), is_new)
                 }),
         };
-        let mut store =
-            Self { backend, name: display_path(location), is_new, limits, scheme: None, temp_dir };
+        let mut store = Self {
+            backend,
+            name: display_path(location),
+            is_new,
+            is_empty_set,
+            limits,
+            scheme: None,
+            temp_dir,
+        };
         scheme.into_iter().try_for_each(|scheme| store.agree(scheme, access != Access::Read))?;
         Ok(store)
-    }
-
-    pub fn is_remote(location: &Path) -> Result<bool> {
-        Address::parse(location).map(|address| address.is_some())
     }
 
     /// Refuses a folder that is not there.
@@ -258,26 +264,20 @@ impl Store {
                     folder.overlay(&draft)?;
                     return Ok(Pending { keys: Held::Draft(draft), is_claimed });
                 }
-                let mut finder = Finder::new(self.limits.thread_cache_bytes())?;
-                let narrow = |news: Snapshot| {
-                    refilter(&draft.segment, writer, rule, progress, lose, |batch, passed| {
-                        let is_running = |owner| Ok(news.owners.contains(owner));
-                        finder.judge(&news.view, batch, &rule, u64::MAX, is_running, passed)
-                    })
+                let (mut finder, id) = (Finder::new(self.limits.thread_cache_bytes())?, listing.id);
+                let claim = || {
+                    let Some(news) = folder.claim(&draft, snapshot)? else { return Ok(draft) };
+                    let narrowed =
+                        refilter(&draft.segment, writer, rule, progress, lose, |batch, passed| {
+                            let is_running = |owner| Ok(news.owners.contains(owner));
+                            finder.judge(&news.view, batch, &rule, None, is_running, passed)
+                        })?;
+                    if narrowed.segment.listing.entries == listing.entries {
+                        return Ok(draft);
+                    }
+                    folder.narrow(id, &narrowed).map(|()| narrowed)
                 };
-                let narrowed = folder
-                    .claim(&draft, snapshot)
-                    .and_then(|news| news.map(narrow).transpose())
-                    .and_then(|narrowed| {
-                        let narrowed = narrowed
-                            .filter(|narrowed| narrowed.segment.listing.entries < listing.entries);
-                        narrowed
-                            .map(|narrowed| folder.narrow(listing.id, &narrowed).map(|()| narrowed))
-                            .transpose()
-                    });
-                Held::Listed(
-                    narrowed.inspect_err(|_| _ = folder.release(listing.id))?.unwrap_or(draft),
-                )
+                Held::Listed(claim().inspect_err(|_| _ = folder.release(id))?)
             }
             _ => {
                 drop(snapshot);

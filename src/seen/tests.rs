@@ -7,7 +7,7 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use crate::testing::{Random, seeded};
-use crate::{Claim, Key, Output, SeenOptions, SeenSet, Size};
+use crate::{Claim, FirstSeen, Key, Output, SeenOptions, SeenSet, Size};
 
 fn open(path: &Path) -> crate::Result<SeenSet> {
     SeenSet::open_with(path, SeenOptions { mem: Size::MIN_CAP, ..SeenOptions::default() })
@@ -100,6 +100,22 @@ proptest! {
         sets[0].flush().and_then(|()| sets[0].verify()).unwrap();
         prop_assert!(exported(&sets[1]).iter().collect::<BTreeSet<_>>() == model.keys().collect());
     }
+}
+
+#[test]
+fn the_first_of_each_key_passes_before_and_after_memory_is_full() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut filter, mut random, mut met) =
+        (FirstSeen::new(Size::MIN_CAP, folder.path()).unwrap(), Random(1), BTreeSet::new());
+    for round in 0..200 {
+        let numbers =
+            Vec::from_iter((0..random.pick(&[1, 5000, 12_000])).map(|_| random.below(600_000)));
+        let keys = Vec::from_iter(numbers.iter().map(|&number| name(number, false)));
+        let expected = Vec::from_iter(numbers.into_iter().map(|number| met.insert(number)));
+        assert_eq!(filter.are_first(keys.iter().map(|key| [key.as_bytes()])).unwrap(), expected);
+        assert!(round < 199 || filter.has_spilled());
+    }
+    assert_eq!(size_of_files(folder.path()).0, 0);
 }
 
 fn size_of_files(folder: &Path) -> (usize, u64) {

@@ -71,6 +71,24 @@ pub fn load_into_cache(file: &File, mut range: Range<u64>) {
     }
 }
 
+/// Sets the disk's blocks aside for `range` and changes no byte, where the file system can.
+pub fn reserve_space(file: &File, range: Range<u64>) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if !range.is_empty() {
+        let reserve = || {
+            rustix::fs::fallocate(
+                file,
+                rustix::fs::FallocateFlags::KEEP_SIZE,
+                range.start,
+                range.end - range.start,
+            )
+        };
+        return Ok(retry_on_intr(reserve)
+            .or_else(|error| if error == Errno::OPNOTSUPP { Ok(()) } else { Err(error) })?);
+    }
+    Ok(())
+}
+
 /// A larger pipe wakes its two ends less often. Anything but a pipe is left alone.
 pub fn widen_pipe(file: &File) {
     #[cfg(target_os = "linux")]

@@ -3,6 +3,7 @@
 mod arena;
 mod cpu;
 mod file;
+mod mapping;
 mod process;
 mod scratch;
 
@@ -11,7 +12,8 @@ pub(crate) use cpu::vectorized;
 pub use cpu::{copy_past_cache, fence_copies, prefetch, simd_level};
 pub use file::{
     advise_sequential, append_at, create_unnamed, default_temp_dir, inode_and_len, link_unnamed,
-    load_into_cache, start_writeback, wait_readable, widen_pipe,
+    load_into_cache, reserve_space, start_writeback, wait_readable, widen_pipe,
 };
+pub use mapping::{LINE, Mapping};
 pub use process::{machine_memory, peak_resident_bytes, random_id};
 pub use scratch::{HUGE_PAGE, Scratch};

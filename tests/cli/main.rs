@@ -1,6 +1,7 @@
 //! The real command, as a user runs it.
 
 mod archives;
+mod bloom;
 mod cap;
 #[path = "../common/mod.rs"]
 mod common;

@@ -63,6 +63,8 @@ fn slips_are_refused_before_a_store_is_made() {
         ("a.jsonl --seen a.jsonl", 1, "a store is a folder"),
         ("absent --seen s", 1, "absent"),
         ("a.jsonl --ttl 1h", 2, "need --seen"),
+        ("a.jsonl --seen s --dry-run --append-to b.txt", 2, "--except"),
+        ("seen redis://:secret@127.0.0.1:1?key=k", 2, "***"),
         ("a.jsonl --seen s --ttl 5", 2, "unit"),
         ("a.jsonl --seen s --changed body", 2, "needs --key"),
         ("a.jsonl --seen s -k url --mask x", 2, "needs --changed"),
@@ -167,6 +169,9 @@ fn a_live_pipe_is_answered_and_remembered_as_it_comes() {
     let mut dry = Live::new(&folder, "--seen s --dry-run");
     assert_eq!(dry.send("a\nb\nhalf\ne\n"), "e\n");
     assert_eq!(dry.send("e\nf\n"), "f\n");
+
+    let mut table = Live::new(&folder, "--seen rows --format csv -k id");
+    assert_eq!([table.send("id;name\n1;a\n"), table.send("")], ["id;name\n", "1;a\n"]);
 
     let mut changes = Live::new(&folder, "--seen pages -k 1 --changed 2");
     for line in ["u old\n", "u new\n", "u old\n"] {

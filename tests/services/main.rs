@@ -2,6 +2,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod guava;
+mod redis_bloom;
 mod redis_seen;
 mod server;
 

@@ -33,6 +33,10 @@ fn other_clients_agree_with_us() {
     }
     assert_eq!(redis.cli("keys *"), "crawl");
 
+    assert_eq!(
+        folder.pipe(&format!("seen check {url}"), "\n".repeat(9000) + "6\n7\n").text(),
+        "7\n"
+    );
     folder.pipe(&format!("seen forget {url}"), "theirs\n").bytes();
     assert_eq!(
         folder.pipe(&format!("seen check -v {url}"), "theirs\nours\ntheirs\n").text(),

@@ -8,8 +8,11 @@ use std::path::{Path, PathBuf};
 use crate::testing::Faults;
 use crate::{Format, Input, Job, Output, Recall, Result, SeenOptions, SeenSet, Size};
 
-/// The keys of earlier runs, and of the run to be tested: few, many, and enough to set off a merge.
-const CASES: [(Format, &[Range<u64>], Range<u64>); 4] = [
+/// The keys of earlier runs, and of the run to be tested.
+type Case = (Format, &'static [Range<u64>], Range<u64>);
+
+/// Few keys, and enough to set off a merge.
+const CASES: [Case; 4] = [
     (Format::Lines, &[], 0..5),
     (Format::Lines, &[0..5, 5..9], 7..20),
     (Format::Lines, &[0..2500, 2500..5000, 5000..5005], 4000..8000),

@@ -1,52 +1,13 @@
-//! Merges neighbouring segments, so that there are few and forgotten keys take no room.
-//!
-//! A merge holds locks only on its own segments. Others go on reading, writing and merging.
+//! Merges a folder's segments. A merge holds locks only on its own, so others go on reading,
+//! writing and merging.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Folder, Owners, Recent};
-use crate::budget::KIB;
-use crate::crew;
+use super::{Folder, Owners, RecentKeys};
 use crate::error::Result;
-use crate::progress::{Phase, Progress};
-use crate::seen::rule::Entry;
-use crate::seen::segment::{Draft, Listing, Merge, Packer, Ranges, Reader, Segment, Writer};
-use crate::seen::sieve::collect;
-use crate::sink::Queue;
-use crate::sys::Scratch;
-
-const MOST_AT_ONCE: usize = 8;
-
-/// With more segments than this, some are merged even though their sizes are far apart.
-const TOO_MANY: usize = 20;
-
-/// The run of segments to merge next, among those that `is_free` allows.
-///
-/// Usually none may be more than 30% of the run, so an entry is rewritten only each time that the
-/// data around it has tripled.
-fn choose(listings: &[Listing], is_free: impl Fn(usize) -> bool) -> Option<Range<usize>> {
-    let weights = |run: &Range<usize>| {
-        listings[run.clone()].iter().map(|listing| listing.len.max(32 * KIB as u64))
-    };
-    let is_even =
-        |run: &Range<usize>| weights(run).max().unwrap_or(0) * 10 <= weights(run).sum::<u64>() * 3;
-    let frees_much = |run: &Range<usize>| {
-        let voids: u64 =
-            listings[1..run.end].iter().map(|listing| listing.entries - listing.remembered).sum();
-        run.start == 0 && voids > 0 && voids * 3 >= listings[0].entries
-    };
-    let runs = (0..listings.len())
-        .flat_map(|start| {
-            (start + 2..=listings.len().min(start + MOST_AT_ONCE)).map(move |end| start..end)
-        })
-        .filter(|run| run.clone().all(&is_free));
-    let due = runs.clone().filter(|run| is_even(run) || frees_much(run)).max_by_key(Range::len);
-    due.or_else(|| {
-        runs.filter(|run| run.len() == 4 && listings.len() > TOO_MANY)
-            .min_by_key(|run| weights(run).sum::<u64>())
-    })
-}
+use crate::progress::Progress;
+use crate::seen::merging::{choose, merge};
+use crate::seen::segment::{Segment, Writer};
 
 /// A segment that no other process is merging.
 struct Taken(Arc<Segment>);
@@ -69,10 +30,11 @@ impl Folder {
         while std::mem::take(&mut self.has_new_segments) {
             let Some((taken, is_oldest, owners)) = self.exclusively(Self::take_run)? else { break };
             let segments: Vec<_> = taken.iter().map(|taken| &*taken.0).collect();
-            let draft = self.merge(&segments, is_oldest, &owners, progress)?;
+            let writer = Writer::new(&self.path, self.holds_ids(), true);
+            let draft = merge(&segments, is_oldest, &owners, self.limits, writer, progress)?;
             let (file, merged) = (draft.sync()?, draft.segment.listing);
             self.exclusively(|folder| {
-                folder.add(file, Recent::Stay, |listings| {
+                folder.add(file, RecentKeys::Stay, |listings| {
                     listings
                         .iter_mut()
                         .filter(|listing| **listing == segments[0].listing)
@@ -93,94 +55,5 @@ impl Folder {
         let mut taken: Vec<_> = self.view.segments.iter().map(Taken::new).collect();
         let Some(run) = choose(&listings, |index| taken[index].is_some()) else { return Ok(None) };
         Ok(Some((taken.drain(run.clone()).flatten().collect(), run.start == 0, self.owners()?)))
-    }
-
-    fn merge(
-        &self,
-        segments: &[&Segment],
-        is_oldest: bool,
-        owners: &Owners,
-        progress: &Progress,
-    ) -> Result<Draft> {
-        let listings = || segments.iter().map(|segment| segment.listing);
-        let largest =
-            segments.iter().max_by_key(|segment| segment.listing.len).unwrap_or(&segments[0]);
-        let threads = Ranges::threads(largest, self.limits.threads_for(self.view.longest_key()));
-        let (entries, bytes) = listings().fold((0, 0), |(entries, bytes), listing| {
-            (entries + listing.entries, bytes + listing.len)
-        });
-        progress.begin(Phase::Compact, Some(entries));
-
-        let (ranges, holds_ids) = (Ranges::new(largest)?, self.holds_ids());
-        let mut writer = Writer::new(&self.path, holds_ids, true);
-        collect(&mut writer, &mut |_| Ok(()), |sink| {
-            let queue = Queue::new(sink);
-            crew::run(threads, progress, |worker| {
-                let (mut reader, mut packer) =
-                    (Reader::new(self.limits.thread_cache_bytes())?, Packer::new(holds_ids)?);
-                let mut buffer = Scratch::new(self.limits.out_bytes)?;
-                while let Some(range) = ranges.next(worker)? {
-                    let mut merge =
-                        Merge::new(segments.iter().copied(), &range.start, &mut reader)?;
-                    let (mut out, mut count) = (queue.outbox(worker, &mut buffer), 0);
-                    while let Some((key, mut entry)) = merge.current()
-                        && range.reaches(key)
-                    {
-                        if entry.owner != 0 && !owners.contains(entry.owner) {
-                            entry.owner = 0;
-                        }
-                        // Nothing older is left for a forgotten key to overrule.
-                        if !is_oldest || entry != Entry::default() {
-                            packer.push(key, entry, |parcel| out.put(parcel))?;
-                        }
-                        merge.advance(&mut reader)?;
-                        count += 1;
-                    }
-                    packer.flush(|parcel| out.put(parcel))?;
-                    out.end_task()?;
-                    progress.advance(count, (count as f64 / entries as f64 * bytes as f64) as u64);
-                }
-                Ok(())
-            })
-        })?;
-        writer.finish()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Returns the most segments there ever were, and how often a byte was rewritten.
-    fn grow(lens: impl Iterator<Item = u64>) -> (usize, u64) {
-        let (mut listings, mut most, mut rewritten) = (Vec::new(), 0, 0);
-        let listing = |len| {
-            let mut listing = Listing::default();
-            listing.len = len;
-            listing
-        };
-        for len in lens {
-            listings.push(listing(len));
-            while let Some(run) = choose(&listings, |_| true) {
-                let len = listings[run.clone()].iter().map(|listing| listing.len).sum();
-                listings.splice(run, [listing(len)]);
-                rewritten += len;
-            }
-            most = most.max(listings.len());
-        }
-        (most, rewritten / listings.iter().map(|listing| listing.len).sum::<u64>())
-    }
-
-    #[test]
-    fn segments_stay_few_and_are_seldom_rewritten() {
-        let ruler = |run: u64| 40_000 * 5u64.pow(run.trailing_zeros());
-        let shapes: [&dyn Fn(u64) -> u64; 4] =
-            [&|_| 50_000, &|run| if run % 7 == 0 { 1 << 30 } else { 100 }, &ruler, &|run| {
-                (1 << 40) / run / run
-            }];
-        for shape in shapes {
-            let (most, rewrites) = grow((1..3000).map(shape));
-            assert!(most <= TOO_MANY && rewrites <= 8, "{most} segments, {rewrites} rewrites");
-        }
     }
 }

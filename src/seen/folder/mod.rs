@@ -50,7 +50,7 @@ pub struct Snapshot {
 
 /// What a change does with the journal's own entries.
 #[derive(PartialEq)]
-enum Recent {
+enum RecentKeys {
     Stay,
     BecomeSegment,
 }
@@ -198,7 +198,7 @@ impl Folder {
     /// Records `scheme` unless another process has been first with one.
     pub fn propose(&mut self, scheme: Scheme) -> Result<()> {
         self.exclusively(|folder| match folder.head.scheme {
-            None => folder.rewrite(Recent::Stay, |head| head.scheme = Some(scheme)),
+            None => folder.rewrite(RecentKeys::Stay, |head| head.scheme = Some(scheme)),
             Some(_) => Ok(()),
         })
     }
@@ -210,7 +210,7 @@ impl Folder {
         }
         let owners = self.owners()?;
         if self.view.claims.iter().any(|claim| !owners.contains(claim.listing.owner)) {
-            self.rewrite(Recent::Stay, |_| ())?;
+            self.rewrite(RecentKeys::Stay, |_| ())?;
         }
         let owner = Owner::new(&self.path).map_err(|error| self.failed(error))?;
         Ok(self.owner.insert(owner).id)
@@ -223,7 +223,14 @@ impl Folder {
     /// Sets `passed` for each key of a small batch, all in one step.
     pub fn apply(&mut self, batch: &Batch, rule: &Rule, passed: &mut Vec<bool>) -> Result<()> {
         if !rule.act.writes() {
-            return self.catch_up().and_then(|()| self.judge(batch, rule, passed)).map(drop);
+            // Without the lock, an owner that seems dead may have just committed and left.
+            loop {
+                self.catch_up()?;
+                let (position, met_others) = (self.position(), self.judge(batch, rule, passed)?);
+                if !met_others || Position::of(&self.directory).ok() == position {
+                    return Ok(());
+                }
+            }
         }
         self.exclusively(|folder| {
             if rule.act == Act::Claim {
@@ -231,9 +238,10 @@ impl Folder {
             }
             if folder.journal.as_ref().is_some_and(Journal::is_full) || folder.view.recent.is_full()
             {
-                folder.rewrite(Recent::BecomeSegment, |_| ())?;
+                folder.rewrite(RecentKeys::BecomeSegment, |_| ())?;
             }
-            let (us, holds_ids) = (folder.judge(batch, rule, passed)?, folder.holds_ids());
+            folder.judge(batch, rule, passed)?;
+            let (us, holds_ids) = (folder.us(), folder.holds_ids());
             let mut block = Builder::new(holds_ids);
             for (index, (key, digest)) in
                 batch.iter().enumerate().filter(|(index, _)| passed[*index])
@@ -250,18 +258,23 @@ impl Folder {
         })
     }
 
-    /// Returns this process's number, or one that no entry has.
-    fn judge(&mut self, batch: &Batch, rule: &Rule, passed: &mut Vec<bool>) -> Result<u64> {
-        let (us, mut others) = (self.owner.as_ref().map_or(u64::MAX, |owner| owner.id), None);
+    fn us(&self) -> Option<u64> {
+        self.owner.as_ref().map(|owner| owner.id)
+    }
+
+    /// Returns whether it has had to ask after other processes.
+    fn judge(&mut self, batch: &Batch, rule: &Rule, passed: &mut Vec<bool>) -> Result<bool> {
+        let (us, mut others) = (self.us(), None);
         let is_running = |owner| {
-            if owner != us && others.is_none() {
+            if Some(owner) != us && others.is_none() {
                 let owners = Owners::of(&self.path, false);
                 others =
                     Some(owners.map_err(|error| Error::io("use the store", &self.name, error))?);
             }
-            Ok(owner == us || others.as_ref().is_some_and(|others| others.contains(owner)))
+            Ok(Some(owner) == us || others.as_ref().is_some_and(|others| others.contains(owner)))
         };
-        self.finder.judge(&self.view, batch, rule, us, is_running, passed).map(|()| us)
+        self.finder.judge(&self.view, batch, rule, us, is_running, passed)?;
+        Ok(others.is_some())
     }
 
     pub fn snapshot(&mut self, act: Act) -> Result<Snapshot> {
@@ -286,7 +299,7 @@ impl Folder {
         self.exclusively(|folder| {
             let news = (folder.position() != position).then(|| folder.view.since(&known));
             let (owners, owner) = (folder.owners()?, folder.owner()?);
-            folder.add(file, Recent::Stay, |listings| {
+            folder.add(file, RecentKeys::Stay, |listings| {
                 listings.push(Listing { owner, ..draft.segment.listing })
             })?;
             Ok(news.map(|view| Snapshot { view, owners, position: None }))
@@ -298,7 +311,7 @@ impl Folder {
         let file = draft.sync()?;
         self.exclusively(|folder| {
             let owner = folder.owner()?;
-            folder.add(file, Recent::Stay, |listings| {
+            folder.add(file, RecentKeys::Stay, |listings| {
                 listings.retain(|listing| listing.id != id);
                 listings.push(Listing { owner, ..draft.segment.listing });
             })
@@ -307,7 +320,8 @@ impl Folder {
 
     pub fn release(&mut self, id: u64) -> Result<()> {
         self.exclusively(|folder| {
-            folder.rewrite(Recent::Stay, |head| head.listings.retain(|listing| listing.id != id))
+            folder
+                .rewrite(RecentKeys::Stay, |head| head.listings.retain(|listing| listing.id != id))
         })
     }
 
@@ -320,9 +334,13 @@ impl Folder {
                     "a file of this run was deleted from it",
                 ));
             };
-            folder.rewrite(Recent::BecomeSegment, |head| {
+            folder.rewrite(RecentKeys::BecomeSegment, |head| {
                 head.listings.retain(|listing| listing.id != id);
-                head.listings.push(Listing { owner: 0, ..claim });
+                head.listings.push(Listing {
+                    owner: 0,
+                    stamp: Rule::new(Act::Remember, None).outcome(0).stamp,
+                    ..claim
+                });
             })
         })
     }
@@ -331,7 +349,9 @@ impl Folder {
     pub fn overlay(&mut self, draft: &Draft) -> Result<()> {
         let file = draft.sync()?;
         self.exclusively(|folder| {
-            folder.add(file, Recent::BecomeSegment, |listings| listings.push(draft.segment.listing))
+            folder.add(file, RecentKeys::BecomeSegment, |listings| {
+                listings.push(draft.segment.listing)
+            })
         })
     }
 
@@ -339,7 +359,7 @@ impl Folder {
     fn add(
         &mut self,
         file: Staged,
-        recent: Recent,
+        recent: RecentKeys,
         list: impl FnOnce(&mut Vec<Listing>),
     ) -> Result<()> {
         file.commit().map_err(|error| self.failed(error))?;
@@ -347,11 +367,11 @@ impl Folder {
     }
 
     /// Replaces the journal, which is how anything but an entry changes. Needs the lock.
-    fn rewrite(&mut self, recent: Recent, change: impl FnOnce(&mut Head)) -> Result<()> {
+    fn rewrite(&mut self, recent: RecentKeys, change: impl FnOnce(&mut Head)) -> Result<()> {
         let (mut head, owners) = (self.head.clone(), self.owners()?);
         head.listings.retain(|listing| listing.owner == 0 || owners.contains(listing.owner));
         let mut block = Builder::new(self.holds_ids());
-        if recent == Recent::Stay {
+        if recent == RecentKeys::Stay {
             self.view.recent.iter().for_each(|(key, entry)| block.push(key, entry));
         } else if self.view.recent.iter().next().is_some() {
             let draft = self.draft_of_recent()?;
@@ -360,7 +380,7 @@ impl Folder {
         }
         change(&mut head);
         Journal::replace(&self.path, &head, &block.bytes)?;
-        self.has_new_segments |= recent == Recent::BecomeSegment;
+        self.has_new_segments |= recent == RecentKeys::BecomeSegment;
         self.sweep(&head);
         self.refresh()
     }

@@ -141,7 +141,7 @@ impl Finder {
         view: &View,
         batch: &Batch,
         rule: &Rule,
-        us: u64,
+        us: Option<u64>,
         is_running: impl FnMut(u64) -> Result<bool>,
         passed: &mut Vec<bool>,
     ) -> Result<()> {

@@ -25,6 +25,7 @@ pub use self::reader::Reader;
 pub use self::scan::{Merge, Scan};
 pub use self::writer::{Draft, Writer};
 use crate::error::{Error, Result, display_path};
+use crate::seen::rule::Entry;
 use crate::sys;
 
 const MAGIC: &[u8; 16] = b"extdedup segment";
@@ -36,6 +37,8 @@ pub struct Listing {
     pub id: u64,
     /// The process that has claimed all its keys, or 0 once they are committed.
     pub owner: u64,
+    /// When a claim was committed, which overrules its entries' stamps; or 0.
+    pub stamp: u64,
     pub len: u64,
     pub(super) root: Pointer,
     /// The levels of nodes. Without any there are no entries.
@@ -47,15 +50,26 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub const WORDS: usize = 11;
+    pub const WORDS: usize = 12;
 
     pub fn to_words(self) -> [u64; Self::WORDS] {
-        let Self { id, owner, len, root, height, entries, remembered, key_bytes, longest_key } =
-            self;
+        let Self {
+            id,
+            owner,
+            stamp,
+            len,
+            root,
+            height,
+            entries,
+            remembered,
+            key_bytes,
+            longest_key,
+        } = self;
         let (root_len, crc) = (root.len as u64, root.crc.into());
         [
             id,
             owner,
+            stamp,
             len,
             root.offset,
             root_len,
@@ -72,6 +86,7 @@ impl Listing {
         let [
             id,
             owner,
+            stamp,
             len,
             offset,
             root_len,
@@ -83,7 +98,7 @@ impl Listing {
             longest_key,
         ] = words;
         let root = Pointer { offset, len: root_len as usize, crc: crc as u32 };
-        Self { id, owner, len, root, height, entries, remembered, key_bytes, longest_key }
+        Self { id, owner, stamp, len, root, height, entries, remembered, key_bytes, longest_key }
     }
 }
 
@@ -129,6 +144,11 @@ impl Segment {
 
     pub fn file(&self) -> Option<&File> {
         if let Body::File(file) = &self.body { Some(file) } else { None }
+    }
+
+    #[inline(always)]
+    fn dated(&self, entry: Entry) -> Entry {
+        if self.listing.stamp == 0 { entry } else { Entry { stamp: self.listing.stamp, ..entry } }
     }
 
     /// The most that a block or a node can hold: a node may end in two separators.

@@ -92,10 +92,14 @@ impl Piece {
         &self.bytes[separator.end as usize..*filter_end as usize]
     }
 
-    /// The only child that could have `key`.
+    /// The only child that could have `key`. A draft of questions can start with many empty keys.
     #[inline]
     pub fn child_for(&self, key: &[u8]) -> usize {
-        let Some(prefix) = self.separator(1).map(|separator| &separator[..self.shared]) else {
+        let Some(prefix) = self
+            .separator(1)
+            .filter(|_| !key.is_empty())
+            .map(|separator| &separator[..self.shared])
+        else {
             return 0;
         };
         let matched = shared_prefix(prefix, key);

@@ -161,7 +161,9 @@ impl Reader {
                 }
             };
             match self.cursor.seek(&block.bytes, search.batch.key(index)) {
-                Some(Ordering::Equal) => search.answers[index] = Some(self.cursor.entry),
+                Some(Ordering::Equal) => {
+                    search.answers[index] = Some(segment.dated(self.cursor.entry))
+                }
                 Some(_) => {}
                 None => return Err(segment.malformed()),
             }

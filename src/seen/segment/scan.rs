@@ -42,7 +42,7 @@ impl<'s> Scan<'s> {
 
     #[inline(always)]
     pub fn current(&self) -> Option<(&[u8], Entry)> {
-        (!self.path.is_empty()).then(|| (self.cursor.key(), self.cursor.entry))
+        (!self.path.is_empty()).then(|| (self.cursor.key(), self.segment.dated(self.cursor.entry)))
     }
 
     #[inline(always)]

@@ -1,0 +1,26 @@
+//! Bloom filters: an approximate memory of keys. `docs/storage.md` has the layouts.
+//!
+//! A [`Filter`] is a `shape` of layers whose cells are in a `file` or in `redis`. It takes keys as
+//! batches of `hash`es. How full a layer is, it learns from a sample of the cells themselves, so
+//! there is no count for a crash or another process to put wrong.
+
+mod blocks;
+mod cells;
+mod census;
+mod file;
+mod filter;
+mod guava;
+mod hash;
+mod merge;
+mod redis;
+mod set;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+pub use cells::{Op, Router, Slice};
+pub use census::{BloomInfo, Overlap};
+pub use filter::Filter;
+pub use hash::{Funnel, Hasher};
+pub use set::{BloomFilter, BloomOptions};
+pub use shape::BloomKind;

@@ -1,0 +1,253 @@
+//! A filter as a set for programs: single keys and batches.
+
+use std::path::Path;
+
+use parking_lot::Mutex;
+
+use super::cells::Op;
+use super::census::{BloomInfo, Overlap};
+use super::filter::Filter;
+use super::hash::Funnel;
+use super::merge;
+use super::shape::{BloomKind, Shape};
+use crate::budget::{Budget, Size};
+use crate::error::Result;
+use crate::key::{Key, Name, Rules, Scheme, Spelling};
+use crate::remote;
+
+/// Keys are hashed so many at a time, which keeps their hashes in the cache.
+const BATCH: usize = 4096;
+
+/// How to make or open a [`BloomFilter`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BloomOptions {
+    /// For a new filter: the share of absent keys that it may pass. Default: 0.01.
+    pub error_rate: f64,
+    /// For a new filter.
+    pub kind: BloomKind,
+    /// Needed to add keys to a filter of Guava's, or to look them up.
+    pub funnel: Option<Funnel>,
+    /// The most memory to use. A larger filter is worked on in slices, which is slower unless the
+    /// batches are large. Default: [`Size::default_cap`].
+    pub mem: Size,
+    /// Compare under Unicode case folding. If none of this and the next two is set, those that the
+    /// filter has recorded apply.
+    pub ignore_case: bool,
+    /// Ignore white space around a key.
+    pub trim: bool,
+    /// Compare keys as URLs.
+    pub url: bool,
+}
+
+impl Default for BloomOptions {
+    fn default() -> Self {
+        Self {
+            error_rate: 0.01,
+            kind: BloomKind::default(),
+            funnel: None,
+            mem: Size::default_cap(),
+            ignore_case: false,
+            trim: false,
+            url: false,
+        }
+    }
+}
+
+/// A Bloom filter in a file or in Redis, which any number of processes share.
+///
+/// It never misses a key that was added, and passes others at its error rate. An ID and its
+/// decimal text are one key. A change is seen by all, and safe from `kill -9`, when its call returns,
+/// and safe from a power cut after [`flush`](Self::flush). After a `fork`, the child opens its own.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("blocked.bloom");
+/// let filter = extdedup::BloomFilter::create(path, 1_000_000, Default::default())?;
+/// filter.add_many([13800138000u64, 13900139000])?;
+/// assert_eq!(filter.contains_many(["13800138000", "555"])?, [true, false]);
+/// # Ok::<(), extdedup::Error>(())
+/// ```
+pub struct BloomFilter(Mutex<Inner>);
+
+struct Inner {
+    filter: Filter,
+    funnel: Option<Funnel>,
+    /// The key options that were asked for.
+    scheme: Option<Scheme>,
+    /// Those that the filter has, once they can no longer change.
+    settled: Option<Scheme>,
+    /// How many keys to take at a time if it is in slices.
+    large_batch: usize,
+    hashes: Vec<u64>,
+    spare: [Vec<u8>; 2],
+}
+
+impl BloomFilter {
+    /// Makes a file, or `redis://HOST:PORT/DB?key=NAME`, for `capacity` keys. One that exists is an
+    /// error.
+    pub fn create(filter: impl AsRef<Path>, capacity: u64, options: BloomOptions) -> Result<Self> {
+        Budget::new(options.mem)?;
+        Filter::create(filter.as_ref(), &Shape::new(options.kind, capacity, options.error_rate)?)?;
+        Self::open_with(filter, options)
+    }
+
+    /// Opens a file, which may be read-only, or `redis://HOST:PORT/DB?key=NAME`.
+    pub fn open(filter: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(filter, BloomOptions::default())
+    }
+
+    /// Like [`open`](Self::open), with options.
+    pub fn open_with(filter: impl AsRef<Path>, options: BloomOptions) -> Result<Self> {
+        let BloomOptions { funnel, mem, ignore_case, trim, url, .. } = options;
+        let mut budget = Budget::new(mem)?;
+        budget.reserve(Filter::MEMORY + remote::MEMORY);
+        let mut filter = Filter::open(filter.as_ref(), budget.left() / 4 * 3)?;
+        let scheme =
+            Some(Scheme::new(Spelling::Text, Rules { ignore_case, trim, url, ..Rules::default() }))
+                .filter(|scheme| scheme.rewrites());
+        scheme.into_iter().try_for_each(|scheme| filter.agree(scheme, false))?;
+        // Sorting a batch by slice takes several words for each key.
+        let large_batch = (budget.left() / 4 / 64).max(BATCH);
+        Ok(Self(Mutex::new(Inner {
+            filter,
+            funnel,
+            scheme,
+            settled: None,
+            large_batch,
+            hashes: Vec::new(),
+            spare: Default::default(),
+        })))
+    }
+
+    /// Says whether the key was surely new.
+    pub fn add<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
+        self.0.lock().one(key.into(), Op::Add).map(|was_there| !was_there)
+    }
+
+    /// [`add`](Self::add) for each key. After an error, some of them may have been added.
+    pub fn add_many<'k>(
+        &self,
+        keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
+    ) -> Result<Vec<bool>> {
+        let mut answers = self.0.lock().many(keys.into_iter().map(Into::into), Op::Add)?;
+        answers.iter_mut().for_each(|was_there| *was_there = !*was_there);
+        Ok(answers)
+    }
+
+    /// False if the key is surely not in it.
+    pub fn contains<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
+        self.0.lock().one(key.into(), Op::Test)
+    }
+
+    /// [`contains`](Self::contains) for each key.
+    pub fn contains_many<'k>(
+        &self,
+        keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
+    ) -> Result<Vec<bool>> {
+        self.0.lock().many(keys.into_iter().map(Into::into), Op::Test)
+    }
+
+    /// Undoes one `add` to a counting filter, and says whether the key seemed to be there. Removing
+    /// one that was never added can make it miss others.
+    pub fn remove<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
+        self.0.lock().one(key.into(), Op::Remove)
+    }
+
+    /// [`remove`](Self::remove) for each key.
+    pub fn remove_many<'k>(
+        &self,
+        keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
+    ) -> Result<Vec<bool>> {
+        self.0.lock().many(keys.into_iter().map(Into::into), Op::Remove)
+    }
+
+    /// Reads the whole filter.
+    pub fn info(&self) -> Result<BloomInfo> {
+        self.0.lock().filter.info()
+    }
+
+    /// Makes every change so far safe from a power cut.
+    pub fn flush(&self) -> Result<()> {
+        self.0.lock().filter.sync()
+    }
+
+    /// Reads two filters of one shape.
+    pub fn overlap(one: impl AsRef<Path>, other: impl AsRef<Path>) -> Result<Overlap> {
+        merge::overlap([&mut Filter::open(one.as_ref(), 1)?, &mut Filter::open(other.as_ref(), 1)?])
+    }
+
+    /// Writes a file with the keys of `filters`, whole or not at all. It may be one of them. They
+    /// must be of one shape, and have room for all the keys.
+    pub fn merge(
+        output: impl AsRef<Path>,
+        filters: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<()> {
+        let mut filters: Vec<_> = filters
+            .into_iter()
+            .map(|filter| Filter::open(filter.as_ref(), 1))
+            .collect::<Result<_>>()?;
+        merge::merge(output.as_ref(), &mut Vec::from_iter(&mut filters))
+    }
+}
+
+impl std::fmt::Debug for BloomFilter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "BloomFilter({})", self.0.lock().filter.name)
+    }
+}
+
+impl Inner {
+    fn scheme_for(&mut self, op: Op) -> Result<Scheme> {
+        if let Some(scheme) = self.settled {
+            return Ok(scheme);
+        }
+        let scheme = self.scheme.or(self.filter.scheme()?).unwrap_or_default();
+        self.filter.agree(scheme, op == Op::Add)?;
+        self.settled = self.filter.scheme()?;
+        Ok(scheme)
+    }
+
+    /// Hashes keys until there are `most`, and returns how many there are.
+    #[inline(always)]
+    fn hash<'k>(
+        &mut self,
+        keys: impl Iterator<Item = Key<'k>>,
+        most: usize,
+        op: Op,
+    ) -> Result<usize> {
+        self.filter.check_op(op)?;
+        let (hasher, scheme) = (self.filter.hasher(self.funnel)?, self.scheme_for(op)?);
+        let Self { hashes, spare: [normal, spare], .. } = self;
+        hashes.clear();
+        for key in keys.take(most) {
+            match key.name {
+                Name::Id(id) => hasher.push_id(id, hashes)?,
+                Name::Text(text) if scheme.rewrites() => {
+                    normal.clear();
+                    scheme.normalise(text, normal, spare)?;
+                    hasher.push_text(normal, hashes)?;
+                }
+                Name::Text(text) => hasher.push_text(text, hashes)?,
+            }
+        }
+        Ok(hashes.len() / hasher.words())
+    }
+
+    fn one(&mut self, key: Key, op: Op) -> Result<bool> {
+        let mut present = [false];
+        self.hash([key].into_iter(), 1, op)?;
+        self.filter.apply(op, &self.hashes, &mut present).map(|()| present[0])
+    }
+
+    fn many<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>, op: Op) -> Result<Vec<bool>> {
+        let (mut present, mut keys) = (Vec::with_capacity(keys.size_hint().0), keys.peekable());
+        while keys.peek().is_some() {
+            let most = if self.filter.slice_bits(0)? > 0 { self.large_batch } else { BATCH };
+            let (done, count) = (present.len(), self.hash(&mut keys, most, op)?);
+            present.resize(done + count, false);
+            self.filter.apply(op, &self.hashes, &mut present[done..])?;
+        }
+        Ok(present)
+    }
+}

@@ -1,0 +1,445 @@
+//! A job's rounds with a Bloom filter.
+//!
+//! A filter that fits is asked chunk by chunk, on the way to the output. For a larger one the
+//! hashes are piled up by slice, and the input is replayed once each slice has had its say.
+
+use std::path::Path;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::delivery::{Screen, Screener};
+use super::options::{Options, Recall};
+use super::pass::Pass;
+use super::plan::Plan;
+use super::spec::Spec;
+use super::{Context, by_key};
+use crate::bloom::{Filter, Hasher, Op, Router, Slice};
+use crate::crew::{Turnstile, Worker};
+use crate::error::{Error, Result};
+use crate::format::{Batch, KeyKind, MOST_PRINTED, print_dotted};
+use crate::key::{IntKey, is_keyless};
+use crate::progress::{Phase, Progress};
+use crate::records::{Ballots, Engine};
+use crate::sort::{Inlet, Shape, Sorter};
+use crate::source::{Chunk, Log};
+use crate::spill::{Partitions, Pile, Scatter, Store};
+
+/// After its hash, a key that is asked about has its record's position and count.
+const TAG_WORDS: usize = 2;
+
+pub struct WithFilter<'s> {
+    filter: Mutex<Filter>,
+    hasher: Hasher,
+    recall: Recall,
+    store: &'s Store,
+    /// Hashes go into 2^so many piles at a time.
+    fan_bits: u32,
+    /// Those to add or remove once the records are out.
+    pending: Partitions<'s>,
+    /// How many new records are likely to have been dropped.
+    pub mistakes: f64,
+}
+
+/// Is given the entries of one slice, a block at a time.
+type Visit<'v> = dyn FnMut(Slice, &[u64]) -> Result<()> + 'v;
+
+impl<'s> WithFilter<'s> {
+    pub fn open(
+        location: &Path,
+        options: &Options,
+        spec: &Spec,
+        plan: &Plan,
+        store: &'s Store,
+    ) -> Result<Self> {
+        let mut filter = Filter::open(location, plan.window_bytes)?;
+        let (hasher, recall) = (filter.hasher(options.funnel)?, options.recall);
+        if recall == Recall::Forget {
+            filter.check_op(Op::Remove)?;
+        }
+        filter.agree(spec.scheme, matches!(recall, Recall::New | Recall::Add))?;
+        let (filter, pending) = (Mutex::new(filter), Partitions::new(store, 1));
+        Ok(Self {
+            filter,
+            hasher,
+            recall,
+            store,
+            fan_bits: plan.filter_fan_bits(),
+            pending,
+            mistakes: 0.0,
+        })
+    }
+
+    /// Returns how it was done, and when reading ended.
+    pub fn round<'j, K: IntKey>(
+        &mut self,
+        job: &'j Context<'j, '_>,
+        shape: Shape,
+        pass: &mut Pass<'j, '_>,
+        engine: &mut Option<Engine<'j>>,
+    ) -> Result<(&'static str, Instant)> {
+        let (source, filter) = (job.main.source, self.filter.get_mut());
+        let is_sliced = filter.slice_bits(0)? > 0;
+        let error_rate = if matches!(self.recall, Recall::New | Recall::DryRun) {
+            filter.sampled_error_rate()?
+        } else {
+            0.0
+        };
+        self.pending = Partitions::new(
+            self.store,
+            if is_sliced || self.recall == Recall::Add { 1 << self.fan_bits } else { 1 },
+        );
+        let asks_later = is_sliced && !matches!(self.recall, Recall::Add | Recall::Forget);
+        let round = Round {
+            of: self,
+            job,
+            later: asks_later
+                .then(|| (Partitions::new(self.store, 1 << self.fan_bits), Log::new(job.store))),
+            keyless: Mutex::new(Pile::new(self.store)),
+        };
+        let (first, written) = (source.positions(), job.tally.written.get());
+        let mut sorter = (job.spec.is_sorted && !asks_later).then(|| Sorter::new(job.store, shape));
+        by_key::select::<K>(job, shape, pass, engine, &mut sorter, Some(&round))?;
+        let read_at = Instant::now();
+        by_key::write_sorted(job, sorter)?;
+        if let Some((questions, log)) = round.later {
+            let ballots = Ballots::for_shape(
+                job.store,
+                first..source.positions(),
+                shape,
+                job.spec.selection.counts,
+            );
+            let passed =
+                self.elect(questions, round.keyless.into_inner(), &ballots, job.progress)?;
+            by_key::write_elected::<K>(job, shape, &log, ballots, passed)?;
+        }
+        self.mistakes +=
+            (job.tally.written.get() - written) as f64 * error_rate / (1.0 - error_rate).max(1e-9);
+        Ok((if is_sliced { "a filter in slices" } else { "a filter" }, read_at))
+    }
+
+    /// Asks the slices, and votes for the records that pass. Returns their number.
+    fn elect(
+        &self,
+        mut questions: Partitions<'s>,
+        mut keyless: Pile,
+        ballots: &Ballots,
+        progress: &Progress,
+    ) -> Result<u64> {
+        let (words, wholes) = (self.hasher.words(), self.filter.lock().wholes());
+        let (mut voter, mut pending, mut passed) =
+            (ballots.voter(), Scatter::new(&self.pending, ()), 0);
+        let mut vote = |tag: &[u64]| {
+            passed += 1;
+            voter.keep(tag[0], tag[1])
+        };
+        let (mut hashes, mut present, first_router) = (Vec::new(), Vec::new(), self.router(0));
+        for (number, &whole) in wholes.iter().enumerate() {
+            let (undecided, is_last) =
+                (Partitions::new(self.store, 1 << self.fan_bits), number + 1 == wholes.len());
+            let (mut next, next_router) =
+                (Scatter::new(&undecided, ()), self.router((number + 1) % wholes.len()));
+            self.sweep(questions, whole, words + TAG_WORDS, 0, progress, &mut |slice, entries| {
+                progress.check()?;
+                let entries = entries.chunks(words + TAG_WORDS);
+                hashes.clear();
+                hashes.extend(entries.clone().flat_map(|entry| &entry[..words]));
+                present.resize(entries.len(), false);
+                self.filter.lock().apply_in(slice, Op::Test, &hashes, &mut present)?;
+                for (entry, &is_present) in entries.zip(&present) {
+                    let (hash, tag) = entry.split_at(words);
+                    if is_present && !is_last {
+                        push(&mut next, next_router.part(hash), entry)?;
+                    } else if is_present == (self.recall == Recall::Known) {
+                        vote(tag)?;
+                        if self.recall == Recall::New {
+                            push(&mut pending, first_router.part(hash), hash)?;
+                        }
+                    }
+                }
+                Ok(())
+            })?;
+            next.finish()?;
+            questions = undecided;
+        }
+        while let Some(block) = keyless.pop()? {
+            bytemuck::cast_slice(block.bytes()).chunks(TAG_WORDS).try_for_each(&mut vote)?;
+        }
+        voter.finish().and_then(|()| pending.finish()).map(|()| passed)
+    }
+
+    /// Says which pile a hash goes in first, for the whole that has this number.
+    fn router(&self, whole: usize) -> Router {
+        let filter = self.filter.lock();
+        filter.router(filter.wholes()[whole], self.fan_bits)
+    }
+
+    /// Shows `visit` the entries of `piles`, in slices that fit even once they have `more_keys`.
+    fn sweep(
+        &self,
+        piles: Partitions<'s>,
+        whole: Slice,
+        words: usize,
+        more_keys: u64,
+        progress: &Progress,
+        visit: &mut Visit,
+    ) -> Result<()> {
+        progress.begin(Phase::Recall, Some(piles.bytes()));
+        let bits = self.filter.lock().slice_bits(more_keys)?;
+        self.sweep_parts(piles, whole, words, bits, &mut |slice, entries| {
+            progress.advance(size_of_val(entries) as u64, size_of_val(entries) as u64);
+            visit(slice, entries)
+        })
+    }
+
+    fn sweep_parts(
+        &self,
+        piles: Partitions<'s>,
+        whole: Slice,
+        words: usize,
+        bits: u32,
+        visit: &mut Visit,
+    ) -> Result<()> {
+        let part_bits = piles.len().ilog2();
+        for (index, mut pile) in
+            piles.into_piles().enumerate().filter(|(_, pile)| pile.blocks() > 0)
+        {
+            let slice = whole.part(part_bits, index as u64);
+            if slice.bits >= bits {
+                while let Some(block) = pile.pop()? {
+                    visit(slice, bytemuck::cast_slice(block.bytes()))?;
+                }
+                continue;
+            }
+            let more_bits = (bits - slice.bits).min(self.fan_bits);
+            let (finer, router) = (
+                Partitions::new(self.store, 1 << more_bits),
+                self.filter.lock().router(slice, more_bits),
+            );
+            let mut scatter = Scatter::new(&finer, ());
+            while let Some(block) = pile.pop()? {
+                bytemuck::cast_slice(block.bytes())
+                    .chunks(words)
+                    .try_for_each(|entry| push(&mut scatter, router.part(entry), entry))?;
+            }
+            scatter.finish().and_then(|()| self.sweep_parts(finer, slice, words, bits, visit))?;
+        }
+        Ok(())
+    }
+
+    /// Adds or removes the pending keys.
+    pub fn commit(&mut self, progress: &Progress) -> Result<()> {
+        let mut pending = std::mem::replace(&mut self.pending, Partitions::new(self.store, 1));
+        let (words, mut present) = (self.hasher.words(), Vec::new());
+        let (op, keys) = (
+            if self.recall == Recall::Forget { Op::Remove } else { Op::Add },
+            pending.bytes() / 8 / words as u64,
+        );
+        if keys == 0 {
+            return Ok(());
+        }
+        let filter = self.filter.get_mut();
+        let wholes = if pending.len() > 1 || filter.slice_bits(0)? > 0 {
+            filter.wholes()
+        } else {
+            vec![Slice::default()]
+        };
+        for (number, &whole) in wholes.iter().enumerate() {
+            let again = Partitions::new(self.store, 1 << self.fan_bits);
+            let mut next = (number + 1 < wholes.len())
+                .then(|| (Scatter::new(&again, ()), self.router(number + 1)));
+            self.sweep(
+                pending,
+                whole,
+                words,
+                if op == Op::Add { keys } else { 0 },
+                progress,
+                &mut |slice, hashes| {
+                    if self.recall == Recall::Add {
+                        progress.check()?;
+                    }
+                    present.resize(hashes.len() / words, false);
+                    self.filter.lock().apply_in(slice, op, hashes, &mut present)?;
+                    next.iter_mut().try_for_each(|(next, router)| {
+                        hashes
+                            .chunks(words)
+                            .try_for_each(|hash| push(next, router.part(hash), hash))
+                    })
+                },
+            )?;
+            next.map_or(Ok(()), |(next, _)| next.finish())?;
+            pending = again;
+        }
+        Ok(())
+    }
+
+    pub fn sync(self) -> Result<()> {
+        self.filter.into_inner().sync()
+    }
+}
+
+#[inline(always)]
+fn push(scatter: &mut Scatter<()>, part: usize, words: &[u64]) -> Result<()> {
+    let room = scatter.claim(part, size_of_val(words))?;
+    room.as_chunks_mut()
+        .0
+        .iter_mut()
+        .zip(words)
+        .for_each(|(room, word)| *room = word.to_ne_bytes());
+    Ok(())
+}
+
+struct Round<'r, 's, 'j, 'a> {
+    of: &'r WithFilter<'s>,
+    job: &'j Context<'j, 'a>,
+    /// The questions, and the chunks that wait for their answers.
+    later: Option<(Partitions<'s>, Log<'j>)>,
+    /// The tags of the keyless records that are to pass then.
+    keyless: Mutex<Pile<'s>>,
+}
+
+impl Screen for Round<'_, '_, '_, '_> {
+    fn screener<'w>(
+        &'w self,
+        gate: &'w Turnstile,
+        worker: &'w Worker,
+    ) -> Result<Box<dyn Screener + 'w>> {
+        let piles = self.later.as_ref().map_or(&self.of.pending, |(questions, _)| questions);
+        let (scatter, router, last_part) =
+            (Scatter::new(piles, ()), self.of.router(0), piles.len() - 1);
+        Ok(Box::new(Asker {
+            round: self,
+            gate,
+            worker,
+            scatter,
+            router,
+            last_part,
+            hashes: Vec::new(),
+            indexes: Vec::new(),
+            present: Vec::new(),
+            spare: Vec::new(),
+        }))
+    }
+}
+
+struct Asker<'w, 'r, 's, 'j, 'a> {
+    round: &'w Round<'r, 's, 'j, 'a>,
+    gate: &'w Turnstile,
+    worker: &'w Worker<'w>,
+    scatter: Scatter<'w, 's, ()>,
+    router: Router,
+    last_part: usize,
+    hashes: Vec<u64>,
+    /// Of the records that `hashes` are of.
+    indexes: Vec<usize>,
+    present: Vec<bool>,
+    spare: Vec<u8>,
+}
+
+impl Asker<'_, '_, '_, '_, '_> {
+    /// Hashes the keys of the records that are kept, and drops the keyless ones that cannot pass.
+    fn hash(&mut self, batch: &Batch, chunk: &Chunk, counts: &mut [u64]) -> Result<()> {
+        let (Round { of, job, later, keyless }, Self { hashes, indexes, spare, .. }) =
+            (self.round, self);
+        let (hasher, flattening) = (of.hasher, job.spec.flattening);
+        hashes.clear();
+        indexes.clear();
+        for (index, (key, count)) in batch
+            .keys(&chunk.bytes)
+            .iter()
+            .zip(counts)
+            .enumerate()
+            .filter(|(_, (_, count))| **count > 0)
+        {
+            let key = key.unwrap_or_default();
+            let hashed = match job.key_kind {
+                KeyKind::Ids { domain, dotted: false } => {
+                    hasher.push_id(domain.value_of_bytes(key), hashes)
+                }
+                KeyKind::Ids { domain, dotted: true } => {
+                    let mut text = [0; MOST_PRINTED];
+                    let len = print_dotted(domain.value_of_bytes(key) as u32, &mut text) - 1;
+                    hasher.push_text(&text[..len], hashes)
+                }
+                KeyKind::Text(_) if flattening.has_fields && is_keyless(key) => {
+                    if matches!(of.recall, Recall::Known | Recall::Add | Recall::Forget) {
+                        *count = 0;
+                    } else if later.is_some() {
+                        keyless.lock().append(&[bytemuck::bytes_of(&[
+                            chunk.place.position + index as u64,
+                            *count,
+                        ])])?;
+                    }
+                    continue;
+                }
+                KeyKind::Text(_) => hasher.push_text(flattening.text(key, spare), hashes),
+            };
+            hashed.map_err(|error| {
+                Error::input(job.place_of(batch, chunk, index), error.to_string())
+            })?;
+            indexes.push(index);
+        }
+        Ok(())
+    }
+}
+
+impl Screener for Asker<'_, '_, '_, '_, '_> {
+    fn screen(
+        &mut self,
+        batch: &Batch,
+        chunk: &Chunk,
+        counts: &mut [u64],
+        _: Option<&mut Inlet>,
+    ) -> Result<bool> {
+        self.hash(batch, chunk, counts)?;
+        let Self {
+            round: Round { of, later, .. },
+            gate,
+            worker,
+            scatter,
+            router,
+            last_part,
+            hashes,
+            indexes,
+            present,
+            ..
+        } = self;
+        let (words, recall) = (of.hasher.words(), of.recall);
+        let mut pile_up = |hash: &[u64], entry: &[u64]| {
+            push(scatter, if *last_part == 0 { 0 } else { router.part(hash) }, entry)
+        };
+        if let Some((_, log)) = later {
+            let checksum = Log::checksum(chunk);
+            gate.pass(worker, || log.add(chunk, checksum))?;
+            for (hash, &index) in hashes.chunks(words).zip(&*indexes) {
+                let entry =
+                    [hash[0], hash[words - 1], chunk.place.position + index as u64, counts[index]];
+                pile_up(hash, &entry[2 - words..])?;
+            }
+            return Ok(false);
+        }
+        present.resize(indexes.len(), false);
+        let mut filter = of.filter.lock();
+        // Removing half of an input, and then all of it, would make a filter miss other keys.
+        if recall == Recall::Forget || (recall == Recall::Add && filter.slice_bits(0)? > 0) {
+            drop(filter);
+            return hashes.chunks(words).try_for_each(|hash| pile_up(hash, hash)).map(|()| true);
+        }
+        filter.apply(if recall == Recall::Add { Op::Add } else { Op::Test }, hashes, present)?;
+        drop(filter);
+        for ((hash, &index), &is_present) in
+            hashes.chunks(words).zip(&*indexes).zip(&*present).filter(|_| recall != Recall::Add)
+        {
+            if is_present != (recall == Recall::Known) {
+                counts[index] = 0;
+            } else if recall == Recall::New {
+                pile_up(hash, hash)?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.scatter.finish()
+    }
+}

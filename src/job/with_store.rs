@@ -1,0 +1,240 @@
+//! A job's rounds with a seen store.
+//!
+//! The ordinary selection nominates records, the store says which of their keys pass, and only
+//! those records are written.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::checks::FieldCheck;
+use super::nominees::Nominees;
+use super::options::{Options, Recall};
+use super::pass::Pass;
+use super::plan::Plan;
+use super::spec::Spec;
+use super::{Context, by_key};
+use crate::error::{Error, Result};
+use crate::format::{Domain, IdWriter};
+use crate::ids::IdSet;
+use crate::key::IntKey;
+use crate::progress::{Phase, Progress};
+use crate::records::{Ballots, Engine};
+use crate::seen::{self, Access, Act, Masks, Pending, Rule, Sifted, Store, Tag};
+use crate::sink::Outbox;
+use crate::sort::{Shape, Sorted, Sorter};
+use crate::source::Log;
+use crate::spill::{Block, Pile};
+
+pub struct WithStore {
+    store: Store,
+    act: Act,
+    ttl: Option<Duration>,
+    masks: Masks,
+    field_check: Option<Mutex<FieldCheck>>,
+    /// The keys whose records are on their way out.
+    pending: Option<Pending>,
+}
+
+impl WithStore {
+    pub fn open(
+        location: &Path,
+        options: &Options,
+        spec: &Spec,
+        plan: &Plan,
+        temp_dir: &Path,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let (act, access) = match options.recall {
+            Recall::New => (Act::Claim, Access::Create),
+            Recall::Add => (Act::Remember, Access::Create),
+            Recall::Forget => (Act::Forget, Access::Write),
+            Recall::DryRun | Recall::Unknown => (Act::AskNew, Access::Read),
+            Recall::Known => (Act::AskKnown, Access::Read),
+        };
+        let masks = Masks::new(&options.masks, plan.cap)?;
+        let store =
+            Store::open(location, access, Some(spec.scheme), plan.store_limits(), temp_dir.into())?;
+        let store = if options.recall == Recall::DryRun { store } else { store.existing()? };
+        if store.is_new {
+            progress.notice(format!("making a new store in {}", store.name));
+        }
+        if access != Access::Create && store.is_empty_set {
+            progress.notice(format!("{} has no keys", store.name));
+        }
+        Ok(Self {
+            store,
+            act,
+            ttl: options.ttl,
+            masks,
+            field_check: options.keyless.is_none().then(Mutex::default),
+            pending: None,
+        })
+    }
+
+    /// Call once the records are safely out.
+    pub fn commit(&mut self) -> Result<()> {
+        self.pending.take().map_or(Ok(()), |pending| self.store.commit(pending))
+    }
+
+    /// The records are out and remembered, so to fail now would have a caller throw them away.
+    pub fn compact(&mut self, progress: &Progress) -> Result<()> {
+        match self.store.compact(progress) {
+            Err(Error::Cancelled) => return Err(Error::Cancelled),
+            Err(error) => progress
+                .notice(format!("the store has all its keys, but could not be compacted: {error}")),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.store.sync()
+    }
+
+    /// Writes the IDs of `set` that pass.
+    pub fn write_ids<K: IntKey>(
+        &mut self,
+        job: &Context,
+        set: IdSet<K>,
+        domain: Domain,
+        writer: IdWriter,
+    ) -> Result<()> {
+        let sifted = self.store.sift(
+            Rule::new(self.act, self.ttl),
+            0,
+            true,
+            &mut |_| Ok(()),
+            |sieve, sink| {
+                let sift = |keys: &[K], out: &mut Outbox| {
+                    let mut sifter = sieve.sifter(out.worker());
+                    for &key in keys {
+                        sifter.push(&seen::id_key(domain.value_of(key.into())), 0, None, out)?;
+                    }
+                    Ok(size_of_val(keys) as u64)
+                };
+                job.progress.begin(Phase::Recall, Some(set.bytes()));
+                set.write(&sift, &|out| sieve.sifter(out.worker()).finish(out), sink, job.progress)
+                    .map(drop)
+            },
+        )?;
+        let pending =
+            self.pending.insert(self.store.settle(sifted, job.progress, &mut |_| Ok(()))?);
+        job.tally.written.add(pending.len());
+        if job.is_discarded {
+            return Ok(());
+        }
+        job.progress.begin(Phase::Write, Some(pending.len()));
+        pending.write_ids(job.plan.store_limits(), &job.outputs.main, job.progress, |ids, out| {
+            let keys: Vec<K> = ids.iter().map(|&id| domain.key_of(id)).collect();
+            writer.encode(&keys, out).map(|bytes| job.progress.advance(keys.len() as u64, bytes))
+        })
+    }
+
+    /// Returns how it was done, and when reading ended.
+    pub fn round<'j, K: IntKey>(
+        &mut self,
+        job: &'j Context<'j, '_>,
+        shape: Shape,
+        pass: &mut Pass<'j, '_>,
+        engine: &mut Option<Engine<'j>>,
+    ) -> Result<(&'static str, Instant)> {
+        let Self { store, act, ttl, masks, field_check, pending } = self;
+        let (log, keyless) = (Log::new(job.store), Mutex::new(Pile::new(job.store)));
+        let nominees = Nominees {
+            job,
+            log,
+            keyless,
+            masks,
+            limits: store.limits,
+            field_check: field_check.as_ref(),
+        };
+        // The store works on long keys in the room that the sorter would have for long records.
+        let mut sorter = Some(Sorter::new(job.store, Shape { late_bytes: 0, ..shape }));
+        let (source, first) = (job.main.source, job.main.source.positions());
+        by_key::select::<K>(job, shape, pass, engine, &mut sorter, Some(&nominees))?;
+        let (read_at, sorter) = (Instant::now(), sorter.expect("selecting leaves the sorter"));
+
+        let mut tags = Pile::new(job.store);
+        let sifted = sift(store, Rule::new(*act, *ttl), &nominees, sorter, &mut tags)?;
+        let ballots = Ballots::for_shape(
+            job.store,
+            first..source.positions(),
+            shape,
+            job.spec.selection.counts,
+        );
+        let (mut voter, mut tags, mut passed) = (ballots.voter(), Tags::new(tags), 0);
+        let mut vote = |[position, count]: Tag| {
+            passed += 1;
+            voter.keep(position, count)
+        };
+        *pending = Some(store.settle(sifted, job.progress, &mut |lost| {
+            tags.take_until(lost, &mut vote)?;
+            tags.take_until(lost + 1, &mut |_| Ok(()))
+        })?);
+        tags.take_until(u64::MAX, &mut vote)?;
+        let keeps_keyless = matches!(act, Act::Claim | Act::AskNew);
+        Tags::new(nominees.keyless.into_inner())
+            .take_until(u64::MAX, &mut |tag| if keeps_keyless { vote(tag) } else { Ok(()) })?;
+        voter.finish()?;
+        by_key::write_elected::<K>(job, shape, &nominees.log, ballots, passed)?;
+        Ok(("hash partitions, a sorted join with the store and a further pass", read_at))
+    }
+}
+
+/// Has the store look the nominees up, and piles up the tags of those that pass.
+fn sift(
+    store: &mut Store,
+    rule: Rule,
+    nominees: &Nominees,
+    sorter: Sorter,
+    tags: &mut Pile,
+) -> Result<Sifted> {
+    let job = nominees.job;
+    let mut take_tags = |bytes: &[u8]| {
+        bytes.chunks(16 * size_of::<Tag>()).try_for_each(|some| tags.append(&[some]))
+    };
+    store.sift(rule, sorter.longest(), false, &mut take_tags, |sieve, sink| {
+        let sift_part = |part: Sorted, out: &mut Outbox| {
+            let mut sifter = sieve.sifter(out.worker());
+            for entry in part {
+                let (key, digest, tag) = nominees.unpack(&entry);
+                if job.spec.takes_every_record {
+                    sifter.allow_going_back(key, out)?;
+                }
+                sifter.push(key, digest, Some(tag), out)?;
+            }
+            sifter.finish(out)
+        };
+        job.progress.begin(Phase::Recall, Some(sorter.bytes()));
+        sorter.write(sieve.threads(), job.plan.out_bytes, &sift_part, sink, job.progress)
+    })
+}
+
+/// Reads a pile of tags.
+struct Tags<'s> {
+    pile: Pile<'s>,
+    /// The block being read, and how much of it has been.
+    reading: Option<(Block<'s>, usize)>,
+    taken: u64,
+}
+
+impl<'s> Tags<'s> {
+    fn new(pile: Pile<'s>) -> Self {
+        Self { pile, reading: None, taken: 0 }
+    }
+
+    /// Gives `take` the tags before the one numbered `end`.
+    fn take_until(&mut self, end: u64, take: &mut impl FnMut(Tag) -> Result<()>) -> Result<()> {
+        while self.taken < end {
+            if self.reading.as_ref().is_none_or(|(block, read)| *read == block.bytes().len()) {
+                self.reading = self.pile.pop()?.map(|block| (block, 0));
+            }
+            let Some((block, read)) = &mut self.reading else { break };
+            take(bytemuck::pod_read_unaligned(&block.bytes()[*read..][..size_of::<Tag>()]))?;
+            (*read, self.taken) = (*read + size_of::<Tag>(), self.taken + 1);
+        }
+        Ok(())
+    }
+}

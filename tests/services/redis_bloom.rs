@@ -1,0 +1,108 @@
+//! Bloom filters in Redis.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use extdedup::{BloomFilter, BloomKind, BloomOptions};
+
+use crate::lines;
+use crate::server::Redis;
+
+#[test]
+fn redis_holds_the_bytes_that_a_file_does() {
+    let redis = Redis::new("");
+    for (kind, capacity) in [("blocked", 500), ("counting", 9000)] {
+        let (folder, url) = (&redis.folder, redis.url(kind));
+        for filter in [kind, &url] {
+            folder
+                .run(&format!(
+                    "bloom create {filter} --capacity {capacity} --kind {kind} --error-rate 1e-5"
+                ))
+                .bytes();
+            folder.run(&format!("bloom create {filter} --capacity 5")).fails(1, &["exists"]);
+            std::fs::write(folder.path("keys"), lines((0..8000).chain([7; 20]))).unwrap();
+            folder.run(&format!("bloom add {filter} keys -j 1")).bytes();
+            assert_eq!(
+                folder.pipe(&format!("--bloom {filter}"), lines(7990..8010)).text(),
+                lines(8000..8010)
+            );
+            if kind == "counting" {
+                folder
+                    .pipe(&format!("bloom remove {filter}"), lines((0..4000).chain([7; 20])))
+                    .bytes();
+                assert_eq!(
+                    folder.pipe(&format!("bloom check {filter}"), lines(0..4001)).text(),
+                    "7\n4000\n"
+                );
+            }
+        }
+        folder.run(&format!("bloom merge -o copy {url}")).bytes();
+        assert!(folder.bytes("copy") == folder.bytes(kind), "{kind}");
+    }
+    redis.cli("del {blocked}:1:0");
+    redis
+        .folder
+        .pipe(&format!("bloom check {}", redis.url("blocked")), "1\n")
+        .fails(1, &["missing"]);
+}
+
+#[test]
+fn a_filter_can_be_larger_than_a_string_and_not_than_the_server() {
+    let redis = Redis::new("--maxmemory 900mb");
+    let (folder, url) = (&redis.folder, redis.url("f"));
+    folder.run(&format!("bloom create {url} --capacity 1e9")).fails(1, &["free"]);
+    assert_eq!(redis.cli("dbsize"), "0");
+    folder.run(&format!("bloom create {url} --capacity 400M")).bytes();
+    assert!(redis.cli("strlen {f}:0:17").parse::<u64>().unwrap() > 0);
+    folder.pipe(&format!("bloom add {url} -S 16M --stats stats.json"), lines(0..20_000)).bytes();
+    assert!(folder.stat("peak_rss_bytes") <= 16 << 20);
+    assert_eq!(
+        folder.pipe(&format!("bloom check {url}"), lines(10_000..30_000)).text(),
+        lines(10_000..20_000)
+    );
+}
+
+#[test]
+fn each_key_is_new_to_exactly_one_client_even_if_answers_are_lost() {
+    let redis = Redis::new("");
+    let (port, losses) = redis.behind_lossy_relay(5);
+    let mut options = BloomOptions::default();
+    (options.kind, options.error_rate) = (BloomKind::Counting, 1e-9);
+    let (url, filter) = (
+        format!("redis://127.0.0.1:{port}?key=f"),
+        BloomFilter::create(redis.url("f"), 3000, options).unwrap(),
+    );
+    let add = |url: &str| {
+        let own = BloomFilter::open(url).unwrap();
+        (0..20)
+            .flat_map(|batch| own.add_many(batch * 10..batch * 10 + 10).unwrap())
+            .filter(|&is_new| is_new)
+            .count()
+    };
+    let wins = std::thread::scope(|scope| {
+        [url, redis.url("f"), redis.url("f")]
+            .map(|url| scope.spawn(move || add(&url)))
+            .map(|client| client.join().unwrap())
+    });
+    assert!(wins.iter().sum::<usize>() == 200 && losses.load(Relaxed) > 3);
+    // Each client has counted each key once.
+    for is_left in [true, true, false] {
+        filter.remove_many(0..200).unwrap();
+        assert_eq!(filter.contains_many(0..200).unwrap(), [is_left; 200]);
+    }
+}
+
+#[test]
+fn any_node_of_a_cluster_will_do() {
+    let nodes = Redis::cluster();
+    nodes[0]
+        .folder
+        .run(&format!("bloom create {} --capacity 100 --error-rate 1e-6", nodes[0].url("f")))
+        .bytes();
+    for (index, node) in (0..).zip(&nodes) {
+        let passed = node
+            .folder
+            .pipe(&format!("--bloom {}", node.url("f")), lines(0..(index + 1) * 500))
+            .text();
+        assert_eq!(passed, lines(index * 500..(index + 1) * 500));
+    }
+}

@@ -88,10 +88,20 @@ class Track:
         self.figure(title, str(ours), against, result, f"≥ {target:g}×", ratio >= target)
 
     @contextmanager
-    def redis(self) -> Iterator[None]:
-        """A server at the socket `redis.sock` in the folder."""
+    def redis(self, port: int = 0) -> Iterator[None]:
+        """A server at the socket `redis.sock` in the folder, and at any port of loopback."""
         socket = self.folder / "redis.sock"
-        command = ["redis-server", "--port", "0", "--save", "", "--unixsocket", str(socket)]
+        command = [
+            "redis-server",
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            str(port),
+            "--save",
+            "",
+            "--unixsocket",
+            str(socket),
+        ]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
             try:
                 while not socket.exists() and server.poll() is None:

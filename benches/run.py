@@ -14,13 +14,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 import bloom
+import package
 import report
 import seen
 from races import BINARY, RELEASE, Track
 from report import Result
 from works import CAPS, ROOT, WORKS, Data, Peer, Work
 
-SUITES = {"seen": seen.measure, "bloom": bloom.measure}
+SUITES = {"seen": seen.measure, "bloom": bloom.measure, "python": package.measure}
 NAMES = [*(work.id for work in WORKS), *SUITES]
 SAVED = ROOT / "target" / "benchmarks.json"
 TIME_LIMIT = 150

@@ -1,11 +1,14 @@
 """The peers of the stores and filters. `set_peers.py WORK FILE…`, which reports like library.rs."""
 
 import hashlib
+import resource
 import sqlite3
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 
 def timed(work: Callable[[], int]) -> None:
@@ -51,6 +54,69 @@ def sqlite_add_each(keys: str, file: str) -> None:
         )
     )
     database.close()
+
+
+def unique_array(who: str) -> None:
+    import numpy
+
+    def sort_and_mask(values: Any) -> Any:
+        values = numpy.sort(values)
+        return values[numpy.append(True, values[1:] != values[:-1])]
+
+    pool = numpy.random.default_rng(1).integers(-(2**63), 2**63, 20_000_000)
+    values = numpy.random.default_rng(2).choice(pool, len(pool))
+    ways: dict[str, Any] = {"numpy.unique": numpy.unique, "sort-and-mask": sort_and_mask}
+    way = ways.get(who) or import_module("extdedup").unique
+    timed(lambda: len(way(values)))
+
+
+def unique_list(who: str, file: str) -> None:
+    keys, way = lines(file), dict.fromkeys if who == "dict" else import_module("extdedup").unique
+    timed(lambda: len(list(way(keys))))
+
+
+def unique_generator(count: str, mem: str) -> None:
+    """Also prints by how many MiB the peak has risen."""
+    unique, before = (
+        import_module("extdedup").unique,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    )
+    urls = (
+        f"https://www.site{n % 977}.example/page/{n * 2654435761 % 80000023}"
+        for n in range(int(count))
+    )
+    timed(lambda: sum(1 for _ in unique(urls, mem=mem)))
+    print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10)
+
+
+def seen_add(who: str, file: str, store: str) -> None:
+    keys = lines(file)
+    if who == "redis-py":
+        client = import_module("redis").Redis("127.0.0.1", int(store))
+        client.flushall()
+        return timed(lambda: sum(client.sadd("k", key) for key in keys))
+
+    def work() -> int:
+        with import_module("extdedup").SeenSet(store) as seen:
+            return sum(map(seen.add, keys)) if who == "each" else seen.add_many(keys).count(True)
+
+    import_module("extdedup")
+    timed(work)
+
+
+def bloom_many(who: str, op: str, file: str) -> None:
+    keys = lines(file)
+    if who == "rbloom":
+        theirs = import_module("rbloom").Bloom(len(keys), 0.01)
+        add, ask = theirs.update, lambda keys: list(map(theirs.__contains__, keys))
+    else:
+        ours = import_module("extdedup").BloomFilter.create("f", len(keys))
+        add, ask = ours.add_many, ours.contains_many
+    if op == "contains_many":
+        add(keys)
+        # Fresh strings, as those of a query are, which have no hash cached.
+        keys = lines(file)
+    timed(lambda: len((add if op == "add_many" else ask)(keys) or keys))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
+use std::time::{Duration, Instant};
+
 use super::cells::{Cells, Op, Slice};
 use super::shape::{self, BloomKind, STATE_AT, Shape, State, damaged};
 use super::{blocks, guava};
@@ -40,6 +42,8 @@ pub struct FileCells {
     /// Why it cannot be written, if that is so.
     refusal: Option<ErrorKind>,
     is_writer: bool,
+    /// When the file was last seen to have a name.
+    checked_at: Instant,
     header: Mapping,
     /// The last that was checked against the file's length.
     known: Option<([u8; 8], State)>,
@@ -135,6 +139,7 @@ impl FileCells {
             shape: shape.clone(),
             refusal,
             is_writer: false,
+            checked_at: Instant::now(),
             header,
             known: None,
             slice: Slice::default(),
@@ -156,22 +161,22 @@ impl FileCells {
                 return Err(self.failed("write")(error));
             }
         }
-        self.is_writer = true;
+        self.check_linked().map(|()| self.is_writer = true)
+    }
+
+    fn check_linked(&mut self) -> Result<()> {
+        if self.file.metadata().map_err(self.failed("read"))?.nlink() == 0 {
+            return Err(Error::input(
+                &self.name,
+                "it has been replaced or deleted since it was opened; open it again",
+            ));
+        }
+        self.checked_at = Instant::now();
         Ok(())
     }
 
     fn begin_writing(&mut self) -> Result<()> {
-        if !self.is_writer {
-            self.share_lock()?;
-            if self.file.metadata().map_err(self.failed("write"))?.nlink() == 0 {
-                self.is_writer = false;
-                return Err(Error::input(
-                    &self.name,
-                    "it has been replaced or deleted since it was opened; open it again",
-                ));
-            }
-        }
-        Ok(())
+        if self.is_writer { Ok(()) } else { self.share_lock() }
     }
 
     fn window(&mut self, layer: usize, slice: Slice) -> Result<&mut Window> {
@@ -250,6 +255,10 @@ impl Cells for FileCells {
         let (kind, layer, writes) = (self.shape.kind, self.shape.layers[number], op != Op::Test);
         if writes {
             self.begin_writing()?;
+        }
+        // A file that was replaced would go on missing the keys of the new one.
+        if self.checked_at.elapsed() > Duration::from_millis(1) {
+            self.check_linked()?;
         }
         let window = self.window(number, slice)?;
         let patience = &mut window.patience[usize::from(writes)];

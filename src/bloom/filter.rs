@@ -1,6 +1,7 @@
 //! Batches of hashes against all of a filter's layers: which one takes a new key, and in slices if
 //! the filter is larger than its memory.
 
+use std::ops::Range;
 use std::path::Path;
 
 use super::cells::{Cells, Op, Router, Slice};
@@ -17,6 +18,9 @@ use crate::remote::Address;
 
 /// So many blocks tell a layer's number of keys to within half a percent.
 const SAMPLE_BLOCKS: u64 = 2048;
+
+/// A slice of fewer says too little, so a layer that small gets no keys slice by slice.
+const FEWEST_BLOCKS: u64 = 128;
 
 /// A process looks at a layer again after adding at most this part of its limit, since others may
 /// be filling it too.
@@ -265,8 +269,17 @@ impl Filter {
     fn quota(&mut self, layer: usize, slice: Slice, wanted: usize) -> Result<usize> {
         let (quota, full_in) = self.room[layer];
         // Only removing makes room.
-        if quota >= wanted || (full_in == Some(slice) && self.shape.kind != BloomKind::Counting) {
+        if quota >= wanted.max(1)
+            || (full_in == Some(slice) && self.shape.kind != BloomKind::Counting)
+        {
             return Ok(quota);
+        }
+        let Range { start, end } = slice.bytes(&self.shape, layer);
+        if self.can_grow()
+            && slice.bits > 0
+            && end - start < self.shape.bytes_of(FEWEST_BLOCKS * BLOCK_CELLS)
+        {
+            return Ok(0);
         }
         let (limit, fill) = (self.shape.layers[layer].limit as f64, self.fill(layer, slice)?);
         let left = limit - self.shape.keys_at(layer, fill);
@@ -295,11 +308,28 @@ impl Filter {
         if old.layers < self.shape.layers.len() {
             return self.cells.change(old, State { layers: old.layers + 1, ..old });
         }
-        let Shape { capacity, error_rate, .. } = self.shape;
+        Err(self.full())
+    }
+
+    fn can_grow(&self) -> bool {
+        self.shape.kind == BloomKind::Blocked
+    }
+
+    /// About how many more keys it takes, if that has an end.
+    pub fn room(&mut self) -> Result<Option<u64>> {
+        if self.can_grow() {
+            return Ok(None);
+        }
+        let fill = self.fill(0, Slice::default())?;
+        Ok(Some((self.shape.layers[0].limit as f64 - self.shape.keys_at(0, fill)) as u64))
+    }
+
+    pub fn full(&self) -> Error {
         let problem = format!(
-            "it is full: it was made for {capacity} keys, and more would double its error rate of {error_rate}; the keys so far are in it, and a blocked filter would grow"
+            "it is too full for these keys: with more than about {}, its error rate could double; it has lost none that it had; make a larger one, or a blocked one, which grows",
+            self.shape.layers[0].limit
         );
-        Err(Error::input(&self.name, problem))
+        Error::input(&self.name, problem)
     }
 
     /// The share of absent keys that it passes now, by a sample.

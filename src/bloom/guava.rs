@@ -21,8 +21,9 @@ fn shape(strategy: u8, hashes: u64, words: u64) -> Shape {
         layers: vec![Layer { cells, hashes, limit: 0 }],
         strategy,
     };
-    // A tiny filter can reach that fill by chance, well within its capacity.
-    let fill = (1.9 * error_rate).powf(1.0 / hashes as f64) + 1.0 / (cells as f64).sqrt();
+    // The rate that was asked for is within a factor of √2 of this one. A tiny filter can get to
+    // any fill by chance, well within its capacity.
+    let fill = (1.5 * error_rate).powf(1.0 / hashes as f64) + 1.0 / (cells as f64).sqrt();
     shape.layers[0].limit = shape.keys_at(0, fill) as u64;
     shape
 }

@@ -114,7 +114,7 @@ pub fn merge(output: &Path, filters: &mut [&mut Filter]) -> Result<()> {
         let keys =
             merge_layer(filters, &layers, layer, |bytes| file.write_all(bytes).map_err(failed))?;
         let limit = shape.layers[layer].limit;
-        if keys.merged > keys.each.into_iter().fold(limit as f64, f64::max) * 1.01 {
+        if keys.merged > keys.each.into_iter().fold(limit as f64 * 1.01, f64::max) {
             let problem = format!(
                 "it would have about {:.0} keys where there is room for {limit}, which would break the error rate of {}; make the filters with a capacity for all the keys",
                 keys.merged, shape.error_rate

@@ -53,8 +53,14 @@ impl RedisCells {
                 ),
             ));
         }
-        for shard in 0..shape.layer_bytes(0).div_ceil(SHARD_LEN) {
-            cells.connection.call::<()>(redis::cmd("DEL").arg(cells.shard(0, shard).0))?;
+        // An earlier filter of this name may have left its strings.
+        for layer in 0..shape.layers.len() {
+            for shard in 0.. {
+                let key = cells.connection.address.key_beside(&format!("{layer}:{shard}"));
+                if !cells.connection.call::<bool>(redis::cmd("DEL").arg(key))? {
+                    break;
+                }
+            }
         }
         cells.allocate(0)?;
         cells.connection.call(redis::cmd("HSET").arg(key).arg("state").arg(&State::NEW.to_bytes()))

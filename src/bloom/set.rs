@@ -162,6 +162,11 @@ impl BloomFilter {
         self.0.lock().many(keys.into_iter().map(Into::into), Op::Remove)
     }
 
+    /// How many keys a call must have to be fastest by the key: far more if the filter is in slices.
+    pub fn batch_len(&self) -> Result<usize> {
+        self.0.lock().batch_len()
+    }
+
     /// Reads the whole filter.
     pub fn info(&self) -> Result<BloomInfo> {
         self.0.lock().filter.info()
@@ -198,6 +203,10 @@ impl std::fmt::Debug for BloomFilter {
 }
 
 impl Inner {
+    fn batch_len(&mut self) -> Result<usize> {
+        Ok(if self.filter.slice_bits(0)? > 0 { self.large_batch } else { BATCH })
+    }
+
     fn scheme_for(&mut self, op: Op) -> Result<Scheme> {
         if let Some(scheme) = self.settled {
             return Ok(scheme);
@@ -243,7 +252,7 @@ impl Inner {
     fn many<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>, op: Op) -> Result<Vec<bool>> {
         let (mut present, mut keys) = (Vec::with_capacity(keys.size_hint().0), keys.peekable());
         while keys.peek().is_some() {
-            let most = if self.filter.slice_bits(0)? > 0 { self.large_batch } else { BATCH };
+            let most = self.batch_len()?;
             let (done, count) = (present.len(), self.hash(&mut keys, most, op)?);
             present.resize(done + count, false);
             self.filter.apply(op, &self.hashes, &mut present[done..])?;

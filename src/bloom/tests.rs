@@ -268,6 +268,22 @@ fn a_merge_is_the_filter_of_all_the_keys_unless_they_are_too_many() {
 }
 
 #[test]
+fn small_merges_cannot_creep_past_the_rate() {
+    let Made { _folder, path, filter } = make(BloomKind::Blocked, 10_000, 0.01);
+    filter.add_many(0..10_000).map(|_| drop(filter)).unwrap();
+    let stale = BloomFilter::open(&path).unwrap();
+    let merges = (1..100u64).take_while(|round| {
+        let few = make(BloomKind::Blocked, 10_000, 0.01);
+        few.filter
+            .add_many(round * 10_000..round * 10_000 + 80)
+            .and_then(|_| BloomFilter::merge(&path, [&path, &few.path]))
+            .is_ok()
+    });
+    assert!((1..20).contains(&merges.count()));
+    assert!(stale.contains(10_000).unwrap_err().to_string().contains("replaced"));
+}
+
+#[test]
 fn a_cut_file_or_a_damaged_header_is_refused() {
     for kind in KINDS {
         let Made { path, filter, .. } = &make(kind, 100, 0.01);

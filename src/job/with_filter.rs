@@ -3,6 +3,7 @@
 //! A filter that fits is asked chunk by chunk, on the way to the output. For a larger one the
 //! hashes are piled up by slice, and the input is replayed once each slice has had its say.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Instant;
 
@@ -23,7 +24,7 @@ use crate::progress::{Phase, Progress};
 use crate::records::{Ballots, Engine};
 use crate::sort::{Inlet, Shape, Sorter};
 use crate::source::{Chunk, Log};
-use crate::spill::{Partitions, Pile, Scatter, Store};
+use crate::spill::{Parcel, Partitions, Pile, Scatter, Store};
 
 /// After its hash, a key that is asked about has its record's position and count.
 const TAG_WORDS: usize = 2;
@@ -239,6 +240,12 @@ impl<'s> WithFilter<'s> {
             return Ok(());
         }
         let filter = self.filter.get_mut();
+        // To fill up half-way through the slices would leave neither these keys nor room for others.
+        if let Some(room) = filter.room()?.filter(|&room| op == Op::Add && keys > room)
+            && estimate_new(filter, &pending, words)? > room / 20 * 19
+        {
+            return Err(filter.full());
+        }
         let wholes = if pending.len() > 1 || filter.slice_bits(0)? > 0 {
             filter.wholes()
         } else {
@@ -276,6 +283,30 @@ impl<'s> WithFilter<'s> {
     pub fn sync(self) -> Result<()> {
         self.filter.into_inner().sync()
     }
+}
+
+/// How many different hashes of `piles` the filter lacks, judging by those that end in zeros.
+fn estimate_new(filter: &mut Filter, piles: &Partitions, words: usize) -> Result<u64> {
+    let (mut sample, mut zeros, mut parcel) = (BTreeSet::new(), 0, Parcel::new(piles.store(), 0)?);
+    let mut take = |bytes: &[u8]| {
+        for hash in bytemuck::cast_slice::<u8, u64>(bytes).chunks(words) {
+            sample
+                .extend((hash[0].trailing_zeros() >= zeros).then_some([hash[0], hash[words - 1]]));
+            if sample.len() > 16_384 {
+                zeros += 1;
+                sample.retain(|hash| hash[0].trailing_zeros() >= zeros);
+            }
+        }
+    };
+    for index in 0..piles.len() {
+        piles.with(index, |pile| pile.sample(usize::MAX, &mut parcel, &mut take))?;
+    }
+    let (hashes, mut present) = (
+        Vec::from_iter(sample.iter().flat_map(|hash| &hash[..words]).copied()),
+        vec![false; sample.len()],
+    );
+    filter.apply(Op::Test, &hashes, &mut present)?;
+    Ok((present.into_iter().filter(|&is_present| !is_present).count() as u64) << zeros)
 }
 
 #[inline(always)]

@@ -123,7 +123,7 @@ impl SeenSet {
         }
         budget.reserve(Limits::new(cap, threads, 0).memory(is_remote) + cap / 8);
         budget.reserve(Masks::memory(options.masks.len(), cap, 1));
-        let limits = Limits::new(cap, threads, budget.left() / 2);
+        let limits = Limits::new(cap, threads, budget.left() / 3);
         let scheme =
             Scheme::new(Spelling::Text, Rules { ignore_case, trim, url, ..Rules::default() });
         let scheme = scheme.rewrites().then_some(scheme);

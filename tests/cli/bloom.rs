@@ -144,6 +144,25 @@ fn a_filter_can_outgrow_the_cap_while_it_is_filled() {
 }
 
 #[test]
+fn growing_in_slices_keeps_the_rate_and_a_fixed_filter_refuses_too_many_keys_whole() {
+    let folder = Folder::new().with("keys.txt", lines(0..1_500_000));
+    let info = |name: &str| {
+        folder
+            .run(&format!("bloom info {name} --json"))
+            .text()
+            .parse::<serde_json::Value>()
+            .unwrap()
+    };
+    folder.run("bloom create f --capacity 1k --error-rate 1e-4").bytes();
+    folder.run("keys.txt --bloom f -S 16M --no-output").bytes();
+    assert!(info("f")["error_rate"].as_f64().unwrap() < 1e-4, "{}", info("f"));
+
+    folder.run("bloom create c --capacity 1M --error-rate 1e-6 --kind counting").bytes();
+    folder.run("bloom add c keys.txt -S 16M").fails(1, &["too full"]);
+    assert_eq!(info("c")["estimated_keys"], 0);
+}
+
+#[test]
 fn no_kill_forgets_a_finished_add() {
     let folder = Folder::new();
     folder.run("bloom create f --capacity 1k").bytes();

@@ -43,6 +43,9 @@ fn redis_holds_the_bytes_that_a_file_does() {
         .folder
         .pipe(&format!("bloom check {}", redis.url("blocked")), "1\n")
         .fails(1, &["missing"]);
+    redis.cli("del blocked");
+    redis.folder.run(&format!("bloom create {} --capacity 5", redis.url("blocked"))).bytes();
+    assert_eq!(redis.cli("keys {blocked}:?:*"), "{blocked}:0:0");
 }
 
 #[test]

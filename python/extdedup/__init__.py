@@ -1,0 +1,20 @@
+"""Exact de-duplication of data larger than memory, under a memory cap that holds."""
+
+from ._bloom import BloomFilter, BloomInfo
+from ._dedup import Options, Progress, Report, dedup
+from ._native import VERSION as __version__
+from ._seen import Claim, SeenSet
+from ._unique import unique
+
+__all__ = [
+    "BloomFilter",
+    "BloomInfo",
+    "Claim",
+    "Options",
+    "Progress",
+    "Report",
+    "SeenSet",
+    "__version__",
+    "dedup",
+    "unique",
+]

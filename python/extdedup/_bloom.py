@@ -1,0 +1,105 @@
+"""Bloom filters."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, Self, TypedDict, Unpack
+
+from . import _native
+from ._handle import Handle, Key, StrPath, batch_of
+
+
+class _Options(TypedDict, total=False):
+    mem: str | int | None
+    funnel: Literal["utf8", "utf16", "int", "long"] | None
+    ignore_case: bool
+    trim: bool
+    url: bool
+
+
+_DEFAULTS = _Options(mem=None, funnel=None, ignore_case=False, trim=False, url=False)
+
+
+@dataclass(frozen=True)
+class BloomInfo:
+    """What `extdedup bloom info --json` prints. `error_rate` is at the present fill."""
+
+    kind: str
+    bits: int
+    hashes: int
+    layers: int
+    capacity: int
+    promised_error_rate: float
+    estimated_keys: int
+    error_rate: float
+    options: list[str]
+
+
+class BloomFilter(Handle[_native.Bloom]):
+    """The filter of `extdedup bloom`, which threads, processes and runs share.
+
+    It never misses a key that was added, and passes others at its error rate. `filter` is a file or
+    `redis://HOST:PORT/DB?key=NAME`. A `str` equals its UTF-8 `bytes`, and an `int` its digits.
+
+    A file larger than `mem` is worked on in slices. One of Guava's needs a `funnel`. Unless one of
+    `ignore_case`, `trim` and `url` is set, the filter's own apply.
+    """
+
+    def __init__(self, filter: StrPath, **options: Unpack[_Options]) -> None:
+        self._prepare(filter, options)
+        self._start()
+
+    def _prepare(self, filter: StrPath, options: _Options) -> None:
+        if unknown := options.keys() - _DEFAULTS.keys():
+            raise TypeError(f"BloomFilter got an unexpected keyword argument {unknown.pop()!r}")
+        Handle.__init__(self, filter, _DEFAULTS | options)
+
+    def _connect(self, location: str, keywords: Mapping[str, object]) -> _native.Bloom:
+        return _native.Bloom(location, keywords)
+
+    @classmethod
+    def create(
+        cls,
+        filter: StrPath,
+        capacity: float,
+        error_rate: float = 0.01,
+        kind: Literal["blocked", "counting", "guava"] = "blocked",
+        **options: Unpack[_Options],
+    ) -> Self:
+        """Make a filter for `capacity` keys, or raise `FileExistsError`.
+
+        A blocked one grows past that and keeps its error rate. A counting one can remove keys.
+        """
+        made = cls.__new__(cls)
+        made._prepare(filter, options)
+        made._start(capacity=capacity, error_rate=error_rate, kind=kind)
+        return made
+
+    @staticmethod
+    def merge(output: StrPath, filters: Iterable[StrPath]) -> None:
+        """Write a file with the keys of `filters`, which are of one shape and have room for all."""
+        _native.Bloom.merge(output, filters)
+
+    def add(self, key: Key) -> bool:
+        """Add the key, and say whether it was surely new."""
+        return (self._opened or self._reopen()).add(key)
+
+    def remove(self, key: Key) -> bool:
+        """Undo one `add` to a counting filter, and say whether the key seemed to be there."""
+        return (self._opened or self._reopen()).remove(key)
+
+    def __contains__(self, key: Key) -> bool:
+        """False if the key is surely not in it."""
+        return (self._opened or self._reopen()).contains(key)
+
+    def add_many(self, keys: Iterable[Key]) -> list[bool]:
+        """`add` for each key. After an exception, some may have been added."""
+        return (self._opened or self._reopen()).add_many(batch_of(keys))
+
+    def contains_many(self, keys: Iterable[Key]) -> list[bool]:
+        """`in` for each key."""
+        return (self._opened or self._reopen()).contains_many(batch_of(keys))
+
+    def info(self) -> BloomInfo:
+        """Read the whole filter, to estimate its keys and its error rate."""
+        return BloomInfo(**json.loads((self._opened or self._reopen()).info()))

@@ -1,0 +1,107 @@
+"""What stores and filters share: opening, closing, and going to another process."""
+
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, Protocol, Self, TypeAlias, TypeVar
+
+Key: TypeAlias = str | bytes | int
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+class _Flushable(Protocol):
+    def flush(self) -> None: ...
+
+
+_Native = TypeVar("_Native", bound=_Flushable)
+
+
+class Inheritable:
+    """Holds locks or sockets that a forked child must not share with its parent."""
+
+    def __init__(self) -> None:
+        _inheritables.add(self)
+
+    def _let_go(self) -> None:
+        raise NotImplementedError
+
+
+_inheritables: "weakref.WeakSet[Inheritable]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for inherited in list(_inheritables):
+        inherited._let_go()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def is_integer_array(value: object) -> bool:
+    """Does not import NumPy: if nothing has, this is no array."""
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(value, numpy.ndarray) and value.dtype.kind in "iu"
+
+
+def batch_of(keys: Iterable[Key]) -> Mapping[str, object]:
+    if not is_integer_array(keys):
+        return {"keys": keys}
+    array: Any = keys
+    are_signed = array.dtype.kind == "i"
+    ids = array.astype("i8" if are_signed else "u8", order="C", copy=False).ravel()
+    return {"ids": ids.view("u1"), "are_signed": are_signed}
+
+
+class Handle(Inheritable, Generic[_Native]):
+    """Opens its own connection again in each process that it comes to, by fork or by pickle."""
+
+    def __init__(self, location: StrPath, keywords: Mapping[str, object]) -> None:
+        super().__init__()
+        self._location, self._keywords = os.fspath(location), keywords
+        self._is_closed = False
+        self._let_go()
+
+    def _connect(self, location: str, keywords: Mapping[str, object]) -> _Native:
+        raise NotImplementedError
+
+    def _start(self, **once: object) -> None:
+        self._opened: _Native | None = self._connect(self._location, {**self._keywords, **once})
+        # The working directory may be another by the time that it is opened again.
+        if os.path.exists(self._location):
+            self._location = os.path.abspath(self._location)
+
+    def _let_go(self) -> None:
+        self._opened, self._opening = None, threading.Lock()
+
+    def _reopen(self) -> _Native:
+        with self._opening:
+            if self._is_closed:
+                raise ValueError(f"this {type(self).__name__} is closed")
+            if self._opened is None:
+                self._opened = self._connect(self._location, self._keywords)
+            return self._opened
+
+    def __getstate__(self) -> tuple[str, Mapping[str, object]]:
+        return self._location, self._keywords
+
+    def __setstate__(self, state: tuple[str, Mapping[str, object]]) -> None:
+        Handle.__init__(self, *state)
+
+    def flush(self) -> None:
+        """Make every change so far safe from a power cut. They are safe from a kill already."""
+        (self._opened or self._reopen()).flush()
+
+    def close(self) -> None:
+        """Flush, and let go of the files or the connection. A second call does nothing."""
+        with self._opening:
+            opened, self._opened, self._is_closed = self._opened, None, True
+        if opened is not None:
+            opened.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,116 @@
+"""The exact store."""
+
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+
+from . import _native
+from ._handle import Handle, Inheritable, Key, StrPath, batch_of
+
+
+def _encoded(content: str | bytes | None) -> bytes | None:
+    return content.encode(errors="surrogatepass") if isinstance(content, str) else content
+
+
+class Claim(Inheritable):
+    """A key that is this process's to work on, if `is_new`.
+
+    As a context manager it gives `is_new`, and commits unless the block raises. One that is never
+    committed is released when it is collected or the process ends, however that comes.
+    """
+
+    def __init__(self, native: _native.Claim) -> None:
+        super().__init__()
+        self.is_new = native.is_new
+        self._native: _native.Claim | None = native
+
+    def _let_go(self) -> None:
+        self._native = None
+
+    def commit(self) -> None:
+        """Remember the key. Does nothing if the claim has ended, or in a forked child."""
+        if self._native is not None:
+            self._native.end(True)
+
+    def release(self) -> None:
+        """Make the key new again. Does nothing if the claim has ended, or in a forked child."""
+        if self._native is not None:
+            self._native.end(False)
+
+    def __bool__(self) -> bool:
+        return self.is_new
+
+    def __enter__(self) -> bool:
+        return self.is_new
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure is None:
+            self.commit()
+        else:
+            self.release()
+
+
+class SeenSet(Handle[_native.Seen]):
+    """The store of `extdedup --seen`: an exact set that threads, processes and runs share.
+
+    `store` is a folder, which is made if it is absent, or `redis://HOST:PORT/DB?key=NAME`. A key is
+    a `str`, which equals its UTF-8 `bytes`, or an `int` from -2**63 to 2**64 - 1; a folder holds
+    text or integers, whichever came first.
+
+    Keys remembered longer ago than `ttl` (seconds, a `timedelta`, or text such as `"7d"`) count as
+    new. So does a key whose `content` has changed outside what the regular expressions in `mask`
+    match. Unless one of `ignore_case`, `trim` and `url` is set, a folder's own apply.
+    """
+
+    def __init__(
+        self,
+        store: StrPath,
+        *,
+        mem: str | int | None = None,
+        ttl: str | float | timedelta | None = None,
+        mask: str | Iterable[str] = (),
+        ignore_case: bool = False,
+        trim: bool = False,
+        url: bool = False,
+        read_only: bool = False,
+    ) -> None:
+        masks = [mask] if isinstance(mask, str) else list(mask)
+        keys = {"ignore_case": ignore_case, "trim": trim, "url": url}
+        super().__init__(
+            store, {"mem": mem, "ttl": ttl, "mask": masks, "read_only": read_only, **keys}
+        )
+        self._start()
+
+    def _connect(self, location: str, keywords: Mapping[str, object]) -> _native.Seen:
+        return _native.Seen(location, keywords)
+
+    def add(self, key: Key, content: str | bytes | None = None) -> bool:
+        """Remember the key, and say whether it was new. Of racing callers, exactly one gets True."""
+        return (self._opened or self._reopen()).add(key, _encoded(content))
+
+    def claim(self, key: Key, content: str | bytes | None = None) -> Claim:
+        """Take the key if it is new. Until the claim ends, it is new to nobody else."""
+        return Claim((self._opened or self._reopen()).claim(key, _encoded(content)))
+
+    def discard(self, key: Key) -> bool:
+        """Make the key new again, and say whether it was remembered."""
+        return (self._opened or self._reopen()).forget(key)
+
+    def __contains__(self, key: Key) -> bool:
+        """Whether the key is remembered, or claimed by a process that is still running."""
+        return (self._opened or self._reopen()).contains(key)
+
+    def add_many(self, keys: Iterable[Key]) -> list[bool]:
+        """`add` for each key, many times faster. After an exception, some may have been added."""
+        return (self._opened or self._reopen()).add_many(batch_of(keys))
+
+    def contains_many(self, keys: Iterable[Key]) -> list[bool]:
+        """`in` for each key."""
+        return (self._opened or self._reopen()).contains_many(batch_of(keys))
+
+    def discard_many(self, keys: Iterable[Key]) -> list[bool]:
+        """`discard` for each key."""
+        return (self._opened or self._reopen()).forget_many(batch_of(keys))
+
+    def __len__(self) -> int:
+        """The remembered keys, of any age. They are counted, which takes seconds for 100 million."""
+        return (self._opened or self._reopen()).count()

@@ -4,6 +4,7 @@ import json
 import sys
 
 from races import Track
+
 from seen import job, make_urls
 
 

@@ -3,6 +3,7 @@
 import socket
 
 from races import Track, expect
+
 from seen import make_urls, redis_pipe
 
 

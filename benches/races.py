@@ -14,7 +14,7 @@ from report import duration, row
 from works import ROOT
 
 RELEASE = ROOT / "target" / "release"
-BINARY = RELEASE / "extdedup"
+BINARY = Path(os.environ.get("EXTDEDUP", RELEASE / "extdedup"))
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Track:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.header = ["work", "extdedup", "against", "result", "target", "met"]
         self.rows: list[str] = []
 
     def run(self, script: str) -> subprocess.CompletedProcess[str]:
@@ -53,7 +54,12 @@ class Track:
         }
         command = ["/usr/bin/time", "-f", "%M", "bash", "-eo", "pipefail", "-c", script]
         done = subprocess.run(
-            command, cwd=self.folder, env=os.environ | names, capture_output=True, text=True
+            command,
+            cwd=self.folder,
+            env=os.environ | names,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         if done.returncode != 0:
             sys.exit(f"{script}\n{done.stderr[-1000:]}")
@@ -112,7 +118,7 @@ class Track:
 
     def write(self, name: str) -> None:
         """Replaces the table after the suite's marker in docs/benchmarks.md."""
-        header = [row("work", "extdedup", "against", "result", "target", "met"), row(*["---"] * 6)]
+        header = [row(*self.header), row(*["---"] * len(self.header))]
         marker, page = f"<!-- benches/run.py {name} -->\n", ROOT / "docs" / "benchmarks.md"
         before, _, rest = page.read_text().partition(marker)
         table = "\n".join([*header, *self.rows, ""])

@@ -13,15 +13,25 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-import bloom
+import cluster
 import package
+import paths
 import report
-import seen
 from races import BINARY, RELEASE, Track
 from report import Result
 from works import CAPS, ROOT, WORKS, Data, Peer, Work
 
-SUITES = {"seen": seen.measure, "bloom": bloom.measure, "python": package.measure}
+import bloom
+import seen
+
+SUITES = {
+    "seen": seen.measure,
+    "bloom": bloom.measure,
+    "python": package.measure,
+    "ray": cluster.measure,
+    "paths": paths.measure,
+    "caps": paths.measure_caps,
+}
 NAMES = [*(work.id for work in WORKS), *SUITES]
 SAVED = ROOT / "target" / "benchmarks.json"
 TIME_LIMIT = 150

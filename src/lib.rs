@@ -69,7 +69,7 @@ pub use budget::Size;
 pub use error::{Error, Result, display_path};
 pub use format::Format;
 pub use generate::{Distribution, Generator};
-pub use job::{Job, Keep, Keyless, Occurring, Options, Order, Recall, Report};
+pub use job::{Job, Keep, Keyless, Occurring, Options, Order, Recall, Report, cluster};
 pub use key::Key;
 pub use progress::{Phase, Progress, Snapshot};
 pub use seen::{Claim, FirstSeen, SeenInfo, SeenOptions, SeenSet};

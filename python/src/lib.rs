@@ -3,6 +3,7 @@
 mod array;
 #[path = "../../src/cli/bars.rs"]
 mod bars;
+mod cluster;
 mod convert;
 mod job;
 mod keys;
@@ -21,6 +22,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         array::sort_distinct,
+        cluster::Plan,
         job::dedup,
         sets::{Bloom, Claim, Seen},
         unique::Unique,

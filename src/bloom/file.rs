@@ -65,7 +65,7 @@ fn lengthen(file: &File, len: u64) -> io::Result<()> {
     let (old_len, disk) = (file.metadata()?.len(), rustix::fs::fstatvfs(file)?);
     let (needed, free) = (len.saturating_sub(old_len), disk.f_bavail.saturating_mul(disk.f_frsize));
     if needed > free {
-        let [needed, free] = [needed, free].map(Size::rounded_up);
+        let (needed, free) = (Size::rounded_up(needed), Size::mib(free >> 20));
         return Err(io::Error::new(
             ErrorKind::StorageFull,
             format!("it needs {needed}, and its disk has {free} free"),

@@ -22,6 +22,9 @@ const SAMPLE_BLOCKS: u64 = 2048;
 /// A slice of fewer says too little, so a layer that small gets no keys slice by slice.
 const FEWEST_BLOCKS: u64 = 128;
 
+/// Under a smaller window even the newest layer could be that small, and would be outgrown for ever.
+const LEAST_WINDOW: u64 = 8 * FEWEST_BLOCKS * BLOCK_CELLS / 8;
+
 /// A process looks at a layer again after adding at most this part of its limit, since others may
 /// be filling it too.
 const QUOTAS_PER_LAYER: f64 = 256.0;
@@ -68,7 +71,7 @@ impl Filter {
             shape,
             name,
             is_remote,
-            window_bytes: window_bytes as u64,
+            window_bytes: LEAST_WINDOW.max(window_bytes as u64),
             room,
             sample: Vec::new(),
         })
@@ -249,7 +252,9 @@ impl Filter {
         }
         let mut answers = vec![false; rest.len()];
         self.apply_in(slice, op, &self.gather(hashes, rest), &mut answers)?;
-        let _: () = rest.iter().zip(answers).for_each(|(&index, answer)| present[index] = answer);
+        for (&index, answer) in rest.iter().zip(answers) {
+            present[index] = answer;
+        }
         Ok(())
     }
 

@@ -170,13 +170,13 @@ fn counters_never_lose_a_key_however_they_saturate() {
 #[test]
 fn slices_give_what_the_whole_would() {
     for (kind, keys) in [
-        (BloomKind::Blocked, 15_000),
-        (BloomKind::Blocked, 200_000),
-        (BloomKind::Counting, 20_000),
-        (BloomKind::Guava, 20_000),
+        (BloomKind::Blocked, 150_000),
+        (BloomKind::Blocked, 900_000),
+        (BloomKind::Counting, 200_000),
+        (BloomKind::Guava, 200_000),
     ] {
-        let (whole, sliced) = (make(kind, 20_000, 0.01), make(kind, 20_000, 0.01));
-        let mut filter = Filter::open(&sliced.path, 3000).unwrap();
+        let (whole, sliced) = (make(kind, 200_000, 0.01), make(kind, 200_000, 0.01));
+        let mut filter = Filter::open(&sliced.path, 0).unwrap();
         let (hasher, mut hashes) = (filter.hasher(options(kind, 0.01).funnel).unwrap(), Vec::new());
         (0..keys + 100_000).for_each(|key| hasher.push_id(key.into(), &mut hashes).unwrap());
         filter.agree(Default::default(), true).unwrap();
@@ -187,10 +187,11 @@ fn slices_give_what_the_whole_would() {
 
         assert_eq!(sliced.filter.contains_many(0..keys + 100_000).unwrap(), present);
         assert!(present[..keys as usize].iter().all(|&is_present| is_present));
-        assert!(sliced.filter.info().unwrap().error_rate < 0.0105);
+        let info = sliced.filter.info().unwrap();
+        assert!(info.error_rate < 0.0105 && info.layers <= 4, "{info:?}");
         whole.filter.add_many(0..keys).unwrap();
         assert!(
-            keys > 20_000 || fs::read(&whole.path).unwrap() == fs::read(&sliced.path).unwrap(),
+            keys > 200_000 || fs::read(&whole.path).unwrap() == fs::read(&sliced.path).unwrap(),
             "{kind}"
         );
     }

@@ -17,8 +17,8 @@ Examples:
   extdedup --format decimal ids.txt          one number a line, sorted by value
   extdedup people.csv -k email -i            rows by a column, ignoring case
   extdedup new.jsonl -k id --except old.txt  records whose key a list lacks
-    extdedup today.txt --seen crawl.seen       lines that no earlier run wrote
-  extdedup demo                               see it work on generated data";
+  extdedup today.txt --seen crawl.seen       lines that no earlier run wrote
+  extdedup demo                              see it work on generated data";
 
 #[derive(Parser)]
 #[command(version, about = ABOUT, args_conflicts_with_subcommands = true, disable_help_subcommand = true, max_term_width = 100)]

@@ -5,13 +5,13 @@ mod bars;
 mod bloom;
 mod demo;
 mod flags;
+mod mistakes;
 mod seen;
 #[allow(unsafe_code)]
 mod start_up;
 mod summary;
 mod watch;
 
-use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
@@ -25,8 +25,7 @@ use self::flags::Display;
 use self::watch::Watch;
 
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| exit_without_passwords(&error));
-
+    let cli = Cli::try_parse().unwrap_or_else(|error| mistakes::explain_and_exit(&error));
     let outcome = match cli.command {
         None => dedup(cli.run).map(drop),
         Some(Command::Seen(seen)) => seen.run(),
@@ -56,26 +55,6 @@ pub fn main() -> ExitCode {
     };
     say(&format!("extdedup: {error}"));
     ExitCode::from(status)
-}
-
-/// The parser quotes the arguments that it does not expect, and one may be an address.
-fn exit_without_passwords(error: &clap::Error) -> ! {
-    let message = error.to_string();
-    let hide = |message: String, argument: OsString| {
-        // A value may follow its flag after `=`.
-        let text = argument.to_string_lossy();
-        let value = text
-            .strip_prefix('-')
-            .and_then(|flag| flag.split_once('='))
-            .map_or(&*text, |(_, value)| value);
-        message.replace(value, &extdedup::display_path(value.as_ref()))
-    };
-    let hidden = std::env::args_os().fold(message.clone(), hide);
-    if hidden == message {
-        error.exit();
-    }
-    say(hidden.trim_end());
-    std::process::exit(error.exit_code())
 }
 
 fn dedup(args: Run) -> Result<Report> {

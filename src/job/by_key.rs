@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::Context;
 use super::delivery::{Delivery, Screen};
-use super::pass::Pass;
+use super::pass::{Inputs, Pass};
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
 use crate::format::Decoder;
@@ -42,10 +42,20 @@ pub fn begin<'j, K: IntKey>(
 ) -> Result<Engine<'j>> {
     let mut engine = Engine::new(job.store, shape, job.spec.selection, resident_bytes)?;
     if let Some(sides) = job.sides {
-        read::<K>(job, &job.pass(sides), Some(&engine), &Log::new(job.store), None)?;
+        read::<K>(job, &job.pass(sides), Some(&engine), None, None)?;
         engine.next_source();
     }
     Ok(engine)
+}
+
+/// An engine that has the keys of `inputs`, and has judged none.
+pub fn defer_all<'j, K: IntKey>(
+    job: &'j Context<'j, '_>,
+    shape: Shape,
+    inputs: Inputs<'j>,
+) -> Result<Engine<'j>> {
+    let engine = Engine::new(job.store, shape, job.spec.selection, None)?;
+    read::<K>(job, &job.pass(inputs), Some(&engine), None, None).map(|()| engine)
 }
 
 /// Reads the inputs up to their next pause and delivers each record with its verdict. Without an
@@ -65,7 +75,7 @@ pub fn select<'j, K: IntKey>(
             job,
             pass,
             engine.as_ref(),
-            &log,
+            Some(&log),
             Some(&Delivery::new(job, sorter.as_ref(), screen)),
         )?;
         pass.restart();
@@ -127,7 +137,7 @@ fn read<K: IntKey>(
     job: &Context,
     pass: &Pass,
     engine: Option<&Engine>,
-    log: &Log,
+    log: Option<&Log>,
     delivery: Option<&Delivery>,
 ) -> Result<()> {
     let (source, gate, is_deferring) =
@@ -145,7 +155,7 @@ fn read<K: IntKey>(
             let keys = batch.keys(&chunk.bytes);
             intake.iter_mut().for_each(|intake| intake.hash(keys));
             let is_main = side == Side::Main;
-            let checksum = (is_main && is_deferring.load(Relaxed)).then(|| Log::checksum(&chunk));
+            let checksum = is_deferring.load(Relaxed).then(|| Log::checksum(&chunk));
             let is_admitted = gate.pass(worker, || {
                 pass.check_fields(&chunk, decoder.fields_seen())?;
                 // Earlier inputs had no records, so nothing has been written yet.
@@ -153,7 +163,7 @@ fn read<K: IntKey>(
                     job.write_tops(pass.dialect(&chunk))?;
                 }
                 let is_admitted = engine.map_or(Ok(true), |engine| engine.admit(keys, worker))?;
-                if !is_admitted && is_main {
+                if let Some(log) = log.filter(|_| !is_admitted) {
                     is_deferring.store(true, Relaxed);
                     log.add(&chunk, checksum.unwrap_or_else(|| Log::checksum(&chunk)))?;
                 }

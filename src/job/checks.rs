@@ -28,6 +28,10 @@ enum Shape {
 }
 
 impl Agreement {
+    pub fn new(writes_top: bool) -> Self {
+        Self { has_led: if writes_top { OnceLock::new() } else { ().into() }, ..Self::default() }
+    }
+
     /// Checks the dialect of a main input, and drops its header unless that is to be written.
     pub fn main(&self, input: usize, name: &str, dialect: &mut Dialect) -> Result<()> {
         if self.agrees(name, dialect)? && self.leading.set(input).is_err() {

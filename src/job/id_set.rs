@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 
 use super::Context;
-use super::pass::Pass;
+use super::pass::{Inputs, Pass};
 use super::sample::sample_files;
 use super::with_store::WithStore;
 use crate::crew::{self, Turnstile};
@@ -19,29 +19,51 @@ use crate::sink::Outbox;
 use crate::source::Chunk;
 
 /// Returns how the job was done, in words.
-pub fn run<K: IntKey>(
-    job: &Context,
+pub fn run<'j, K: IntKey>(
+    job: &'j Context<'j, '_>,
     shape: Shape,
     (domain, writer): (Domain, IdWriter),
     store: Option<&mut WithStore>,
 ) -> Result<&'static str> {
-    let set = LazySet { job, shape, set: OnceLock::new(), making: Mutex::new(()) };
-    for inputs in [Some(job.main), job.sides].into_iter().flatten() {
-        read::<K>(&set, &job.pass(inputs))?;
-    }
-    let Some(set) = set.set.into_inner() else { return Ok("sorted partitions") };
+    let (selection, sides) = (job.spec.selection, &job.spec.sides);
+    let roles = roles(selection.intersects, sides.iter().any(|(_, side)| *side == Side::Except));
+    let Some(set) = collect::<K>(job, shape, roles, [Some(job.main), job.sides])? else {
+        return Ok("sorted partitions");
+    };
     let strategy = if set.has_slices() { "bitmap slices" } else { "sorted partitions" };
     if let Some(store) = store {
         return store.write_ids(job, set, domain, writer).map(|()| strategy);
     }
+    write(job, set, writer).map(|()| strategy)
+}
+
+pub fn write<K: IntKey>(job: &Context, set: IdSet<K>, writer: IdWriter) -> Result<()> {
     job.progress.begin(Phase::Write, Some(set.bytes()));
     let encode = |keys: &[K], out: &mut Outbox| writer.encode(keys, out);
-    job.tally.written.add(set.write(&encode, &|_| Ok(()), &job.outputs.main, job.progress)?);
-    Ok(strategy)
+    set.write(&encode, &|_| Ok(()), &job.outputs.main, job.progress)
+        .map(|count| job.tally.written.add(count))
+}
+
+/// The IDs of `sources`, unless they have none. With one role, all are in one layer.
+pub fn collect<'j, K: IntKey>(
+    job: &'j Context<'j, '_>,
+    shape: Shape,
+    roles: Vec<Role>,
+    sources: [Option<Inputs<'j>>; 2],
+) -> Result<Option<IdSet<'j, K>>> {
+    let set = LazySet { job, shape, roles, set: OnceLock::new(), making: Mutex::new(()) };
+    sources.into_iter().flatten().try_for_each(|inputs| read::<K>(&set, &job.pass(inputs)))?;
+    Ok(set.set.into_inner())
+}
+
+/// Of the layers, in the order of [`layer_of`].
+pub fn roles(intersects: usize, has_excepts: bool) -> Vec<Role> {
+    let intersects = std::iter::repeat_n(Role::Intersect, intersects);
+    [Role::Main].into_iter().chain(intersects).chain(has_excepts.then_some(Role::Except)).collect()
 }
 
 /// All files to except share a layer, which is the last.
-fn layer_of(side: Side, intersects: usize) -> usize {
+pub fn layer_of(side: Side, intersects: usize) -> usize {
     match side {
         Side::Main => 0,
         Side::Intersect(number) => 1 + number,
@@ -59,8 +81,9 @@ fn read<K: IntKey>(set: &LazySet<K>, pass: &Pass) -> Result<()> {
             let ids = pass.decode(worker, &chunk, true, |dialect, purpose, complaints| {
                 decoder.ids(dialect, purpose, complaints)
             })?;
-            let layer = layer_of(pass.side(&chunk), job.spec.selection.intersects);
-            if layer == 0 {
+            let layer =
+                layer_of(pass.side(&chunk), job.spec.selection.intersects).min(set.roles.len() - 1);
+            if pass.side(&chunk) == Side::Main {
                 job.tally.sound.add(ids.len() as u64);
             }
             if let Some((_, finished)) = writing.take_if(|(open, _)| *open != layer) {
@@ -85,6 +108,7 @@ fn read<K: IntKey>(set: &LazySet<K>, pass: &Pass) -> Result<()> {
 struct LazySet<'j, 'a, K: IntKey> {
     job: &'j Context<'j, 'a>,
     shape: Shape,
+    roles: Vec<Role>,
     set: OnceLock<IdSet<'j, K>>,
     making: Mutex<()>,
 }
@@ -103,11 +127,7 @@ impl<'j, K: IntKey> LazySet<'j, '_, K> {
         if sample.is_empty() {
             sample.extend(ids.iter().step_by(ids.len().div_ceil(1 << 14)).map(|&id| id.into()));
         }
-        let excepts =
-            job.spec.sides.iter().any(|(_, side)| *side == Side::Except).then_some(Role::Except);
-        let intersects = std::iter::repeat_n(Role::Intersect, job.spec.selection.intersects);
-        let roles = [Role::Main].into_iter().chain(intersects).chain(excepts).collect();
-        let set = IdSet::new(job.store, self.shape, roles, sample, count)?;
+        let set = IdSet::new(job.store, self.shape, self.roles.clone(), sample, count)?;
         Ok(self.set.get_or_init(|| set))
     }
 }

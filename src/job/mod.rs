@@ -6,6 +6,7 @@
 
 mod by_key;
 mod checks;
+pub mod cluster;
 mod context;
 mod delivery;
 mod id_set;
@@ -98,6 +99,6 @@ impl<'a> Job<'a> {
     /// After any [`Error`](crate::Error), output files are as they were and no temporary file is
     /// left. A pipe or a writer may have been given some of the output.
     pub fn run(self) -> Result<Report> {
-        start::run(self, plan::Plan::new)
+        start::run(self, plan::Plan::new, None)
     }
 }

@@ -44,6 +44,8 @@ pub struct Needs {
     pub key_copies: usize,
     /// Files to except count as one.
     pub sides: usize,
+    /// How many a task of a cluster sends, each through an open block.
+    pub messages: usize,
     pub engine: EngineKind,
 }
 
@@ -66,6 +68,16 @@ pub enum EngineKind {
         streams: bool,
         is_sorted: bool,
     },
+}
+
+impl EngineKind {
+    /// The same without a resident table.
+    pub fn deferring(self) -> Self {
+        match self {
+            Self::Records { is_sorted, .. } => Self::Records { streams: false, is_sorted },
+            other => other,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -152,6 +164,7 @@ impl Plan {
         // The arena is rounded up to a huge page if it has them.
         budget.reserve(if cap >= 32 * MIB { HUGE_PAGE } else { 0 });
         budget.reserve(needs.encoder_bytes + needs.deferred_bodies * 2 * deferred_bytes);
+        budget.reserve(needs.messages * block_len);
         reserve_for_reading(&mut budget, needs, threads, &chunks, &decoder);
         if let Some(StoreNeeds { is_remote, masks }) = needs.store {
             let store =

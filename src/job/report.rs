@@ -79,7 +79,8 @@ impl Tally {
         Report {
             read: sound + rejected,
             written,
-            dropped: sound - written,
+            // A task of a cluster may write what others have read.
+            dropped: sound.saturating_sub(written),
             rejected,
             keyless: self.keyless.get(),
             ..Report::default()

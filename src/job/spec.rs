@@ -5,6 +5,7 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use super::Job;
+use super::cluster::Task;
 use super::options::{Keep, Occurring, Options, Order, Recall};
 use crate::compression::Compression;
 use crate::error::{Result, display_path, quoted, usage};
@@ -77,11 +78,27 @@ impl Job<'_> {
 
 impl Spec {
     pub fn of(job: &Job) -> Result<Self> {
+        Self::of_share(job, None)
+    }
+
+    /// The options of a task have been checked as those of the whole job.
+    pub fn of_share(job: &Job, task: Option<&Task>) -> Result<Self> {
+        if task.is_none()
+            && let Some(first) = job.inputs.first()
+        {
+            check_options_suit(format_of(&job.options, first.path()), job)?;
+            check_store_options(job)?;
+        }
+        let mut spec = Self::unchecked(job)?;
+        task.iter().for_each(|task| task.adapt(&mut spec));
+        Ok(spec)
+    }
+
+    fn unchecked(job: &Job) -> Result<Self> {
         let options = &job.options;
         let Some(first) = job.inputs.first() else { return usage("a job needs an input") };
         let (format, output_format) = (format_of(options, first.path()), job.output_format());
-        check_options_suit(format, job)?;
-        check_store_options(job)?;
+
         let keys = split_keys(&options.keys, format)?;
         let has_fields = !keys.is_empty() || matches!(format, Format::Csv | Format::Tsv);
         let several = keys.len() > 1 || (has_fields && keys.is_empty());

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::checks::Agreement;
+use super::cluster::Task;
 use super::delivery::Renderers;
 use super::outputs::{self, Outputs, Unopened};
 use super::pass::Inputs;
@@ -30,11 +31,18 @@ use crate::sys;
 /// From so many lines of digits on, `--format decimal` is worth a word.
 const MANY_NUMBERS: u64 = 100_000;
 
-pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Result<Report> {
+/// With a `task`, the job is only that share of a larger one.
+pub fn run(
+    job: Job,
+    planner: impl FnOnce(Size, &Needs) -> Result<Plan>,
+    task: Option<&mut Task>,
+) -> Result<Report> {
     let began = Instant::now();
-    let spec = Spec::of(&job)?;
+    let spec = Spec::of_share(&job, task.as_deref())?;
     outputs::check_apart(&job)?;
-    let survey = survey::survey(&job, &spec)?;
+    let mut survey = survey::survey(&job, &spec)?;
+    task.iter().for_each(|task| task.add_needs(&mut survey.needs));
+    let (is_whole, writes_top) = (task.is_none(), task.as_deref().is_none_or(Task::writes_top));
     let plan = planner(job.options.mem, &survey.needs)?;
     let has_history = job.has_history();
 
@@ -59,12 +67,14 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
     };
     let sides =
         append_to.iter().map(|path| Input::Path(path.clone())).chain(except).chain(intersect);
-    let side_origins: Vec<_> =
-        sides.zip(&spec.sides).map(|(input, (reading, _))| origin(input, reading)).collect();
+    let side_origins: Vec<_> = sides
+        .zip(&spec.sides)
+        .map(|(input, (reading, _))| origin(input, reading, is_whole))
+        .collect();
     let origins = inputs
         .into_iter()
         .zip(&spec.inputs)
-        .map(|(input, (reading, _))| origin(input, reading))
+        .map(|(input, (reading, _))| origin(input, reading, is_whole))
         .collect();
     let mut outputs = Outputs::open(
         Unopened {
@@ -73,7 +83,7 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
             rejects,
             stats,
             append_to,
-            is_durable: has_history && options.recall == Recall::New,
+            is_durable: (has_history && options.recall == Recall::New) || !is_whole,
             spares_batch: has_history
                 && !options.force
                 && matches!(options.recall, Recall::New | Recall::DryRun),
@@ -96,7 +106,7 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
 
     let is_live = survey.is_live;
     let watched: Vec<_> = spec.inputs.iter().map(|_| OnceLock::new()).collect();
-    let agreement = Agreement::default();
+    let agreement = Agreement::new(writes_top);
     let open_main = |head: &Head| {
         if let Some(reading) = spec.watched_readings.get(head.input) {
             let Some(mut preamble) = reading.open(head)? else { return Ok(None) };
@@ -123,8 +133,14 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
         let sides = (!side_origins.is_empty())
             .then(|| Source::start(scope, side_origins, &open_side, plan.chunks, &progress))
             .transpose()?;
-        let (outputs, key_kind, id_renderers) =
-            begin_outputs(outputs, main.first_framing(&progress)?, &spec, &options, &spooling)?;
+        let (outputs, key_kind, id_renderers) = begin_outputs(
+            outputs,
+            main.first_framing(&progress)?,
+            writes_top,
+            &spec,
+            &options,
+            &spooling,
+        )?;
         let context = Context {
             spec: &spec,
             plan: &plan,
@@ -138,14 +154,14 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
             keyless: options.keyless,
             id_renderers,
             input_bytes: survey.needs.input_bytes,
-            plain_files: survey.plain_files,
+            plain_files: if is_whole { survey.plain_files } else { Vec::new() },
             is_live,
             is_discarded,
             watched: &watched,
             tally: Default::default(),
             is_all_digits: (spec.format == Format::Lines && !has_history).into(),
         };
-        let report = work(&context, history.as_mut())?;
+        let report = work(&context, history.as_mut(), task)?;
         Ok::<_, Error>((outputs, report))
     })?;
     let costs = || (sys::peak_resident_bytes(), began.elapsed().as_secs_f64());
@@ -179,6 +195,7 @@ pub fn run(job: Job, planner: impl FnOnce(Size, &Needs) -> Result<Plan>) -> Resu
 fn begin_outputs<'a>(
     mut outputs: Outputs<'a>,
     first: &Dialect,
+    writes_title: bool,
     spec: &Spec,
     options: &Options,
     spooling: &Spooling,
@@ -207,7 +224,10 @@ fn begin_outputs<'a>(
     }
     let [main, dropped, appended] = [spec.output_format, spec.dropped_format, appended_format]
         .map(|format| IdWriter::new(format, first.int_type(), options.big_endian, domain.int));
-    let title = if let IdDialect::Text { title, .. } = first { &title[..] } else { &[] };
+    let title = match first {
+        IdDialect::Text { title, .. } if writes_title => &title[..],
+        _ => &[],
+    };
     outputs.main = main.begin(outputs.main, title, spooling)?;
     outputs.dropped =
         outputs.dropped.map(|sink| dropped.begin(sink, title, spooling)).transpose()?;
@@ -235,10 +255,18 @@ fn run_engine<'j, K: IntKey>(
     }
 }
 
-fn work<'j>(job: &'j Context<'j, '_>, mut history: Option<&mut History>) -> Result<Report> {
+fn work<'j>(
+    job: &'j Context<'j, '_>,
+    mut history: Option<&mut History>,
+    task: Option<&mut Task>,
+) -> Result<Report> {
     let is_narrow = matches!(job.key_kind, KeyKind::Ids { domain, .. } if domain.int.width == 4);
     let run = if is_narrow { run_engine::<u32> } else { run_engine::<u64> };
-    let strategy = run(job, history.as_deref_mut())?;
+    let strategy = match task {
+        Some(task) if is_narrow => task.work::<u32>(job),
+        Some(task) => task.work::<u64>(job),
+        None => run(job, history.as_deref_mut()),
+    }?;
     let (spill_bytes, peak_temp_bytes) = (job.store.spilled_bytes(), job.store.peak_temp_bytes());
     let strategy =
         format!("{strategy}, {}", if spill_bytes > 0 { "spilled to disk" } else { "in memory" });

@@ -24,9 +24,9 @@ pub struct Survey {
     pub is_live: bool,
 }
 
-pub fn origin<'a>(input: Input<'a>, reading: &Reading) -> Origin<'a> {
+pub fn origin<'a>(input: Input<'a>, reading: &Reading, reads_ahead: bool) -> Origin<'a> {
     let compression = input.path().and_then(|path| Compression::of(path).0);
-    Origin { input, compression, text: reading.text(), transform: reading.transform() }
+    Origin { input, compression, text: reading.text(), transform: reading.transform(), reads_ahead }
 }
 
 pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
@@ -98,6 +98,7 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
     let is_live = has_pipe && is_prompt && spec.selection.can_stream() && !spec.is_sorted;
     let needs = Needs {
         threads: job.options.threads,
+        messages: 0,
         filter: job
             .bloom
             .as_deref()

@@ -145,6 +145,18 @@ impl Intake<'_, '_> {
         Ok(())
     }
 
+    /// Like [`defer`](Self::defer), for the entries that another engine has merged.
+    pub fn defer_entries(&mut self, mut entries: &[u8]) -> Result<()> {
+        let (Self { engine, scatter, .. }, mut before, mut longest) = (self, entries, 0);
+        while let Some((key, _)) = entry::take(&mut entries) {
+            let index = group_of(engine.hasher.hash(key), engine.shape.fan_out);
+            scatter.push(index, &[&before[..before.len() - entries.len()]])?;
+            (before, longest) = (entries, longest.max(key.len()));
+        }
+        engine.longest_key.fetch_max(longest, Relaxed);
+        Ok(())
+    }
+
     pub fn finish(self) -> Result<()> {
         self.scatter.finish().map(drop)
     }

@@ -15,6 +15,7 @@ mod table;
 mod verdicts;
 
 pub use engine::Engine;
-pub use state::{Selection, Side};
+pub use entry::write as write_entry;
+pub use state::{Selection, Side, State};
 pub use table::{Hasher, Table};
 pub use verdicts::{Ballots, Verdicts};

@@ -7,7 +7,7 @@ use super::engine::Engine;
 use super::entry;
 use super::state::{Selection, State};
 use super::table::{Hasher, Table, group_of};
-use super::verdicts::{Ballots, Verdicts};
+use super::verdicts::{Ballots, Verdicts, Voter};
 use crate::budget::MIB;
 use crate::crew::{self, Worker};
 use crate::error::Result;
@@ -82,41 +82,55 @@ impl<'s> Engine<'s> {
         sample: impl Fn(&[u8]) + Sync,
         progress: &Progress,
     ) -> Result<Verdicts<'s>> {
+        let (store, selection) = (self.partitions.store(), self.selection);
+        let ballots = Ballots::for_shape(store, positions, self.shape, selection.counts);
+        self.merge(
+            progress,
+            || ballots.voter(),
+            #[inline(always)]
+            |voter, partition, key, state| {
+                if !selection.keeps(state) {
+                    return Ok(());
+                }
+                if partition.is_multiple_of(32) {
+                    sample(key);
+                }
+                voter.keep(state.position, state.count)
+            },
+            Voter::finish,
+        )?;
+        Verdicts::new(ballots)
+    }
+
+    /// Shows `visit` each deferred key once, with its partition and its whole state. Each thread has
+    /// a `V` of its own, from `begin` to `end`.
+    pub fn merge<V>(
+        self,
+        progress: &Progress,
+        begin: impl Fn() -> V + Sync,
+        visit: impl Fn(&mut V, usize, &[u8], State) -> Result<()> + Sync,
+        end: impl Fn(V) -> Result<()> + Sync,
+    ) -> Result<()> {
         let Engine { shape, selection, ref partitions, .. } = self;
         let (store, longest) =
             (partitions.store(), self.longest_key.load(Relaxed) + entry::OVERHEAD);
         progress.begin(Phase::Compare, Some(partitions.bytes()));
-        // A thread's open blocks are half for verdicts and half for splitting.
-        let (ballots, fan_out) =
-            (Ballots::for_shape(store, positions, shape, selection.counts), shape.fan_out / 2);
         let (threads, work_bytes) = shape.crew_for(longest);
         crew::run(threads, progress, |worker| {
-            let (mut voter, mut parcel) = (ballots.voter(), Parcel::new(store, longest)?);
-            let mut resolver = Resolver {
-                merger: Merger::new(selection, work_bytes)?,
-                parcel: &mut parcel,
-                fan_out,
-                worker,
-            };
+            let (mut visitor, mut parcel) = (begin(), Parcel::new(store, longest)?);
+            // A thread's open blocks are half for verdicts and half for splitting.
+            let (merger, fan_out) = (Merger::new(selection, work_bytes)?, shape.fan_out / 2);
+            let mut resolver = Resolver { merger, parcel: &mut parcel, fan_out, worker };
             while let Some(index) = worker.next_of(partitions.len())? {
                 let pile = partitions.with(index, Pile::take);
                 let bytes = pile.bytes();
                 resolver.resolve(pile, &mut |merger: &mut Merger| {
-                    merger.drain(|key, state| {
-                        if !selection.keeps(state) {
-                            return Ok(());
-                        }
-                        if index.is_multiple_of(32) {
-                            sample(key);
-                        }
-                        voter.keep(state.position, state.count)
-                    })
+                    merger.drain(|key, state| visit(&mut visitor, index, key, state))
                 })?;
                 progress.advance(bytes, bytes);
             }
-            voter.finish()
-        })?;
-        Verdicts::new(ballots)
+            end(visitor)
+        })
     }
 }
 

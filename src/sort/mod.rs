@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 pub use self::dealer::Inlet;
 use self::dealer::{Dealer, Part};
-pub use self::entry::Entry;
+pub use self::entry::{Entry, all as entries, write as write_entry};
 use self::in_memory::InMemory;
 pub use self::in_memory::{Sorted, order_of};
 pub use self::reservoir::Reservoir;

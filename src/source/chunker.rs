@@ -267,6 +267,23 @@ impl<'a, F: Framing> Source<'a, F> {
         Ok(self.framing(0))
     }
 
+    /// What is left of the open input if it is a plain file, and the line at which that starts.
+    pub fn unread(&self) -> Option<(Range<u64>, u64)> {
+        let cursor = self.cursor.lock();
+        cursor.feed.file.as_ref().map(|(_, left)| (left.clone(), cursor.place.line))
+    }
+
+    /// Has the open input's records numbered from `position`. Unless `bytes` is empty, they are only
+    /// those in that range of its file, which starts at `line`.
+    pub fn narrow(&self, bytes: Range<u64>, line: u64, position: u64) {
+        let Cursor { feed, place, .. } = &mut *self.cursor.lock();
+        place.position = position;
+        if let Some((_, left)) = feed.file.as_mut().filter(|_| !bytes.is_empty()) {
+            (place.offset, place.line) = (place.offset + bytes.start - left.start, line);
+            *left = bytes;
+        }
+    }
+
     /// One more than the last position handed out.
     pub fn positions(&self) -> u64 {
         self.cursor.lock().place.position

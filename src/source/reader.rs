@@ -34,6 +34,8 @@ pub struct Origin<'a> {
     pub compression: Option<Compression>,
     pub text: Option<Text>,
     pub transform: Option<Transform>,
+    /// Not if only a part of it will be read.
+    pub reads_ahead: bool,
 }
 
 /// A byte-order mark is dropped and decides the encoding; without one, `encoding` does.
@@ -80,7 +82,7 @@ impl ReaderThread {
     }
 
     fn send_input(&self, origin: Origin, name: &str) -> io::Result<()> {
-        let Origin { input, compression, text, transform } = origin;
+        let Origin { input, compression, text, transform, reads_ahead } = origin;
         let mut plain = None;
         let mut reader = match input {
             Input::Reader(reader) => reader,
@@ -123,7 +125,9 @@ impl ReaderThread {
                     marked,
                     taken: taken.clone(),
                 })?;
-                self.read_ahead(&file, range, &taken);
+                if reads_ahead {
+                    self.read_ahead(&file, range, &taken);
+                }
                 Ok(())
             }
             None => self.send(Piece::Stream { marked }).and_then(|()| self.pump(reader)),

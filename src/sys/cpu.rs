@@ -4,12 +4,15 @@ use std::sync::LazyLock;
 
 use fearless_simd::Level;
 
-/// The best vector instructions of this processor, unless `EXTDEDUP_SIMD=portable` turns them off.
+/// The best vector instructions of this processor, unless `EXTDEDUP_SIMD` names lesser ones.
 pub fn simd_level() -> Level {
-    static LEVEL: LazyLock<Level> = LazyLock::new(|| {
-        let portable = std::env::var_os("EXTDEDUP_SIMD").is_some_and(|name| name == "portable");
-        if portable { Level::fallback() } else { Level::new() }
-    });
+    static LEVEL: LazyLock<Level> =
+        LazyLock::new(|| match std::env::var("EXTDEDUP_SIMD").as_deref() {
+            Ok("portable") => Level::fallback(),
+            #[cfg(target_arch = "x86_64")]
+            Ok("avx2") => Level::new().as_avx2().map_or(Level::fallback(), Level::Avx2),
+            _ => Level::new(),
+        });
     *LEVEL
 }
 

@@ -44,6 +44,9 @@ fn what_makes_no_sense_is_a_usage_error() {
     let folder = Folder::new().with("a.txt", "a\n").with("b.txt", "b\n").with("a.bin", u32s([1]));
     for (arguments, word) in [
         ("--mem 2048", "2048M"),
+        ("-cu a.txt", "--singletons"),
+        ("-n a.txt", "--format decimal"),
+        ("--parallel=2", "--threads"),
         ("--mem 15M", "16M"),
         ("--format parquet", "bytes:N"),
         ("--encoding klingon", "gbk"),

@@ -5,11 +5,13 @@ mod bloom;
 mod cap;
 #[path = "../common/mod.rs"]
 mod common;
+mod faults;
 mod files;
 mod formats;
 mod seen;
 mod selection;
 mod signals;
 mod terminal;
+mod vectors;
 
 use common::*;

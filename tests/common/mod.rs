@@ -1,6 +1,8 @@
 //! Runs the real command in a folder of its own.
 #![allow(dead_code, reason = "each test program uses a part")]
 
+pub mod manual;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;

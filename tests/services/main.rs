@@ -2,7 +2,9 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod full_disk;
 mod guava;
+mod manual;
 mod redis_bloom;
 mod redis_seen;
 mod server;

@@ -115,7 +115,7 @@ fn a_password_is_used_and_never_shown() {
         )
     };
     for (password, status, words) in
-        [("", 1, "password"), (":wr0ng@", 1, "uthentication"), (":s%40cret@", 0, "new store")]
+        [("", 1, "password"), (":wr0ng@", 1, "password"), (":s%40cret@", 0, "new store")]
     {
         let told = run(password).fails(status, &[words]);
         assert!(!told.contains("wr0ng") && !told.contains("cret"), "{told}");

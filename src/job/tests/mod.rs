@@ -45,7 +45,7 @@ fn squeezes() -> impl Strategy<Value = Squeeze> {
 
 impl Squeeze {
     fn run(self, job: Job) -> Result<Report> {
-        start::run(job, |_, needs| self.plan(needs))
+        start::run(job, |_, needs| self.plan(needs), None)
     }
 
     fn plan(self, needs: &Needs) -> Result<Plan> {

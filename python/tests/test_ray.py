@@ -1,0 +1,177 @@
+"""A real cluster of three nodes on this machine. Run it through `python/tests/offline`."""
+
+import gzip
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import extdedup
+import pytest
+
+if [name for _, name in socket.if_nameindex()] != [
+    "lo"
+] or "RAY_USAGE_STATS_ENABLED" not in os.environ:
+    pytest.skip("Ray is only started by python/tests/offline", allow_module_level=True)
+
+import extdedup.ray
+import ray
+from ray.cluster_utils import Cluster
+
+NODE = {"num_cpus": 1, "object_store_memory": 100 << 20}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    quick_to_notice = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
+    cluster = Cluster(
+        initialize_head=True,
+        head_node_args=NODE
+        | {"num_cpus": 0, "include_dashboard": False, "_system_config": quick_to_notice},
+    )
+    for _ in range(2):
+        cluster.add_node(**NODE)
+    ray.init(address=cluster.address)
+    yield cluster
+    ray.shutdown()
+    cluster.shutdown()
+
+
+def parts():
+    return [path.read_bytes() for path in sorted(Path("out").glob("part-*"))]
+
+
+def check_like_one_machine(inputs, **options):
+    ours, one = (
+        extdedup.ray.dedup(inputs, "out", mem="32M", **options),
+        extdedup.dedup(inputs, "one", **options),
+    )
+    assert b"".join(parts()) == Path("one").read_bytes()
+    assert (ours.read, ours.written, ours.keyless) == (one.read, one.written, one.keyless)
+    listed = json.loads(Path("out/_manifest.json").read_text())["parts"]
+    assert [part["bytes"] for part in listed] == list(map(len, parts()))
+    assert len(listed) > 3
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.u32", {}),
+        ("a.i64", {"except_": "b.i64", "intersect": "c.i64"}),
+        ("a.u64", {"order": "input", "repeated": True}),
+        ("a.txt", {"keep": "last", "count": True, "except_": ["b.txt"]}),
+        ("a.txt", {"order": "sorted", "url": True, "singletons": True}),
+        ("a.csv", {"key": "url", "order": "sorted", "count": True, "intersect": "b.csv"}),
+        ("a.jsonl", {"key": "id"}),
+    ],
+)
+def test_the_parts_are_what_one_machine_writes(cluster, command, name, options):
+    for file, count in zip("abc", [150_000, 9000, 90_000], strict=True):
+        command(f"generate --count {count} --distinct 100k -o {file}{Path(name).suffix}")
+    check_like_one_machine(name, **options)
+
+
+@pytest.mark.parametrize("order", ["input", "sorted"])
+def test_files_as_people_save_them(cluster, order):
+    pick = random.Random(1).choice
+    rows = "".join(
+        f'{pick(["", pick(range(9000))])};"two\r\nlines; ""{row}"""\r\n' for row in range(30_000)
+    )
+    Path("empty.csv").write_text("")
+    Path("a.csv").write_text("\ufeffExport\r\nid;note\r\n" + rows, newline="")
+    Path("b.csv.gz").write_bytes(gzip.compress(("id;note\n9001;last\n" + rows[:-2]).encode()))
+    check_like_one_machine(["empty.csv", "a.csv", "b.csv.gz"], key="id", keep="last", order=order)
+    Path("ids.txt").write_text(
+        "# IDs\n" + "".join(f" {pick(range(10**5))}\r\n\n" for _ in range(60_000)), newline=""
+    )
+    check_like_one_machine("ids.txt", format="decimal", order=order)
+
+
+def test_skewed_keys_give_balanced_parts(cluster):
+    Path("a.txt").write_text(
+        "".join(f"hot\nhot\n{'prefix ' * 9}{number**2}\nhot\n" for number in range(20_000))
+    )
+    Path("a.u64").write_bytes(
+        b"".join(
+            (number**3 if number % 4 == 0 else 7).to_bytes(8, "little") for number in range(200_000)
+        )
+    )
+    for name in ["a.txt", "a.u64"]:
+        check_like_one_machine(name, order="sorted")
+        assert max(map(len, parts())) < 1.4 * min(map(len, parts()))
+
+
+def test_refusals_come_before_any_change(cluster):
+    Path("a.json").write_text("[1]")
+    Path("a.txt").write_text("1\n" * 100_000 + "x\n")
+    for inputs, options, words in [
+        ("a.json", {}, "jq"),
+        ("a.txt", {"seen": "s"}, "one machine"),
+        ("/dev/null", {}, "plain file"),
+        ("a.txt", {"format": "decimal", "output_format": "npy"}, "npy"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            extdedup.ray.dedup(inputs, "out", **options)
+    with pytest.raises(FileExistsError, match="no part of a result"):
+        extdedup.ray.dedup("a.txt", ".")
+    assert sorted(os.listdir()) == ["a.json", "a.txt"]
+    with pytest.raises(ValueError, match=r'a.txt:\d+ \(lines count from byte \d+\): "x"'):
+        extdedup.ray.dedup("a.txt", "out", format="decimal")
+    assert os.listdir("out") == []
+
+
+def test_the_command(cluster):
+    Path("a.txt").write_text("b 1\nB 2\na 3\n")
+    program = Path(sys.executable).with_name("extdedup-ray")
+    subprocess.run(
+        [program, "a.txt", "-o", "out", "-k", "1", "-ic"],
+        env=os.environ | {"RAY_ADDRESS": cluster.address},
+        check=True,
+    )
+    assert b"".join(parts()) == b"      2 b 1\n      1 a 3\n"
+
+
+def busy_workers(node):
+    """The children of this node's raylet that are running one of our tasks."""
+    raylet = node.all_processes["raylet"][0].process.pid
+    children = [
+        pid
+        for file in Path(f"/proc/{raylet}/task").glob("*/children")
+        for pid in file.read_text().split()
+    ]
+    return [
+        int(pid)
+        for pid in children
+        if Path(f"/proc/{pid}/cmdline").read_bytes().startswith(b"ray::_task")
+    ]
+
+
+def test_a_lost_worker_and_a_lost_node_cost_only_retries(cluster, command):
+    command("generate --count 1500k -o a.txt")
+    struck, fractions = [], []
+
+    def strike(now):
+        fractions.append(now.fraction)
+        node, deadline = (
+            min(cluster.worker_nodes, key=lambda node: node.node_id),
+            time.monotonic() + 0.5,
+        )
+        while not struck and time.monotonic() < deadline:
+            for worker in busy_workers(node)[:1]:
+                os.kill(worker, signal.SIGKILL)
+                struck.append("worker")
+        if now.phase == "Judge" and "node" not in struck:
+            cluster.remove_node(node, allow_graceful=False)
+            struck.append("node")
+
+    extdedup.ray.dedup("a.txt", "out", mem="32M", order="sorted", progress=strike)
+    assert struck == ["worker", "node"]
+    assert fractions == sorted(fractions)
+    assert fractions[-1] == 1
+    assert b"".join(parts()).decode() == command("a.txt --order sorted")
+    assert len(os.listdir("out")) == len(parts()) + 1

@@ -1,0 +1,392 @@
+//! Cuts a job's files into pieces, and says which tasks there are.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::mail::{Inbox, Outbox};
+use super::sample::Sample;
+use super::{Piece, Stage, Step, Task};
+use crate::budget::{KIB, Size};
+use crate::crew;
+use crate::error::{Error, Result, display_path, usage};
+use crate::format::{Dialect, Format, Reading};
+use crate::job::checks::Agreement;
+use crate::job::plan::Plan;
+use crate::job::spec::Spec;
+use crate::job::{Job, Keyless, Report, start, survey};
+use crate::records::Side;
+use crate::sink::Output;
+use crate::source::{Framing, Head, Input, Source};
+
+/// A record's position has this many bits, which its piece's number shares with its place there.
+const POSITION_BITS: u32 = 50;
+
+/// The most messages between two stages. A scheduler keeps a note of each.
+const MOST_MESSAGES: usize = 10_000_000;
+
+/// The plan of a [`Job`] for many machines that all see its files. The parts that its last tasks
+/// write are, in order, byte for byte the job's output.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Split {
+    /// Those of the inputs come first.
+    pub(super) pieces: Vec<Piece>,
+    pub(super) main_pieces: usize,
+    pub(super) parts: usize,
+    is_id_set: bool,
+    is_sorted: bool,
+    /// The least key of each part but the first, as far as that tells them apart.
+    pub(super) splitters: Vec<Vec<u8>>,
+}
+
+fn files<'j, 'a>(job: &'j Job<'a>) -> impl Iterator<Item = &'j Input<'a>> {
+    job.inputs.iter().chain(&job.except).chain(&job.intersect)
+}
+
+fn version_of(input: &Input) -> Result<[u64; 2]> {
+    let metadata = input
+        .path()
+        .map(Path::metadata)
+        .transpose()
+        .map_err(|error| Error::io("read", &input.to_string(), error))?;
+    match metadata.filter(std::fs::Metadata::is_file) {
+        Some(metadata) => {
+            Ok([metadata.len(), (metadata.mtime() * 1_000_000_000 + metadata.mtime_nsec()) as u64])
+        }
+        None => {
+            usage(format!("{input} is no plain file, and only those can be read by many machines"))
+        }
+    }
+}
+
+fn check_can_be_shared(job: &Job, spec: &Spec) -> Result<()> {
+    let is_whole = |format| matches!(format, Format::Npy | Format::Roaring | Format::Roaring64);
+    let has_other_outputs = job.append_to.is_some()
+        || job.dropped.is_some()
+        || job.rejects.is_some()
+        || job.stats.is_some();
+    usage(if job.has_history() || has_other_outputs {
+        "seen, bloom, append_to, dropped, rejects and stats work on one machine only"
+    } else if spec.readings().any(|reading| is_whole(reading.format))
+        || is_whole(spec.output_format)
+    {
+        "npy and Roaring files cannot be cut into parts; convert to or from raw integers on one machine"
+    } else if spec.format.holds_ids()
+        && spec.inputs.iter().any(|(reading, _)| reading.format != spec.format)
+    {
+        "on many machines, all inputs must be of one format"
+    } else {
+        return Ok(());
+    })
+}
+
+impl Split {
+    /// Refuses what cannot be shared out. `workers` is how many tasks can run at once.
+    pub fn new(job: &Job, workers: usize) -> Result<Self> {
+        let spec = Spec::of(job)?;
+        check_can_be_shared(job, &spec)?;
+        let versions: Vec<_> = files(job).map(version_of).collect::<Result<_>>()?;
+        let plan = Plan::new(job.options.mem, &survey::survey(job, &spec)?.needs)?;
+        let (total, mem, workers) =
+            (versions.iter().map(|[len, _]| len).sum::<u64>(), plan.cap as u64, workers.max(1));
+        // A part spills a few times its memory at most, and a message is small beside that memory.
+        let mut parts = (2 * workers).max(total.div_ceil(8 * mem) as usize);
+        let piece_len = (total.div_ceil(2 * workers as u64))
+            .clamp(64 * KIB as u64, mem / 64 * parts.min(16) as u64);
+
+        let (agreement, mut pieces, mut main_pieces, mut columns) =
+            (Agreement::default(), Vec::new(), 0, None);
+        for (file, ((input, reading), version)) in
+            files(job).zip(spec.readings()).zip(versions).enumerate()
+        {
+            let is_main = file < job.inputs.len();
+            let open = |head: &Head| {
+                let mut preamble = reading.open(head)?;
+                match preamble.as_mut().map(|preamble| &mut preamble.framing) {
+                    Some(Dialect::Json(json)) if json.is_array => {
+                        return usage(format!(
+                            "{} is one JSON array, which cannot be cut into parts; reshape it with `jq -c '.[]'`",
+                            head.name
+                        ));
+                    }
+                    Some(dialect) if is_main => agreement.main(file, head.name, dialect)?,
+                    Some(dialect) => agreement.side(head, dialect, &spec)?,
+                    None => {}
+                }
+                Ok(preamble)
+            };
+            let cuts = std::thread::scope(|scope| {
+                let origin = survey::origin(
+                    Input::Path(input.path().unwrap_or(Path::new("")).into()),
+                    reading,
+                    false,
+                );
+                let source = Source::start(scope, vec![origin], &open, plan.chunks, &job.progress)?;
+                if let Dialect::Table(table) = source.first_framing(&job.progress)?
+                    && is_main
+                    && job.options.count
+                    && !table.is_empty
+                    && *columns.get_or_insert(table.columns) != table.columns
+                {
+                    return usage(
+                        "on many machines, tables with counts must have the same number of columns",
+                    );
+                }
+                cut(&source, input, reading, piece_len, job)
+            })?;
+            if cuts.is_empty() {
+                // An archive may hold ten times its size.
+                parts = parts.max((version[0] * 160 / mem) as usize);
+                pieces.push(Piece { file, bytes: 0..0, line: 0, is_first: true, version });
+            }
+            pieces.extend(cuts.windows(2).enumerate().map(|(index, ends)| Piece {
+                file,
+                bytes: ends[0].0..ends[1].0,
+                line: ends[0].1,
+                is_first: index == 0,
+                version,
+            }));
+            main_pieces = if is_main { pieces.len() } else { main_pieces };
+        }
+        // The first piece writes the header, so it must be of the first table that has one.
+        let rowless = pieces
+            .iter()
+            .take_while(|piece| {
+                agreement.leading.get().is_some_and(|&leading| piece.file < leading)
+            })
+            .count();
+        pieces.drain(..rowless);
+        if pieces.len() * parts > MOST_MESSAGES {
+            let needed = mem as f64 * ((pieces.len() * parts) as f64 / MOST_MESSAGES as f64).sqrt();
+            let what = format!(
+                "sending {} pieces to {parts} parts, unless they are fewer files or workers,",
+                pieces.len()
+            );
+            return Err(Error::Memory { what, needed: needed as u64 });
+        }
+        Ok(Self {
+            pieces,
+            main_pieces: main_pieces - rowless,
+            parts,
+            is_id_set: spec.is_id_set,
+            is_sorted: spec.is_sorted,
+            splitters: Vec::new(),
+        })
+    }
+
+    /// The tasks whose one message each must be given to [`learn`](Self::learn) before any other runs.
+    pub fn sampling(&self) -> Stage {
+        Stage {
+            step: Step::Sample,
+            tasks: if self.is_sorted { self.main_pieces } else { 0 },
+            messages: 1,
+        }
+    }
+
+    /// Chooses where sorted parts start, so that each gets as many different keys.
+    pub fn learn(&mut self, samples: &mut Inbox) -> Result<()> {
+        let mut all = Sample::new(self.parts);
+        for message in samples {
+            all.absorb((*message?).as_ref());
+        }
+        self.splitters = all.into_splitters(self.parts);
+        Ok(())
+    }
+
+    /// In the order in which they run.
+    pub fn stages(&self) -> Vec<Stage> {
+        let (pieces, main_pieces, parts) = (self.pieces.len(), self.main_pieces, self.parts);
+        let stage = |step, tasks, messages| Stage { step, tasks, messages };
+        let mut stages =
+            vec![stage(Step::SendKeys, pieces, parts), stage(Step::Judge, parts, main_pieces)];
+        match (self.is_id_set, self.is_sorted) {
+            (true, _) => {
+                stages = vec![stage(Step::SendIds, pieces, parts), stage(Step::WriteIds, parts, 0)]
+            }
+            (_, true) => stages.extend([
+                stage(Step::SendRecords, main_pieces, parts),
+                stage(Step::WriteSorted, parts, 0),
+            ]),
+            (_, false) => stages.push(stage(Step::WritePiece, main_pieces, 0)),
+        }
+        stages
+    }
+
+    /// How far a piece's number is shifted in its records' positions.
+    pub(super) fn position_shift(&self) -> u32 {
+        POSITION_BITS - self.main_pieces.next_power_of_two().ilog2()
+    }
+
+    /// Does one task, on one thread and within the job's `mem`, of which a quarter is left for the
+    /// messages in hand. `job` is the one that was split, with this task's part for its output.
+    ///
+    /// A task that is run again sends the same. The first stage's reports count the records that
+    /// are read, and the last's those that are written.
+    pub fn run(
+        &self,
+        mut job: Job,
+        stage: Stage,
+        number: usize,
+        inbox: &mut Inbox,
+        outbox: &mut Outbox,
+    ) -> Result<Report> {
+        let has_piece = !matches!(stage.step, Step::WriteIds | Step::Judge | Step::WriteSorted);
+        let (piece, leading) =
+            (&self.pieces[if has_piece { number } else { 0 }], self.pieces[0].file);
+        let (mains, excepts, intersects) =
+            (job.inputs.len(), job.except.len(), job.intersect.len());
+        let paths: Vec<_> =
+            files(&job).map(|input| input.path().unwrap_or(Path::new("")).to_owned()).collect();
+        let file = || vec![Input::Path(paths[piece.file].clone())];
+        if version_of(&file()[0])? != piece.version {
+            return Err(Error::input(
+                display_path(&paths[piece.file]),
+                "it has changed since the job began, or is another file on this machine",
+            ));
+        }
+        job.options.output_format = Some(job.output_format()).filter(|format| format.holds_ids());
+        let side = match piece.file.checked_sub(mains) {
+            None => Side::Main,
+            Some(number) => number.checked_sub(excepts).map_or(Side::Except, Side::Intersect),
+        };
+        (job.inputs, job.except, job.intersect) = match side {
+            Side::Main => (file(), Vec::new(), Vec::new()),
+            _ => (vec![Input::Path(paths[leading].clone())], file(), Vec::new()),
+        };
+        let options = &mut job.options;
+        (options.mem, options.threads) =
+            (Size(options.mem.0 / 4 * 3).max(Size::MIN_CAP), 1.try_into().ok());
+        if !piece.is_first {
+            options.keyless = options.keyless.or(Some(Keyless::Keep));
+        }
+        if stage.messages > 0 {
+            job.output = Output::Discard;
+        }
+        let piece = has_piece.then_some(piece);
+        let mut task = Task {
+            split: self,
+            stage,
+            number,
+            piece,
+            side,
+            has_excepts: excepts > 0,
+            intersects,
+            inbox,
+            outbox,
+        };
+        start::run(job, Plan::new, Some(&mut task)).map_err(|error| match (error, piece) {
+            (Error::Input { place, problem }, Some(piece))
+                if piece.line == 0 && !piece.is_first =>
+            {
+                Error::input(
+                    format!("{place} (lines count from byte {})", piece.bytes.start),
+                    problem,
+                )
+            }
+            (error, _) => error,
+        })
+    }
+
+    /// For [`from_bytes`](Self::from_bytes) of the same version, on another machine.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let piece = |Piece { file, bytes, line, is_first, version }: &Piece| {
+            json!([file, bytes.start, bytes.end, line, u8::from(*is_first), version[0], version[1]])
+        };
+        let (pieces, counts) = (
+            Vec::from_iter(self.pieces.iter().map(piece)),
+            [self.main_pieces, self.parts, self.is_id_set.into(), self.is_sorted.into()],
+        );
+        json!([env!("CARGO_PKG_VERSION"), pieces, counts, self.splitters]).to_string().into()
+    }
+
+    /// Refuses the plan of another version, whose messages may differ too.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        type Fields = (String, Vec<[u64; 7]>, [usize; 4], Vec<Vec<u8>>);
+        let fields = serde_json::from_slice::<Fields>(bytes);
+        let Some((_, pieces, [main_pieces, parts, is_id_set, is_sorted], splitters)) =
+            fields.ok().filter(|fields| fields.0 == env!("CARGO_PKG_VERSION"))
+        else {
+            return usage(
+                "the machines have different versions of extdedup; install the same on all",
+            );
+        };
+        let piece = |[file, start, end, line, is_first, len, time]: [u64; 7]| Piece {
+            file: file as usize,
+            bytes: start..end,
+            line,
+            is_first: is_first == 1,
+            version: [len, time],
+        };
+        Ok(Self {
+            pieces: pieces.into_iter().map(piece).collect(),
+            main_pieces,
+            parts,
+            is_id_set: is_id_set == 1,
+            is_sorted: is_sorted == 1,
+            splitters,
+        })
+    }
+}
+
+/// The offset and the line, or 0, at which each piece starts, and then the end. Nothing for a file
+/// that is not read as it is stored, or has no records.
+fn cut(
+    source: &Source<Dialect>,
+    input: &Input,
+    reading: &Reading,
+    piece_len: u64,
+    job: &Job,
+) -> Result<Vec<(u64, u64)>> {
+    let Some((body, first_line)) = source.unread().filter(|(body, _)| !body.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let (dialect, cuts) =
+        (source.framing(0), parking_lot::Mutex::new(vec![(body.start, first_line)]));
+    let is_due = |offset: u64| {
+        cuts.lock().last().is_some_and(|&(last, _)| offset >= last + piece_len && offset < body.end)
+    };
+    if matches!(dialect, Dialect::Table(table) if table.syntax.quoting)
+        && body.end - body.start > piece_len
+    {
+        // Whether a line end is within quotes depends on all that comes before it.
+        crew::run(1, &job.progress, |worker| {
+            let mut chunk = source.chunk()?;
+            while source.next(worker, &mut chunk)? {
+                if let Some(offset) = chunk.place.file_offset.filter(|&offset| is_due(offset)) {
+                    cuts.lock().push((offset, chunk.place.line));
+                }
+            }
+            Ok(())
+        })?;
+    } else {
+        let failed = |error| Error::io("read", &input.to_string(), error);
+        let mut file =
+            BufReader::new(File::open(input.path().unwrap_or(Path::new(""))).map_err(failed)?);
+        let (mut offset, end) = (
+            body.start,
+            reading
+                .delimiter
+                .filter(|_| reading.format.holds_ids())
+                .unwrap_or(dialect.terminator()),
+        );
+        while offset + piece_len < body.end {
+            offset += match dialect.width() {
+                Some(width) => piece_len.next_multiple_of(width as u64),
+                None => {
+                    piece_len
+                        + file
+                            .seek(SeekFrom::Start(offset + piece_len))
+                            .and_then(|_| file.skip_until(end))
+                            .map_err(failed)? as u64
+                }
+            };
+            if is_due(offset) {
+                cuts.lock().push((offset, 0));
+            }
+        }
+    }
+    Ok([cuts.into_inner(), vec![(body.end, 0)]].concat())
+}

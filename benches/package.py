@@ -19,6 +19,19 @@ def measure(track: Track) -> None:
     ours = track.lap("extdedup", 5e6, "$PEERS unique-list extdedup repeats.txt")
     peer = track.lap("`dict.fromkeys`", 5e6, "$PEERS unique-list dict repeats.txt")
     track.race("`unique`, a list of 5M URLs", ours, expect(peer, ours.printed), 1)
+    ours = track.lap("extdedup", 5e6, "$PEERS dedup repeats.txt")
+    track.race(
+        "`dedup`, those URLs", ours, track.lap("the command", 5e6, "$X repeats.txt >/dev/null"), 0.9
+    )
+    track.run("head -n 1000 repeats.txt >thousand.txt")
+    for call in ["dedup", "unique-array", "unique-list", "SeenSet", "BloomFilter"]:
+        seconds = track.lap(
+            call, 1000, f"$PEERS small {call} thousand.txt", "rm -rf small-*"
+        ).seconds
+        title = f"`{call}`, 1,000 keys".replace("-array`", "`, an array").replace(
+            "-list`", "`, a list"
+        )
+        track.figure(title, f"{seconds * 1000:.2f} ms", "", "", "< 50 ms", seconds < 0.05)
     ours = track.lap("extdedup", 1e8, "$PEERS unique-generator 100000000 1G", runs=1)
     count, rise = map(int, ours.printed.split())
     track.figure(

@@ -29,6 +29,9 @@ def with_numpy(task: str, _cap: str, files: list[str]) -> Work:
 
     def work() -> None:
         ids, *others = (np.fromfile(file, element_type(file)) for file in files)
+        if task == "repeated":
+            ids.sort()
+            ids = ids[1:][ids[1:] == ids[:-1]]
         ids = distinct(ids)
         if task == "except by search":
             others[0].sort()
@@ -43,12 +46,16 @@ def with_numpy(task: str, _cap: str, files: list[str]) -> Work:
 
 
 def with_polars(task: str, _cap: str, files: list[str]) -> Work:
+    import numpy as np
     import polars as pl
 
     out = sys.stdout.buffer
 
     def work() -> None:
-        if task == "csv":
+        if task == "firsts":
+            ids = pl.Series(np.fromfile(files[0], element_type(files[0])))
+            out.write(ids.unique(maintain_order=True).to_numpy().data)
+        elif task == "csv":
             pl.scan_csv(files[0]).unique("url", keep="first", maintain_order=True).sink_csv(out)
         elif task == "jsonl":
             rows = pl.scan_ndjson(files[0])

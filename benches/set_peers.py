@@ -89,6 +89,36 @@ def unique_generator(count: str, mem: str) -> None:
     print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10)
 
 
+def small(call: str, file: str) -> None:
+    """The mean of a hundred calls on the 1,000 lines of `file`, each making what it needs anew."""
+    ours, keys, ids = import_module("extdedup"), lines(file), import_module("numpy").arange(1000)
+
+    def remember(number: int) -> None:
+        with ours.SeenSet(f"small-{number}") as seen:
+            seen.add_many(keys)
+
+    def approximate(number: int) -> None:
+        with ours.BloomFilter.create(f"small-{number}", len(keys)) as bloom:
+            bloom.add_many(keys)
+
+    work: Callable[[int], object] = {
+        "dedup": lambda _: ours.dedup(file, "/dev/null"),
+        "unique-array": lambda _: ours.unique(ids),
+        "unique-list": lambda _: list(ours.unique(keys)),
+        "SeenSet": remember,
+        "BloomFilter": approximate,
+    }[call]
+    began = time.perf_counter()
+    for number in range(100):
+        work(number)
+    print("seconds", (time.perf_counter() - began) / 100, file=sys.stderr)
+
+
+def dedup(file: str) -> None:
+    run = import_module("extdedup").dedup
+    timed(lambda: run(file, "/dev/null").written)
+
+
 def seen_add(who: str, file: str, store: str) -> None:
     keys = lines(file)
     if who == "redis-py":

@@ -161,6 +161,23 @@ WORKS = [
         )
         for shape in ["uniform", "timed", "zipf", "dense", "sorted", "constant"]
     ),
+    *(
+        Work(
+            f"{width}-{task}",
+            f"50M {width}, `{option}`",
+            [Data(f"fewer.{width}", "--count 50M --distinct 50M")],
+            f'"$2" {option}',
+            cap="1G",
+            peers=[library(module, name, task)],
+            target=2,
+            caps=["16M", "1G"],
+        )
+        for width in ["u32", "u64"]
+        for option, module, name, task in [
+            ("-d", "numpy", "NumPy", "repeated"),
+            ("--order input", "polars", "Polars", "firsts"),
+        ]
+    ),
     Work(
         "tiny-ids",
         "1,000 u32",

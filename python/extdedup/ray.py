@@ -167,7 +167,9 @@ def dedup(
     stages, size = split.stages(), sum(map(os.path.getsize, files))
     width = max(5, len(str(stages[-1][1] - 1)))
     parts = [folder / f"part-{number:0{width}}" for number in range(stages[-1][1])]
-    remote = ray.remote(max_retries=_RETRIES, retry_exceptions=[GetTimeoutError])(_task)
+    # Ray's annotations lack the list of exceptions that its manual describes.
+    retries: dict[str, Any] = {"max_retries": _RETRIES, "retry_exceptions": [GetTimeoutError]}
+    remote = ray.remote(**retries)(_task)
     senders: list[list[Any]] = []
     reports: list[list[Report]] = []
     for stage, (name, count, messages) in enumerate(stages):

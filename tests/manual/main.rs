@@ -8,7 +8,7 @@ use std::error::Error;
 use common::manual::{GUIDE, examples, furnished, shell};
 use common::*;
 
-/// The test of the installation runs those that build.
+/// `.ci/run` has the examples that build.
 #[test]
 fn the_commands_run() {
     let (folder, mut count) = (furnished(), 0);

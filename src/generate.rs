@@ -130,7 +130,7 @@ impl Generator {
         };
         let ids = IdWriter::new(format, IntType::U64, false, IntType::U64);
         let spooling = Spooling { folder: sys::default_temp_dir(), in_memory: MIB };
-        let sink = ids.begin(output.open(Size::mib(64).0 as usize)?, b"", &spooling)?;
+        let sink = ids.begin(output.open(Size::mib(64).0 as usize, 1)?, b"", &spooling)?;
         sink.write(match format {
             Format::Csv => b"id,url,row\n",
             Format::Tsv => b"id\turl\trow\n",

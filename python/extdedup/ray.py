@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import json
 import os
+import pickle
 import queue
 import re
 import sys
@@ -58,7 +59,8 @@ def _results(plan: bytes, job: _Job, stage: int, number: int, inbox: list[Any]) 
         running = thread.submit(run)
         remaining = iter(messages.get, None)
         try:
-            yield from (message for message in remaining)
+            # Ray hands such a buffer to its reader without a copy.
+            yield from (pickle.PickleBuffer(message) for message in remaining)
         finally:
             for _ in remaining:
                 pass

@@ -6,10 +6,11 @@ use std::sync::Mutex;
 
 use extdedup::cluster::{Split, Stage};
 use extdedup::{Error, Job, Output};
+use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyDict, PyIterator};
 
+use crate::array::bytes_of;
 use crate::convert::{detached, exception, paths};
 use crate::job::set_options;
 
@@ -40,12 +41,7 @@ impl Caller {
         messages: &'c Py<PyIterator>,
     ) -> impl Iterator<Item = extdedup::Result<Box<dyn AsRef<[u8]> + Send>>> + Send {
         let next = move |py: Python| {
-            messages
-                .bind(py)
-                .clone()
-                .next()
-                .map(|message| Ok(message?.extract::<PyBackedBytes>()?))
-                .transpose()
+            messages.bind(py).clone().next().map(|message| Message::of(&message?)).transpose()
         };
         std::iter::from_fn(move || self.call(next).transpose())
             .map(|message| message.map(|message| Box::new(message) as _))
@@ -53,6 +49,23 @@ impl Caller {
 
     fn finish<T>(self, outcome: PyResult<T>) -> PyResult<T> {
         self.0.into_inner().ok().flatten().map_or(outcome, Err)
+    }
+}
+
+/// Read where it lies, in Ray's shared memory.
+struct Message(PyBuffer<u8>);
+
+impl Message {
+    fn of(object: &Bound<PyAny>) -> PyResult<Self> {
+        let buffer = PyBuffer::get(object)?;
+        bytes_of(&buffer)?;
+        Ok(Self(buffer))
+    }
+}
+
+impl AsRef<[u8]> for Message {
+    fn as_ref(&self) -> &[u8] {
+        bytes_of(&self.0).expect("it was checked when it came")
     }
 }
 

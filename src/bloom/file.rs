@@ -9,7 +9,6 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-
 use std::time::{Duration, Instant};
 
 use super::cells::{Cells, Op, Slice};

@@ -7,7 +7,6 @@ use std::path::Path;
 use super::cells::{Cells, Op, Router, Slice};
 use super::census::cells_set;
 use super::file::FileCells;
-
 use super::hash::{Funnel, Hasher};
 use super::redis::RedisCells;
 use super::shape::{BLOCK_CELLS, BloomKind, Shape, State};

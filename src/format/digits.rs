@@ -120,6 +120,21 @@ impl Printer {
     }
 }
 
+/// Appends a count as `uniq -c` does: at the right of seven columns, then a space.
+#[inline(always)]
+pub fn push_count(count: u64, out: &mut Vec<u8>) {
+    if count >= EIGHT_DIGITS / 10 {
+        out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+        return out.push(b' ');
+    }
+    let digits = eight_digits(count) >> 8;
+    let spaces_to_zeros =
+        (0x0010_1010_1010_1010 << (digits.trailing_zeros() & 56)) & (u64::MAX >> 8);
+    out.extend_from_slice(
+        &(digits | spaces_to_zeros | u64::from_le_bytes([b' '; 8])).to_le_bytes(),
+    );
+}
+
 /// The digits of `value`, the first in the lowest byte. Each step halves every lane.
 #[inline(always)]
 fn eight_digits(value: u64) -> u64 {

@@ -3,8 +3,7 @@
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
 use super::deferred::Spooling;
-use super::digits::{MOST_PRINTED, Printer, print_dotted};
-
+use super::digits::{MOST_PRINTED, Printer, print_dotted, push_count};
 use super::int::IntType;
 use super::name::Format;
 use super::{npy, roaring};
@@ -84,6 +83,33 @@ impl IdWriter {
             (_, _, true) => store_all::<BigEndian, 8>(values, staging),
         };
         out.extend_from_slice(&staging[..len]);
+    }
+
+    /// Like [`encode`](Self::encode) in a text format, with a count before each key.
+    pub fn encode_counted<K: IntKey>(
+        &self,
+        keys: &[K],
+        counts: &[u64],
+        out: &mut Outbox,
+    ) -> Result<u64> {
+        let (mut printer, mut bytes) = (Printer::default(), 0);
+        for (keys, counts) in keys.chunks(BATCH / 2).zip(counts.chunks(BATCH / 2)) {
+            let out = out.room(BATCH * MOST_PRINTED)?;
+            let before = out.len();
+            for (&key, &count) in keys.iter().zip(counts) {
+                push_count(count, out);
+                let (value, start) = (key.into().wrapping_sub(self.bias), out.len());
+                out.extend_from_slice(&[0; MOST_PRINTED]);
+                let room = out.last_chunk_mut().expect("it was just added");
+                let len = match self.format {
+                    Format::Ipv4 => print_dotted(value as u32, room),
+                    _ => printer.print(value, room),
+                };
+                out.truncate(start + len);
+            }
+            bytes += (out.len() - before) as u64;
+        }
+        Ok(bytes)
     }
 
     /// Puts `keys` in `out`, and returns how many bytes that was.

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::csv::{Syntax, Table};
-use super::digits::MOST_PRINTED;
+use super::digits::{MOST_PRINTED, push_count};
 use super::id_writer::IdWriter;
 use super::scan::without_line_end;
 use crate::error::{Error, Result, quoted};
@@ -44,7 +44,17 @@ impl Renderer {
         if record.last() == Some(&end) { Ok(()) } else { out.put(&[end]) }
     }
 
+    #[inline(always)]
     pub fn counted(&self, record: &[u8], count: u64, out: &mut Outbox) -> Result<()> {
+        if let Self::Ids(_) | Self::Lines { .. } | Self::Bytes = self {
+            push_count(count, out.room(MOST_PRINTED)?);
+            return self.plain(record, out);
+        }
+        self.counted_within(record, count, out)
+    }
+
+    /// The count becomes a column or a member.
+    fn counted_within(&self, record: &[u8], count: u64, out: &mut Outbox) -> Result<()> {
         let mut digits = itoa::Buffer::new();
         let count = digits.format(count).as_bytes();
         let (content, line_end) = split_line_end(record);
@@ -61,15 +71,7 @@ impl Renderer {
             Self::JsonLines => {
                 put_all(&[b"{\"count\":", count, b",\"record\":", content, b"}", line_end])
             }
-            Self::JsonArray => put_all(&[b",\n{\"count\":", count, b",\"record\":", record, b"}"]),
-            _ => {
-                let prefix = out.room(32)?;
-                let end = prefix.len() + 7usize.saturating_sub(count.len());
-                prefix.extend_from_slice(b"        ");
-                prefix.truncate(end);
-                prefix.extend(count.iter().chain(b" "));
-                self.plain(record, out)
-            }
+            _ => put_all(&[b",\n{\"count\":", count, b",\"record\":", record, b"}"]),
         }
     }
 }

@@ -9,6 +9,7 @@
 //! Keys to exclude or to intersect with go into further *layers* with the same partitions.
 
 mod bitmap;
+mod counts;
 mod pack;
 mod recent;
 mod resolve;
@@ -17,5 +18,16 @@ mod set;
 mod span;
 mod writer;
 
+pub use counts::IdCounts;
+use router::sample_pile;
 pub use set::{IdSet, Role, Shape};
-pub use writer::Writer;
+
+use crate::error::Result;
+
+/// One thread's way into a set or its counts.
+pub trait Insert<K> {
+    fn insert(&mut self, keys: &[K]) -> Result<()>;
+
+    /// Keys are only certain to be in after this.
+    fn finish(self: Box<Self>) -> Result<()>;
+}

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::key::IntKey;
 use crate::sys::Scratch;
 
-const SLOTS: usize = 1 << 14;
+pub const SLOTS: usize = 1 << 14;
 pub const BATCH: usize = 1 << 11;
 pub const MEMORY: usize = (SLOTS + BATCH) * 8;
 
@@ -58,6 +58,6 @@ impl<K: IntKey> Recent<K> {
 }
 
 #[inline(always)]
-fn slot_of(key: u64) -> usize {
+pub fn slot_of(key: u64) -> usize {
     (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOTS.ilog2())) as usize
 }

@@ -4,18 +4,18 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::bitmap;
-use super::router::{Outlook, Router};
+use super::router::Router;
 use super::set::{Bench, IdSet, Role};
 use super::span::Span;
 use super::writer::{Layer, Writer, sort_buffers};
+use super::{Insert, bitmap, sample_pile};
 use crate::crew::{self, Worker};
 use crate::error::Result;
 use crate::key::IntKey;
 use crate::progress::Progress;
 use crate::sink::{Outbox, Queue, RangeWriter, Sink};
 use crate::sort::radix;
-use crate::spill::{Parcel, Pile};
+use crate::spill::Pile;
 use crate::sys::Scratch;
 
 /// Scanning a bitmap is faster than sorting while it has at most so many bits a key.
@@ -151,27 +151,9 @@ impl<'s, K: IntKey> Resolver<'_, 's, K> {
         }
         Ok(&keys[..count])
     }
-
-    fn sample(&self, span: Span, staged: &Pile<'s>, fan_out: usize) -> Result<Vec<u64>> {
-        let (blocks, mut sample) = ((fan_out * 2).min(staged.blocks()), Vec::new());
-        let per_block = (fan_out * 16).div_ceil(blocks);
-        staged.sample(blocks, &mut Parcel::new(self.set.store, 0)?, |bytes| {
-            let keys = bytes.chunks(span.width());
-            for key in keys.clone().step_by((keys.len() / per_block).max(1)) {
-                let mut unpacked = [0];
-                span.unpack(key, &mut unpacked);
-                sample.extend(unpacked);
-            }
-        })?;
-        sample.sort_unstable();
-        sample.dedup();
-        Ok(sample)
-    }
 }
 
-impl<'s, K: IntKey> RangeWriter for Resolver<'_, 's, K> {
-    type Range = Part<'s>;
-
+impl<'s, K: IntKey> RangeWriter<Part<'s>> for Resolver<'_, 's, K> {
     fn is_too_large(&self, part: &Part) -> bool {
         self.method(part) == Method::Split
     }
@@ -180,14 +162,13 @@ impl<'s, K: IntKey> RangeWriter for Resolver<'_, 's, K> {
     fn split(&self, mut part: Part<'s>) -> Result<Vec<Part<'s>>> {
         let IdSet { store, shape, .. } = self.set;
         let (span, count) = (part.span, part.span.count(&part.staged[0]));
-        let comfortable = (shape.work_bytes / size_of::<K>() / 8).min(1 << 17) as u64;
-        let fan_out = (count.div_ceil(comfortable) as usize)
-            .next_power_of_two()
-            .clamp(2, shape.fan_out.max(2));
-        let sample = self.sample(span, &part.staged[0], fan_out)?;
-        let outlook = Outlook { span, sample, count: None, fan_out, slice_bits: shape.slice_bits };
-        let router = Router::balanced(&outlook, fan_out);
-
+        let router = Router::splitting(span, count, size_of::<K>(), shape, |fan_out| {
+            sample_pile(&part.staged[0], span.width(), fan_out, |key| {
+                let mut unpacked = [0];
+                span.unpack(key, &mut unpacked);
+                unpacked[0]
+            })
+        })?;
         let layers: Vec<_> = part
             .staged
             .iter()
@@ -203,7 +184,7 @@ impl<'s, K: IntKey> RangeWriter for Resolver<'_, 's, K> {
                     span.unpack(block.bytes(), keys);
                     writer.insert(keys)?;
                 }
-                writer.finish()
+                Box::new(writer).finish()
             })?;
         }
         let mut parts = parts_of(&router, layers);

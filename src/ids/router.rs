@@ -1,6 +1,10 @@
 //! Which partition a key goes to. The boundaries come from a sample, as real IDs are not uniform.
 
+use super::set::Shape;
 use super::span::Span;
+use crate::error::Result;
+use crate::key::IntKey;
+use crate::spill::{Parcel, Pile};
 
 /// What is known of the keys to be routed.
 pub struct Outlook {
@@ -29,9 +33,14 @@ pub enum Rule {
 
 impl Rule {
     pub fn index(&self, key: u64) -> usize {
+        self.indexes([key])[0]
+    }
+
+    #[inline(always)]
+    pub fn indexes<const N: usize>(&self, keys: [u64; N]) -> [usize; N] {
         match self {
-            Self::Even(even) => even.index(key),
-            Self::Quantiles(quantiles) => quantiles.indexes([key])[0],
+            Self::Even(even) => keys.map(|key| even.index(key)),
+            Self::Quantiles(quantiles) => quantiles.indexes(keys),
         }
     }
 }
@@ -83,10 +92,8 @@ impl Router {
         let Outlook { span, fan_out, slice_bits, .. } = *outlook;
         let (parts, bulk, window) =
             (outlook.partitions(), outlook.bulk(), (fan_out as u64) << slice_bits);
-        if parts == 1 {
-            Self::quantiles(span, Vec::new())
-        } else if parts < fan_out {
-            Self::balanced(outlook, parts)
+        if parts < fan_out {
+            Self::without_slices(outlook)
         } else if bulk.last - span.first < window {
             Self::even(span, span.first, slice_bits, fan_out)
         } else if bulk.last - bulk.first < window / 2 {
@@ -102,8 +109,32 @@ impl Router {
         }
     }
 
+    pub fn without_slices(outlook: &Outlook) -> Self {
+        match outlook.partitions() {
+            1 => Self::quantiles(outlook.span, Vec::new()),
+            parts => Self::balanced(outlook, parts),
+        }
+    }
+
+    /// Divides a span with `count` items of `item_bytes` by their own quantiles, into parts that sort
+    /// within the cache. `sample` is told how many those are.
+    pub fn splitting(
+        span: Span,
+        count: u64,
+        item_bytes: usize,
+        shape: &Shape,
+        sample: impl FnOnce(usize) -> Result<Vec<u64>>,
+    ) -> Result<Self> {
+        let comfortable = (shape.work_bytes / item_bytes / 8).min(1 << 17) as u64;
+        let fan_out = (count.div_ceil(comfortable) as usize)
+            .next_power_of_two()
+            .clamp(2, shape.fan_out.max(2));
+        let (sample, slice_bits) = (sample(fan_out)?, shape.slice_bits);
+        Ok(Self::balanced(&Outlook { span, sample, count: None, fan_out, slice_bits }, fan_out))
+    }
+
     /// About `parts` partitions, and at least two, which share the sample out fairly.
-    pub fn balanced(outlook: &Outlook, parts: usize) -> Self {
+    fn balanced(outlook: &Outlook, parts: usize) -> Self {
         let Outlook { span, ref sample, .. } = *outlook;
         let bulk = outlook.bulk();
         let shift = bulk.bits().saturating_sub(parts.ilog2());
@@ -148,6 +179,11 @@ impl Router {
 }
 
 impl Outlook {
+    pub fn of_all<K: IntKey>(shape: &Shape, sample: Vec<u64>, count: Option<u64>) -> Self {
+        let (span, Shape { fan_out, slice_bits, .. }) = (Span { first: 0, last: K::MAX }, *shape);
+        Self { span, sample: in_order(sample), count, fan_out, slice_bits }
+    }
+
     fn partitions(&self) -> usize {
         let wanted = self.count.map_or(u64::MAX, |count| count.div_ceil(KEYS_PER_PARTITION));
         (wanted.min(self.fan_out as u64) as usize).next_power_of_two()
@@ -162,6 +198,28 @@ impl Outlook {
             [] => self.span,
         }
     }
+}
+
+/// Enough keys to divide a pile of items of `width` bytes into `parts`, sorted and distinct.
+pub fn sample_pile(
+    pile: &Pile,
+    width: usize,
+    parts: usize,
+    key: impl Fn(&[u8]) -> u64,
+) -> Result<Vec<u64>> {
+    let (blocks, mut sample) = ((parts * 2).min(pile.blocks()), Vec::new());
+    let per_block = (parts * 16).div_ceil(blocks);
+    pile.sample(blocks, &mut Parcel::new(pile.store(), 0)?, |bytes| {
+        let items = bytes.chunks(width);
+        sample.extend(items.clone().step_by((items.len() / per_block).max(1)).map(&key));
+    })?;
+    Ok(in_order(sample))
+}
+
+fn in_order(mut sample: Vec<u64>) -> Vec<u64> {
+    sample.sort_unstable();
+    sample.dedup();
+    sample
 }
 
 fn spans_between(whole: Span, lasts: impl Iterator<Item = u64>) -> Vec<Span> {

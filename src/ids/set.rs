@@ -2,10 +2,10 @@
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::Insert;
 use super::pack::GROUP;
 use super::recent::{self, Recent};
 use super::router::{Outlook, Router};
-use super::span::Span;
 use super::writer::{Layer, Writer};
 use crate::crew::Worker;
 use crate::error::Result;
@@ -83,24 +83,15 @@ impl<'s, K: IntKey> IdSet<'s, K> {
         store: &'s Store,
         shape: Shape,
         roles: Vec<Role>,
-        mut sample: Vec<u64>,
+        sample: Vec<u64>,
         count: Option<u64>,
     ) -> Result<Self> {
-        sample.sort_unstable();
-        sample.dedup();
-        let Shape { fan_out, slice_bits, .. } = shape;
-        let router = Router::new(&Outlook {
-            span: Span { first: 0, last: K::MAX },
-            sample,
-            count,
-            fan_out,
-            slice_bits,
-        });
+        let router = Router::new(&Outlook::of_all::<K>(&shape, sample, count));
         let bench = |_| {
             let small = if count.is_some_and(|count| count < 1 << 22) { usize::MAX } else { 0 };
             Ok(Mutex::new(Bench {
                 work: Scratch::with_huge_pages(shape.work_bytes / 8, small)?,
-                groups: Scratch::new((fan_out + 2) * GROUP)?,
+                groups: Scratch::new((shape.fan_out + 2) * GROUP)?,
                 recent: Recent::new()?,
                 keys: Scratch::new(super::bitmap::EXTRACTED)?,
                 out: Scratch::with_huge_pages(shape.out_bytes, small)?,
@@ -109,7 +100,13 @@ impl<'s, K: IntKey> IdSet<'s, K> {
         let benches = (0..shape.threads).map(bench).collect::<Result<_>>()?;
         // Only the first layer finds the store empty, and so can count on its share.
         let layer = |number| {
-            Layer::new(store, &router, slice_bits, shape.resident_bytes / roles.len(), number == 0)
+            Layer::new(
+                store,
+                &router,
+                shape.slice_bits,
+                shape.resident_bytes / roles.len(),
+                number == 0,
+            )
         };
         let layers = (0..roles.len()).map(layer).collect();
         Ok(Self { store, shape, roles, router, layers, benches })
@@ -122,8 +119,8 @@ impl<'s, K: IntKey> IdSet<'s, K> {
     }
 
     /// A worker's writer to one layer. It may have one at a time.
-    pub fn writer(&self, layer: usize, worker: &Worker) -> Writer<'_, 's, K> {
-        Writer::new(&self.router, &self.layers[layer], &self.shape, self.bench(worker))
+    pub fn writer(&self, layer: usize, worker: &Worker) -> Box<dyn Insert<K> + '_> {
+        Box::new(Writer::new(&self.router, &self.layers[layer], &self.shape, self.bench(worker)))
     }
 
     pub(super) fn bench(&self, worker: &Worker) -> MutexGuard<'_, Bench<K>> {

@@ -9,7 +9,7 @@ use super::pack::{GROUP, Packed, pack, pack_group};
 use super::router::{Router, Rule};
 use super::set::{Bench, Shape};
 use super::span::Span;
-use super::{bitmap, recent};
+use super::{Insert, bitmap, recent};
 use crate::budget::MIB;
 use crate::error::Result;
 use crate::key::IntKey;
@@ -91,8 +91,10 @@ impl<'a, 's, K: IntKey> Writer<'a, 's, K> {
             stager,
         }
     }
+}
 
-    pub fn insert(&mut self, keys: &[K]) -> Result<()> {
+impl<K: IntKey> Insert<K> for Writer<'_, '_, K> {
+    fn insert(&mut self, keys: &[K]) -> Result<()> {
         let Bench { groups, recent, .. } = &mut *self.bench;
         let (next, stager, router) = (&mut self.next[..], &mut self.stager, self.router);
         vectorized!(simd => {
@@ -109,8 +111,7 @@ impl<'a, 's, K: IntKey> Writer<'a, 's, K> {
         })
     }
 
-    /// Keys are only certain to be in the set after this.
-    pub fn finish(mut self) -> Result<()> {
+    fn finish(mut self: Box<Self>) -> Result<()> {
         let Stager { mut scatter, widths, mut packed, .. } = self.stager;
         for (index, &next) in self.next.iter().enumerate() {
             let (keys, width) =

@@ -1,7 +1,6 @@
 //! Sends each record where its verdict says: to the output or the sorter, or among the dropped.
 
 use super::Context;
-
 use super::spec::Appends;
 use crate::crew::{Turnstile, Worker};
 use crate::error::Result;

@@ -1,4 +1,4 @@
-//! The job whose result is a sorted set of IDs.
+//! The job whose result is sorted IDs: a set, or those with certain counts.
 
 use std::sync::OnceLock;
 
@@ -8,10 +8,10 @@ use super::Context;
 use super::pass::{Inputs, Pass};
 use super::sample::sample_files;
 use super::with_store::WithStore;
-use crate::crew::{self, Turnstile};
+use crate::crew::{self, Turnstile, Worker};
 use crate::error::Result;
 use crate::format::{Decoder, Domain, IdWriter};
-use crate::ids::{IdSet, Role, Shape, Writer};
+use crate::ids::{IdCounts, IdSet, Insert, Role, Shape};
 use crate::key::IntKey;
 use crate::progress::Phase;
 use crate::records::Side;
@@ -25,6 +25,9 @@ pub fn run<'j, K: IntKey>(
     (domain, writer): (Domain, IdWriter),
     store: Option<&mut WithStore>,
 ) -> Result<&'static str> {
+    if job.spec.counts_ids {
+        return count::<K>(job, shape, writer).map(|()| "counts in sorted partitions");
+    }
     let (selection, sides) = (job.spec.selection, &job.spec.sides);
     let roles = roles(selection.intersects, sides.iter().any(|(_, side)| *side == Side::Except));
     let Some(set) = collect::<K>(job, shape, roles, [Some(job.main), job.sides])? else {
@@ -35,6 +38,30 @@ pub fn run<'j, K: IntKey>(
         return store.write_ids(job, set, domain, writer).map(|()| strategy);
     }
     write(job, set, writer).map(|()| strategy)
+}
+
+fn count<'j, K: IntKey>(job: &'j Context<'j, '_>, shape: Shape, writer: IdWriter) -> Result<()> {
+    let (counts, selection) = (Lazy::new(), job.spec.selection);
+    read::<K>(job, &job.pass(job.main), &|ids, chunk, _, worker| {
+        counts
+            .get(|| {
+                let (sample, count) = forecast(job, ids, chunk, true)?;
+                IdCounts::new(job.store, shape, sample, count)
+            })?
+            .counter(worker)
+    })?;
+    let Some(counts) = counts.made.into_inner() else { return Ok(()) };
+    job.progress.begin(Phase::Write, Some(counts.bytes()));
+    let encode = |keys: &[K], counts: &[u64], out: &mut Outbox| {
+        if selection.counts {
+            writer.encode_counted(keys, counts, out)
+        } else {
+            writer.encode(keys, out)
+        }
+    };
+    counts
+        .write(selection.fewest..=selection.most, &encode, &job.outputs.main, job.progress)
+        .map(|count| job.tally.written.add(count))
 }
 
 pub fn write<K: IntKey>(job: &Context, set: IdSet<K>, writer: IdWriter) -> Result<()> {
@@ -51,9 +78,19 @@ pub fn collect<'j, K: IntKey>(
     roles: Vec<Role>,
     sources: [Option<Inputs<'j>>; 2],
 ) -> Result<Option<IdSet<'j, K>>> {
-    let set = LazySet { job, shape, roles, set: OnceLock::new(), making: Mutex::new(()) };
-    sources.into_iter().flatten().try_for_each(|inputs| read::<K>(&set, &job.pass(inputs)))?;
-    Ok(set.set.into_inner())
+    let set = Lazy::new();
+    for inputs in sources.into_iter().flatten() {
+        read::<K>(job, &job.pass(inputs), &|ids, chunk, side, worker| {
+            let set = set.get(|| {
+                // Slices cover all 32-bit IDs, wherever those lie.
+                let (sample, count) = forecast(job, ids, chunk, size_of::<K>() > 4)?;
+                IdSet::new(job.store, shape, roles.clone(), sample, count)
+            })?;
+            Ok(set
+                .writer(layer_of(side, job.spec.selection.intersects).min(roles.len() - 1), worker))
+        })?;
+    }
+    Ok(set.made.into_inner())
 }
 
 /// Of the layers, in the order of [`layer_of`].
@@ -71,26 +108,29 @@ pub fn layer_of(side: Side, intersects: usize) -> usize {
     }
 }
 
-fn read<K: IntKey>(set: &LazySet<K>, pass: &Pass) -> Result<()> {
-    let (job, source, gate) = (set.job, pass.inputs.source, Turnstile::default());
-    crew::run(set.shape.threads, job.progress, |worker| {
+/// Gives a worker its way in for the IDs of one side, once it has a chunk with some.
+type Open<'o, K> =
+    dyn Fn(&[K], &Chunk, Side, &Worker) -> Result<Box<dyn Insert<K> + 'o>> + Sync + 'o;
+
+fn read<K: IntKey>(job: &Context, pass: &Pass, open: &Open<K>) -> Result<()> {
+    let (source, gate) = (pass.inputs.source, Turnstile::default());
+    crew::run(job.plan.threads(), job.progress, |worker| {
         let (mut chunk, mut decoder) =
             (source.chunk()?, Decoder::<K>::new(job.key_kind, job.plan.decoder)?);
-        let mut writing: Option<(usize, Writer<K>)> = None;
+        let mut writing: Option<(Side, Box<dyn Insert<K>>)> = None;
         while source.next(worker, &mut chunk)? {
             let ids = pass.decode(worker, &chunk, true, |dialect, purpose, complaints| {
                 decoder.ids(dialect, purpose, complaints)
             })?;
-            let layer =
-                layer_of(pass.side(&chunk), job.spec.selection.intersects).min(set.roles.len() - 1);
-            if pass.side(&chunk) == Side::Main {
+            let side = pass.side(&chunk);
+            if side == Side::Main {
                 job.tally.sound.add(ids.len() as u64);
             }
-            if let Some((_, finished)) = writing.take_if(|(open, _)| *open != layer) {
+            if let Some((_, finished)) = writing.take_if(|(other, _)| *other != side) {
                 finished.finish()?;
             }
             if writing.is_none() && !ids.is_empty() {
-                writing = Some((layer, set.get(ids, &chunk)?.writer(layer, worker)));
+                writing = Some((side, open(ids, &chunk, side, worker)?));
             }
             writing.iter_mut().try_for_each(|(_, writer)| writer.insert(ids))?;
             if pass.checks_fields() {
@@ -104,30 +144,37 @@ fn read<K: IntKey>(set: &LazySet<K>, pass: &Pass) -> Result<()> {
     })
 }
 
-/// The set is laid out when the first IDs are there to be looked at.
-struct LazySet<'j, 'a, K: IntKey> {
-    job: &'j Context<'j, 'a>,
-    shape: Shape,
-    roles: Vec<Role>,
-    set: OnceLock<IdSet<'j, K>>,
+/// A sample of the job's IDs and a guess at their number, from the first chunk that has any.
+fn forecast<K: IntKey>(
+    job: &Context,
+    ids: &[K],
+    chunk: &Chunk,
+    looks_further: bool,
+) -> Result<(Vec<u64>, Option<u64>)> {
+    let is_everything =
+        chunk.place.position == 0 && chunk.place.ends_input && job.spec.readings().count() == 1;
+    let bytes = if is_everything { Some(chunk.bytes.len() as u64) } else { job.input_bytes };
+    let count = bytes.map(|bytes| bytes / (chunk.bytes.len() / ids.len()).max(1) as u64);
+    let mut sample = if looks_further { sample_files::<K>(job)? } else { Vec::new() };
+    if sample.is_empty() {
+        sample.extend(ids.iter().step_by(ids.len().div_ceil(1 << 14)).map(|&id| id.into()));
+    }
+    Ok((sample, count))
+}
+
+/// Partitions are laid out when the first IDs are there to be looked at, which may fail.
+struct Lazy<T> {
+    made: OnceLock<T>,
     making: Mutex<()>,
 }
 
-impl<'j, K: IntKey> LazySet<'j, '_, K> {
-    fn get(&self, ids: &[K], chunk: &Chunk) -> Result<&IdSet<'j, K>> {
-        let (job, _making) = (self.job, self.making.lock());
-        if let Some(set) = self.set.get() {
-            return Ok(set);
-        }
-        let is_everything =
-            chunk.place.position == 0 && chunk.place.ends_input && job.spec.readings().count() == 1;
-        let bytes = if is_everything { Some(chunk.bytes.len() as u64) } else { job.input_bytes };
-        let count = bytes.map(|bytes| bytes / (chunk.bytes.len() / ids.len()).max(1) as u64);
-        let mut sample = if size_of::<K>() > 4 { sample_files::<K>(job)? } else { Vec::new() };
-        if sample.is_empty() {
-            sample.extend(ids.iter().step_by(ids.len().div_ceil(1 << 14)).map(|&id| id.into()));
-        }
-        let set = IdSet::new(job.store, self.shape, self.roles.clone(), sample, count)?;
-        Ok(self.set.get_or_init(|| set))
+impl<T> Lazy<T> {
+    fn new() -> Self {
+        Self { made: OnceLock::new(), making: Mutex::new(()) }
+    }
+
+    fn get(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+        let _making = self.making.lock();
+        self.made.get().map_or_else(|| make().map(|made| self.made.get_or_init(|| made)), Ok)
     }
 }

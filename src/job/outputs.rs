@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Job;
+use super::plan::Plan;
 use super::spec::Spec;
 use crate::error::{Error, Result, display_path, usage};
 use crate::format::{Deferred, Format, HeldBack, Spooling};
@@ -87,15 +88,17 @@ impl<'a> Outputs<'a> {
     pub fn open(
         outputs: Unopened<'a>,
         spec: &Spec,
-        cap: usize,
+        plan: &Plan,
         spooling: &Spooling,
         progress: &Progress,
     ) -> Result<Self> {
         let batch = outputs.main.path().filter(|_| outputs.spares_batch).map(PathBuf::from);
         batch.as_deref().map_or(Ok(()), check_no_batch)?;
-        let open = |output: Option<Output<'a>>| output.map(|output| output.open(cap)).transpose();
+        let (cap, threads) = (plan.cap, plan.threads());
+        let open =
+            |output: Option<Output<'a>>| output.map(|output| output.open(cap, threads)).transpose();
         let (main, dropped, rejects, stats) = (
-            outputs.main.open_with(cap, outputs.is_durable)?,
+            outputs.main.open_with(cap, threads, outputs.is_durable)?,
             open(outputs.dropped)?,
             open(outputs.rejects)?,
             open(outputs.stats)?,

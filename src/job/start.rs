@@ -89,7 +89,7 @@ pub fn run(
                 && matches!(options.recall, Recall::New | Recall::DryRun),
         },
         &spec,
-        plan.cap,
+        &plan,
         &spooling,
         &progress,
     )?;

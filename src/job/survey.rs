@@ -67,11 +67,12 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
     }
 
     let cap = job.options.mem.0 as usize;
+    let threads = crate::crew::threads(job.options.threads, cap);
     let outputs =
         [Some(&job.output), job.dropped.as_ref(), job.rejects.as_ref(), job.stats.as_ref()];
     let encoders: usize = outputs
         .into_iter()
-        .filter_map(|output| Some(output?.compression()?.encoder_memory(cap)))
+        .filter_map(|output| Some(output?.compression()?.packing(cap, threads).memory))
         .sum();
     let bodies = |format| match format {
         Format::Npy | Format::Roaring => 1,
@@ -132,7 +133,7 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
             .max()
             .unwrap_or(0),
         sides: spec.sides.len().min(job.intersect.len() + 1),
-        engine: if spec.is_id_set {
+        engine: if spec.is_id_set || spec.counts_ids {
             EngineKind::IdSet
         } else if job.has_history() {
             // Only a table knows the side files' keys, and a dry run's, in later rounds.

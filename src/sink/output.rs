@@ -43,19 +43,24 @@ impl<'a> Output<'a> {
         Compression::of(self.path()?).0
     }
 
-    /// `cap` is the memory cap, which a compression level must suit.
-    pub(crate) fn open(self, cap: usize) -> Result<Sink<'a>> {
-        self.open_with(cap, false)
+    /// A compression must suit the memory cap, and use no more than `threads`.
+    pub(crate) fn open(self, cap: usize, threads: usize) -> Result<Sink<'a>> {
+        self.open_with(cap, threads, false)
     }
 
     /// A file that `is_durable` survives a power cut once it is committed.
-    pub(crate) fn open_with(self, cap: usize, is_durable: bool) -> Result<Sink<'a>> {
+    pub(crate) fn open_with(
+        self,
+        cap: usize,
+        threads: usize,
+        is_durable: bool,
+    ) -> Result<Sink<'a>> {
         let (name, compression) = (self.to_string(), self.compression());
         let sink = self
             .last_stage(name.clone(), is_durable)
             .map_err(|error| Error::io("write", &name, error))?;
         match compression {
-            Some(compression) => sink.through(|next| compression.encoder(next, cap)),
+            Some(compression) => sink.through(|next| compression.packing(cap, threads).stage(next)),
             None => Ok(sink),
         }
     }

@@ -7,21 +7,19 @@ use crate::crew::{self, Worker};
 use crate::error::Result;
 use crate::progress::Progress;
 
-pub trait RangeWriter: Sync {
-    type Range: Send;
-
-    fn is_too_large(&self, range: &Self::Range) -> bool;
+pub trait RangeWriter<Range: Send>: Sync {
+    fn is_too_large(&self, range: &Range) -> bool;
 
     /// Divides a range into smaller ones, in order, with all threads.
-    fn split(&self, range: Self::Range) -> Result<Vec<Self::Range>>;
+    fn split(&self, range: Range) -> Result<Vec<Range>>;
 
     /// Finishes a range and writes it as the worker's task.
-    fn write(&self, range: &mut Self::Range, queue: &Queue, worker: &Worker) -> Result<()>;
+    fn write(&self, range: &mut Range, queue: &Queue, worker: &Worker) -> Result<()>;
 
     /// The threads share out each run of ranges that fit, up to the next that does not.
     fn write_all(
         &self,
-        ranges: Vec<Self::Range>,
+        ranges: Vec<Range>,
         threads: usize,
         sink: &Sink,
         progress: &Progress,

@@ -138,9 +138,7 @@ struct Run<'a, 's> {
     progress: &'a Progress,
 }
 
-impl<'s> RangeWriter for Run<'_, 's> {
-    type Range = Part<'s>;
-
+impl<'s> RangeWriter<Part<'s>> for Run<'_, 's> {
     fn is_too_large(&self, part: &Part) -> bool {
         part.cost() > self.largest && part.entries > 1
     }

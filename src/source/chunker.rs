@@ -7,155 +7,19 @@ use std::sync::{Arc, OnceLock};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
+use super::chunk::{Chunk, ChunkLimits, Place};
 use super::feed::{Feed, Wait, read_range};
+use super::framing::{Cut, Framing, Head, PREAMBLE_LIMIT, Preamble};
 use super::reader::Origin;
 use crate::budget::{KIB, MIB};
 use crate::crew::{self, Worker};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::sys::Scratch;
-
-/// The most bytes that a format may look at to find what stands above an input's records.
-pub const PREAMBLE_LIMIT: usize = 512 * KIB;
-
-/// How a format divides one input into records.
-pub trait Framing: Send + Sync {
-    /// The length of every record, if they all have one.
-    fn width(&self) -> Option<usize>;
-
-    /// The longest start of `bytes` that is at most `most` whole records. `bytes` starts at a
-    /// record. `at_end` says that the input ends with it, which ends a last record too.
-    fn cut(&self, bytes: &[u8], at_end: bool, most: usize) -> Cut;
-
-    /// A byte that no record ends before the next of, to measure an over-long one by.
-    fn terminator(&self) -> u8;
-
-    /// What besides its length can make a record seem too long.
-    fn overlong_hint(&self) -> &'static str;
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Cut {
-    pub len: usize,
-    /// No fewer than there are; blank lines may be counted.
-    pub records: usize,
-    pub lines: usize,
-}
-
-/// The start of an input, for its format to look at.
-pub struct Head<'a> {
-    pub input: usize,
-    pub name: &'a str,
-    pub bytes: &'a [u8],
-    pub at_end: bool,
-    /// It had a byte-order mark, or was transcoded.
-    pub marked: bool,
-}
-
-impl Head<'_> {
-    /// Whether asking for more would be in vain.
-    pub fn is_all_there_is(&self) -> bool {
-        self.at_end || self.bytes.len() >= PREAMBLE_LIMIT
-    }
-}
-
-/// What a format made of a [`Head`].
-pub struct Preamble<F> {
-    pub framing: F,
-    /// The bytes above the first record.
-    pub len: usize,
-    /// How many bytes of records follow, if the preamble says.
-    pub body_len: Option<u64>,
-}
-
-impl<F> Preamble<F> {
-    pub fn map<G>(self, convert: impl FnOnce(F) -> G) -> Preamble<G> {
-        Preamble { framing: convert(self.framing), len: self.len, body_len: self.body_len }
-    }
-}
 
 /// Returns `None` to see more of the input.
 type Opener<'a, F> = dyn Fn(&Head) -> Result<Option<Preamble<F>>> + Sync + 'a;
-
-#[derive(Clone, Copy, Debug)]
-pub struct ChunkLimits {
-    /// How much to read at once.
-    pub usual: usize,
-    /// The length of the reader thread's buffers.
-    pub piece: usize,
-    /// The length that every worker has room for. Only one at a time holds a longer chunk.
-    pub roomy: usize,
-    pub longest_record: usize,
-    pub most_records: usize,
-    pub decoder_memory: usize,
-}
-
-impl ChunkLimits {
-    /// A record's line end, or the separator and indent before it, is no part of its length.
-    const FRAME: usize = 2;
-
-    fn too_long(&self) -> usize {
-        (self.longest_record + Self::FRAME).max(self.roomy) + 1
-    }
-
-    pub fn longest_chunk(&self) -> usize {
-        // Binary formats' heads are short.
-        self.too_long().max(if self.longest_record > 0 { PREAMBLE_LIMIT } else { 0 })
-    }
-
-    pub fn most_put_back(&self) -> usize {
-        (self.longest_record / 8 + self.usual).max(PREAMBLE_LIMIT)
-    }
-}
-
-/// Where a chunk stands among the inputs.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
-    pub input: usize,
-    /// Of its first byte in the input, once that is decoded.
-    pub offset: u64,
-    /// Of its first byte, from 1.
-    pub line: u64,
-    /// Its records are numbered from here. The numbers rise through all inputs, with gaps.
-    pub position: u64,
-    pub records: usize,
-    pub ends_input: bool,
-    /// Where it can be read again, if the input is a plain file.
-    pub file_offset: Option<u64>,
-}
-
-/// A worker's buffer, and the chunk that it holds.
-pub struct Chunk<'s> {
-    pub bytes: Scratch<u8>,
-    pub place: Place,
-    /// Of its bytes, if they have been read again and checked against it.
-    pub(super) checksum: Option<u64>,
-    long_turn: Option<MutexGuard<'s, ()>>,
-}
-
-impl<'s> Chunk<'s> {
-    /// Whether the worker must give back what it grew for this chunk before it takes another.
-    pub fn is_long(&self) -> bool {
-        self.long_turn.is_some()
-    }
-
-    pub(super) fn clear(&mut self, limits: &ChunkLimits) {
-        self.bytes.clear();
-        self.checksum = None;
-        if self.is_long() {
-            self.bytes.release(limits.roomy);
-            self.long_turn = None;
-        }
-    }
-
-    pub(super) fn make_room<F>(&mut self, len: usize, source: &'s Source<F>) {
-        if len > source.limits.roomy && !self.is_long() {
-            self.long_turn = Some(source.long_turn.lock());
-        }
-    }
-}
 
 pub(super) struct InputRecord<F> {
     pub name: String,
@@ -290,8 +154,11 @@ impl<'a, F: Framing> Source<'a, F> {
     }
 
     pub fn chunk(&self) -> Result<Chunk<'_>> {
-        let bytes = Scratch::new(self.limits.longest_chunk())?;
-        Ok(Chunk { bytes, place: Place::default(), checksum: None, long_turn: None })
+        Chunk::new(&self.limits)
+    }
+
+    pub(super) fn make_room<'s>(&'s self, chunk: &mut Chunk<'s>, len: usize) {
+        chunk.make_room(len, &self.limits, &self.long_turn);
     }
 
     /// Fills `chunk` as the worker's next task, or returns false at a pause or the end. Every
@@ -372,7 +239,7 @@ impl<'a, F: Framing> Source<'a, F> {
         let record = &self.inputs[input];
         let mut len = 16 * KIB;
         let preamble = loop {
-            chunk.make_room(len, self);
+            self.make_room(chunk, len);
             let wait = if cursor.live { Wait::ForSome } else { Wait::UntilFull };
             cursor.feed.fill(&mut chunk.bytes, len, wait, &record.name, worker)?;
             let head = Head {
@@ -437,7 +304,7 @@ impl<'a, F: Framing> Source<'a, F> {
         let (mut len, mut wait) =
             (cursor.read_len, if cursor.live { Wait::Briefly } else { Wait::UntilFull });
         let cut = loop {
-            chunk.make_room(len, self);
+            self.make_room(chunk, len);
             cursor.feed.fill(&mut chunk.bytes, len, wait, name, worker)?;
             let (filled, at_end) = (chunk.bytes.len(), cursor.feed.at_end());
             let cut = framing.cut(

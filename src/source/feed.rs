@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::chunker::ChunkLimits;
+use super::chunk::ChunkLimits;
 use super::reader::{Origin, PIECES, Piece, ReaderThread, StopOnDrop, thread_ended};
 use crate::crew::{self, PATIENCE, Worker};
 use crate::error::{Error, Result};

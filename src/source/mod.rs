@@ -4,16 +4,18 @@
 //! read for themselves into their own caches, and anything else as bytes, already decompressed
 //! and transcoded. Workers take turns at the [`Source`] to cut the next [`Chunk`].
 
+mod chunk;
 mod chunker;
 mod feed;
+mod framing;
 mod input;
 mod reader;
 mod replay;
 mod transcode;
 
-pub use chunker::{
-    Chunk, ChunkLimits, Cut, Framing, Head, PREAMBLE_LIMIT, Place, Preamble, Source,
-};
+pub use chunk::{Chunk, ChunkLimits, Place};
+pub use chunker::Source;
+pub use framing::{Cut, Framing, Head, PREAMBLE_LIMIT, Preamble};
 pub use input::Input;
 pub use reader::{Origin, PIECES, Text, Transform};
 pub use replay::Log;

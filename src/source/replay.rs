@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::chunker::{Chunk, Framing, Place, Source};
 use super::feed::read_range;
+use super::{Chunk, Framing, Place, Source};
 use crate::crew::Worker;
 use crate::error::{Error, Result};
 use crate::spill::{Block, Pile, Store};
@@ -131,7 +131,7 @@ impl State<'_> {
         let file_offset = (file_offset != SPOOLED).then_some(file_offset);
         chunk.place = Place { input, offset, line, position, records, ends_input, file_offset };
         chunk.bytes.clear();
-        chunk.make_room(len as usize, source);
+        source.make_room(chunk, len as usize);
         let file = match file_offset {
             Some(_) => Some(self.file(source, input)?),
             None => self.read(len as usize, &mut chunk.bytes).map(|()| None)?,

@@ -3,7 +3,10 @@
 //! `split` cuts the files into pieces, and `steps` has what each task does. A task is an ordinary
 //! job on one file, whose keys come from messages or go into them.
 
+mod cut;
+mod id_dealer;
 mod mail;
+mod picker;
 mod sample;
 mod split;
 mod steps;

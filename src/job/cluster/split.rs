@@ -1,26 +1,24 @@
-//! Cuts a job's files into pieces, and says which tasks there are.
+//! A job's pieces, and which tasks there are.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use serde_json::json;
 
+use super::cut::cut;
 use super::mail::{Inbox, Outbox};
 use super::sample::Sample;
 use super::{Piece, Stage, Step, Task};
 use crate::budget::{KIB, Size};
-use crate::crew;
 use crate::error::{Error, Result, display_path, usage};
-use crate::format::{Dialect, Format, Reading};
+use crate::format::{Dialect, Format};
 use crate::job::checks::Agreement;
 use crate::job::plan::Plan;
 use crate::job::spec::Spec;
 use crate::job::{Job, Keyless, Report, start, survey};
 use crate::records::Side;
 use crate::sink::Output;
-use crate::source::{Framing, Head, Input, Source};
+use crate::source::{Head, Input, Source};
 
 /// A record's position has this many bits, which its piece's number shares with its place there.
 const POSITION_BITS: u32 = 50;
@@ -329,64 +327,4 @@ impl Split {
             splitters,
         })
     }
-}
-
-/// The offset and the line, or 0, at which each piece starts, and then the end. Nothing for a file
-/// that is not read as it is stored, or has no records.
-fn cut(
-    source: &Source<Dialect>,
-    input: &Input,
-    reading: &Reading,
-    piece_len: u64,
-    job: &Job,
-) -> Result<Vec<(u64, u64)>> {
-    let Some((body, first_line)) = source.unread().filter(|(body, _)| !body.is_empty()) else {
-        return Ok(Vec::new());
-    };
-    let (dialect, cuts) =
-        (source.framing(0), parking_lot::Mutex::new(vec![(body.start, first_line)]));
-    let is_due = |offset: u64| {
-        cuts.lock().last().is_some_and(|&(last, _)| offset >= last + piece_len && offset < body.end)
-    };
-    if matches!(dialect, Dialect::Table(table) if table.syntax.quoting)
-        && body.end - body.start > piece_len
-    {
-        // Whether a line end is within quotes depends on all that comes before it.
-        crew::run(1, &job.progress, |worker| {
-            let mut chunk = source.chunk()?;
-            while source.next(worker, &mut chunk)? {
-                if let Some(offset) = chunk.place.file_offset.filter(|&offset| is_due(offset)) {
-                    cuts.lock().push((offset, chunk.place.line));
-                }
-            }
-            Ok(())
-        })?;
-    } else {
-        let failed = |error| Error::io("read", &input.to_string(), error);
-        let mut file =
-            BufReader::new(File::open(input.path().unwrap_or(Path::new(""))).map_err(failed)?);
-        let (mut offset, end) = (
-            body.start,
-            reading
-                .delimiter
-                .filter(|_| reading.format.holds_ids())
-                .unwrap_or(dialect.terminator()),
-        );
-        while offset + piece_len < body.end {
-            offset += match dialect.width() {
-                Some(width) => piece_len.next_multiple_of(width as u64),
-                None => {
-                    piece_len
-                        + file
-                            .seek(SeekFrom::Start(offset + piece_len))
-                            .and_then(|_| file.skip_until(end))
-                            .map_err(failed)? as u64
-                }
-            };
-            if is_due(offset) {
-                cuts.lock().push((offset, 0));
-            }
-        }
-    }
-    Ok([cuts.into_inner(), vec![(body.end, 0)]].concat())
 }

@@ -1,18 +1,18 @@
 //! What each kind of task does, with the engines of a job on one machine.
 
-use std::io::{self, Write};
 use std::ops::Range;
 
 use parking_lot::Mutex;
 
+use super::id_dealer::IdDealer;
 use super::mail::{Inbox, Letters, Outbox};
+use super::picker::Picker;
 use super::sample::Sample;
 use super::{Piece, Split, Stage, Step};
-use crate::crew::{self, Turnstile, Worker};
+use crate::crew::{self, Worker};
 use crate::error::Result;
-use crate::format::{Batch, Decoder, Renderer};
+use crate::format::{Decoder, Renderer};
 use crate::ids::{self, IdSet};
-use crate::job::delivery::{Screen, Screener};
 use crate::job::plan::{EnginePlan, Needs};
 use crate::job::spec::Spec;
 use crate::job::{Context, by_key, id_set};
@@ -20,7 +20,7 @@ use crate::key::IntKey;
 use crate::records::{self, Ballots, Engine, Side, Verdicts};
 use crate::sink::{Direct, Sink};
 use crate::sort::{self, Inlet, Shape, Sorter};
-use crate::source::{Chunk, Framing};
+use crate::source::Framing;
 use crate::spill::Scatter;
 
 /// Of records of one width, only one chunk in so many is sampled.
@@ -44,6 +44,7 @@ impl Task<'_, '_, '_> {
     pub fn adapt(&self, spec: &mut Spec) {
         spec.selection.intersects = self.intersects;
         spec.sides.iter_mut().for_each(|(_, side)| *side = self.side);
+        spec.counts_ids = false;
         spec.is_id_set &= self.stage.step != Step::Sample;
     }
 
@@ -309,100 +310,4 @@ fn receive<T>(
         }
         end(state)
     })
-}
-
-/// Cuts sorted IDs into messages, each of which starts with their layer.
-struct IdDealer<'d, 'o> {
-    width: usize,
-    starts: Vec<u64>,
-    sent: usize,
-    message: Vec<u8>,
-    outbox: &'d mut Outbox<'o>,
-}
-
-impl IdDealer<'_, '_> {
-    fn send(&mut self) -> Result<()> {
-        self.sent += 1;
-        (self.outbox)(&self.message).map(|()| self.message.truncate(8))
-    }
-}
-
-impl Write for IdDealer<'_, '_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (mut rest, width) = (bytes, self.width);
-        let id = |bytes: &[u8]| {
-            if width == 4 {
-                bytemuck::pod_read_unaligned::<u32>(bytes).into()
-            } else {
-                bytemuck::pod_read_unaligned::<u64>(bytes)
-            }
-        };
-        while let Some(&start) = self.starts.get(self.sent)
-            && rest.rchunks(width).next().is_some_and(|last| id(last) >= start)
-        {
-            let below = rest.chunks(width).take_while(|&bytes| id(bytes) < start).count();
-            self.message.extend_from_slice(rest.split_off(..below * width).unwrap_or_default());
-            self.send().map_err(io::Error::other)?;
-        }
-        self.message.extend_from_slice(rest);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// Lets through the records that have votes or, if there are letters, puts them in those.
-struct Picker<'p, 's> {
-    verdicts: Mutex<Verdicts<'s>>,
-    letters: Letters<'s>,
-    splitters: &'p [Vec<u8>],
-}
-
-impl Screen for Picker<'_, '_> {
-    /// A task has one worker, whose chunks are in order.
-    fn screener<'w>(&'w self, _: &'w Turnstile, _: &'w Worker) -> Result<Box<dyn Screener + 'w>> {
-        Ok(Box::new(Picking {
-            picker: self,
-            scatter: Scatter::new(self.letters.partitions(), ()),
-            votes: Vec::new(),
-        }))
-    }
-}
-
-struct Picking<'w, 'p, 's> {
-    picker: &'w Picker<'p, 's>,
-    scatter: Scatter<'w, 's, ()>,
-    votes: Vec<u64>,
-}
-
-impl Screener for Picking<'_, '_, '_> {
-    fn screen(
-        &mut self,
-        batch: &Batch,
-        chunk: &Chunk,
-        counts: &mut [u64],
-        _: Option<&mut Inlet>,
-    ) -> Result<bool> {
-        let (Self { picker, scatter, votes }, first) = (self, chunk.place.position);
-        picker.verdicts.lock().take(first..first + chunk.place.records as u64, votes)?;
-        counts.copy_from_slice(&votes[..counts.len()]);
-        if picker.letters.partitions().len() == 0 {
-            return Ok(true);
-        }
-        for ((key, record), &count) in
-            batch.keys(&chunk.bytes).iter().zip(batch.records(&chunk.bytes).iter()).zip(&*counts)
-        {
-            if let Some((key, record)) = key.zip(record).filter(|_| count > 0) {
-                let part = picker.splitters.partition_point(|start| &start[..] <= key);
-                sort::write_entry(key, record, count, |entry| scatter.push(part, entry))?;
-            }
-        }
-        Ok(false)
-    }
-
-    fn finish(self: Box<Self>) -> Result<()> {
-        self.scatter.finish()
-    }
 }

@@ -1,12 +1,12 @@
 //! Sets of IDs against `BTreeSet`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 
 use super::{Random, Squeeze, file, squeezes};
 use crate::testing::seeded;
-use crate::{Format, Job, Order, Output};
+use crate::{Format, Job, Occurring, Order, Output};
 
 const FORMATS: [Format; 6] =
     [Format::U32, Format::I32, Format::U64, Format::I64, Format::Decimal, Format::Ipv4];
@@ -84,6 +84,35 @@ proptest! {
 
 proptest! {
     #![proptest_config(seeded(100))]
+
+    #[test]
+    fn counts_agree_with_a_tree(
+        squeeze in squeezes(),
+        seed: u64,
+        format in prop::sample::select(&FORMATS[..]),
+        (occurring, fewest, most) in prop::sample::select(&[(Occurring::AtAll, 1, u64::MAX), (Occurring::Once, 1, 1), (Occurring::Repeatedly, 2, u64::MAX)][..]),
+        order in prop::sample::select(&[Order::Sorted, Order::Sorted, Order::Input][..]),
+    ) {
+        let (folder, mut random) = (tempfile::tempdir().unwrap(), Random(seed));
+        let ids = ids(&mut random, format, [0, seed], 40_000);
+        let (bytes, mut output) = (encoded(ids.iter().copied(), format, false), Vec::new());
+        let mut job = Job::new([squeeze.input(folder.path(), "ids", &bytes)], Output::writer(&mut output));
+        let is_counted = matches!(format, Format::Decimal | Format::Ipv4);
+        (job.options.format, job.options.order) = (Some(format), Some(order));
+        (job.options.occurring, job.options.count) = (occurring, is_counted);
+        let report = squeeze.run(job).unwrap();
+
+        let mut counts = BTreeMap::<i128, (u64, usize)>::new();
+        ids.iter().enumerate().for_each(|(at, &id)| counts.entry(id).or_insert((0, at)).0 += 1);
+        let mut kept: Vec<_> = counts.into_iter().filter(|(_, (count, _))| (fewest..=most).contains(count)).collect();
+        kept.sort_by_key(|&(_, (_, first))| (order == Order::Input).then_some(first));
+        let line = |&(id, (count, _)): &(i128, (u64, usize))| {
+            let count = if is_counted { format!("{count:7} ") } else { String::new() };
+            [count.into_bytes(), encoded([id], format, false)].concat()
+        };
+        prop_assert_eq!(report.written, kept.len() as u64);
+        prop_assert!(output == kept.iter().flat_map(line).collect::<Vec<_>>());
+    }
 
     #[test]
     fn ids_convert_or_are_refused(

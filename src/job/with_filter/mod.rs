@@ -3,27 +3,27 @@
 //! A filter that fits is asked chunk by chunk, on the way to the output. For a larger one the
 //! hashes are piled up by slice, and the input is replayed once each slice has had its say.
 
+mod asker;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::delivery::{Screen, Screener};
+use self::asker::Round;
 use super::options::{Options, Recall};
 use super::pass::Pass;
 use super::plan::Plan;
 use super::spec::Spec;
 use super::{Context, by_key};
 use crate::bloom::{Filter, Hasher, Op, Router, Slice};
-use crate::crew::{Turnstile, Worker};
-use crate::error::{Error, Result};
-use crate::format::{Batch, KeyKind, MOST_PRINTED, print_dotted};
-use crate::key::{IntKey, is_keyless};
+use crate::error::Result;
+use crate::key::IntKey;
 use crate::progress::{Phase, Progress};
 use crate::records::{Ballots, Engine};
-use crate::sort::{Inlet, Shape, Sorter};
-use crate::source::{Chunk, Log};
+use crate::sort::{Shape, Sorter};
+use crate::source::Log;
 use crate::spill::{Parcel, Partitions, Pile, Scatter, Store};
 
 /// After its hash, a key that is asked about has its record's position and count.
@@ -318,159 +318,4 @@ fn push(scatter: &mut Scatter<()>, part: usize, words: &[u64]) -> Result<()> {
         .zip(words)
         .for_each(|(room, word)| *room = word.to_ne_bytes());
     Ok(())
-}
-
-struct Round<'r, 's, 'j, 'a> {
-    of: &'r WithFilter<'s>,
-    job: &'j Context<'j, 'a>,
-    /// The questions, and the chunks that wait for their answers.
-    later: Option<(Partitions<'s>, Log<'j>)>,
-    /// The tags of the keyless records that are to pass then.
-    keyless: Mutex<Pile<'s>>,
-}
-
-impl Screen for Round<'_, '_, '_, '_> {
-    fn screener<'w>(
-        &'w self,
-        gate: &'w Turnstile,
-        worker: &'w Worker,
-    ) -> Result<Box<dyn Screener + 'w>> {
-        let piles = self.later.as_ref().map_or(&self.of.pending, |(questions, _)| questions);
-        let (scatter, router, last_part) =
-            (Scatter::new(piles, ()), self.of.router(0), piles.len() - 1);
-        Ok(Box::new(Asker {
-            round: self,
-            gate,
-            worker,
-            scatter,
-            router,
-            last_part,
-            hashes: Vec::new(),
-            indexes: Vec::new(),
-            present: Vec::new(),
-            spare: Vec::new(),
-        }))
-    }
-}
-
-struct Asker<'w, 'r, 's, 'j, 'a> {
-    round: &'w Round<'r, 's, 'j, 'a>,
-    gate: &'w Turnstile,
-    worker: &'w Worker<'w>,
-    scatter: Scatter<'w, 's, ()>,
-    router: Router,
-    last_part: usize,
-    hashes: Vec<u64>,
-    /// Of the records that `hashes` are of.
-    indexes: Vec<usize>,
-    present: Vec<bool>,
-    spare: Vec<u8>,
-}
-
-impl Asker<'_, '_, '_, '_, '_> {
-    /// Hashes the keys of the records that are kept, and drops the keyless ones that cannot pass.
-    fn hash(&mut self, batch: &Batch, chunk: &Chunk, counts: &mut [u64]) -> Result<()> {
-        let (Round { of, job, later, keyless }, Self { hashes, indexes, spare, .. }) =
-            (self.round, self);
-        let (hasher, flattening) = (of.hasher, job.spec.flattening);
-        hashes.clear();
-        indexes.clear();
-        for (index, (key, count)) in batch
-            .keys(&chunk.bytes)
-            .iter()
-            .zip(counts)
-            .enumerate()
-            .filter(|(_, (_, count))| **count > 0)
-        {
-            let key = key.unwrap_or_default();
-            let hashed = match job.key_kind {
-                KeyKind::Ids { domain, dotted: false } => {
-                    hasher.push_id(domain.value_of_bytes(key), hashes)
-                }
-                KeyKind::Ids { domain, dotted: true } => {
-                    let mut text = [0; MOST_PRINTED];
-                    let len = print_dotted(domain.value_of_bytes(key) as u32, &mut text) - 1;
-                    hasher.push_text(&text[..len], hashes)
-                }
-                KeyKind::Text(_) if flattening.has_fields && is_keyless(key) => {
-                    if matches!(of.recall, Recall::Known | Recall::Add | Recall::Forget) {
-                        *count = 0;
-                    } else if later.is_some() {
-                        keyless.lock().append(&[bytemuck::bytes_of(&[
-                            chunk.place.position + index as u64,
-                            *count,
-                        ])])?;
-                    }
-                    continue;
-                }
-                KeyKind::Text(_) => hasher.push_text(flattening.text(key, spare), hashes),
-            };
-            hashed.map_err(|error| {
-                Error::input(job.place_of(batch, chunk, index), error.to_string())
-            })?;
-            indexes.push(index);
-        }
-        Ok(())
-    }
-}
-
-impl Screener for Asker<'_, '_, '_, '_, '_> {
-    fn screen(
-        &mut self,
-        batch: &Batch,
-        chunk: &Chunk,
-        counts: &mut [u64],
-        _: Option<&mut Inlet>,
-    ) -> Result<bool> {
-        self.hash(batch, chunk, counts)?;
-        let Self {
-            round: Round { of, later, .. },
-            gate,
-            worker,
-            scatter,
-            router,
-            last_part,
-            hashes,
-            indexes,
-            present,
-            ..
-        } = self;
-        let (words, recall) = (of.hasher.words(), of.recall);
-        let mut pile_up = |hash: &[u64], entry: &[u64]| {
-            push(scatter, if *last_part == 0 { 0 } else { router.part(hash) }, entry)
-        };
-        if let Some((_, log)) = later {
-            let checksum = Log::checksum(chunk);
-            gate.pass(worker, || log.add(chunk, checksum))?;
-            for (hash, &index) in hashes.chunks(words).zip(&*indexes) {
-                let entry =
-                    [hash[0], hash[words - 1], chunk.place.position + index as u64, counts[index]];
-                pile_up(hash, &entry[2 - words..])?;
-            }
-            return Ok(false);
-        }
-        present.resize(indexes.len(), false);
-        let mut filter = of.filter.lock();
-        // Removing half of an input, and then all of it, would make a filter miss other keys.
-        if recall == Recall::Forget || (recall == Recall::Add && filter.slice_bits(0)? > 0) {
-            drop(filter);
-            return hashes.chunks(words).try_for_each(|hash| pile_up(hash, hash)).map(|()| true);
-        }
-        filter.apply(if recall == Recall::Add { Op::Add } else { Op::Test }, hashes, present)?;
-        drop(filter);
-        for ((hash, &index), &is_present) in
-            hashes.chunks(words).zip(&*indexes).zip(&*present).filter(|_| recall != Recall::Add)
-        {
-            if is_present != (recall == Recall::Known) {
-                counts[index] = 0;
-            } else if recall == Recall::New {
-                pile_up(hash, hash)?;
-            }
-        }
-        Ok(true)
-    }
-
-    fn finish(self: Box<Self>) -> Result<()> {
-        self.scatter.finish()
-    }
 }

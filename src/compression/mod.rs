@@ -1,5 +1,7 @@
 //! gzip, zstd, xz and bzip2: which one a name asks for, and how much memory each takes.
 
+mod gzip;
+
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -15,6 +17,8 @@ type Reader<'a> = Box<dyn Read + Send + 'a>;
 
 /// A decoder's buffers and tables besides its window.
 const DECODER_STATE: usize = 768 * KIB;
+/// What one of zstd's threads takes at a time. Its tables and buffers come to under eight of these.
+const ZSTD_JOB: usize = 2 * MIB;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Compression {
@@ -89,41 +93,52 @@ impl Compression {
         Ok(Box::new(Explained { decoder, name: name.into(), memory }))
     }
 
-    /// The level to write with under `cap`, and the memory that it takes.
-    fn encoder_setting(self, cap: usize) -> (u32, usize) {
-        let settings: &[(u32, usize)] = match self {
-            Self::Gzip => &[(6, 512 * KIB)],
+    /// How to write under `cap`, of which an encoder takes an eighth unless none is that small.
+    pub fn packing(self, cap: usize, most_threads: usize) -> Packing {
+        let levels: &[(u32, usize)] = match self {
+            Self::Gzip => &[(6, gzip::MEMORY_PER_THREAD)],
             Self::Zstd => &[(3, 4 * MIB), (1, 1536 * KIB)],
             Self::Xz => &[(3, 33 * MIB), (1, 10 * MIB), (0, 3 * MIB)],
             Self::Bzip2 => &[(9, 8 * MIB), (1, 1280 * KIB)],
         };
-        *settings
-            .iter()
-            .find(|(_, memory)| *memory <= cap / 8)
-            .unwrap_or(&settings[settings.len() - 1])
+        let fitting = levels.iter().find(|(_, memory)| *memory <= cap / 8);
+        let (level, alone) = *fitting.unwrap_or(&levels[levels.len() - 1]);
+        let per_thread = match self {
+            Self::Gzip => gzip::MEMORY_PER_THREAD,
+            Self::Zstd => 8 * ZSTD_JOB,
+            Self::Xz | Self::Bzip2 => usize::MAX,
+        };
+        let threads = (cap / 8 / per_thread).clamp(1, most_threads);
+        let memory = if threads > 1 { threads * per_thread } else { alone };
+        Packing { compression: self, level, threads, memory }
     }
+}
 
-    pub fn encoder_memory(self, cap: usize) -> usize {
-        self.encoder_setting(cap).1
-    }
+#[derive(Clone, Copy, Debug)]
+pub struct Packing {
+    compression: Compression,
+    level: u32,
+    threads: usize,
+    pub memory: usize,
+}
 
-    pub fn encoder<'a>(
-        self,
-        next: Box<dyn Stage + 'a>,
-        cap: usize,
-    ) -> io::Result<Box<dyn Stage + 'a>> {
-        let level = self.encoder_setting(cap).0;
-        Ok(match self {
-            Self::Gzip => {
-                Box::new(flate2::write::GzEncoder::new(next, flate2::Compression::new(level)))
-            }
-            Self::Xz => Box::new(liblzma::write::XzEncoder::new(next, level)),
-            Self::Bzip2 => {
+impl Packing {
+    pub fn stage<'a>(self, next: Box<dyn Stage + 'a>) -> io::Result<Box<dyn Stage + 'a>> {
+        let Self { level, threads, .. } = self;
+        Ok(match self.compression {
+            Compression::Gzip => Box::new(gzip::Gzip::new(next, level, threads)),
+            Compression::Xz => Box::new(liblzma::write::XzEncoder::new(next, level)),
+            Compression::Bzip2 => {
                 Box::new(bzip2::write::BzEncoder::new(next, bzip2::Compression::new(level)))
             }
-            Self::Zstd => {
+            Compression::Zstd => {
                 let mut encoder = zstd::Encoder::new(next, level as i32)?;
                 encoder.include_checksum(true)?;
+                if threads > 1 {
+                    encoder.multithread(threads as u32)?;
+                    encoder
+                        .set_parameter(zstd::stream::raw::CParameter::JobSize(ZSTD_JOB as u32))?;
+                }
                 Box::new(encoder)
             }
         })
@@ -141,7 +156,6 @@ macro_rules! encoders_are_stages {
 }
 
 encoders_are_stages!(
-    flate2::write::GzEncoder<Box<dyn Stage + 'a>>,
     zstd::Encoder<'static, Box<dyn Stage + 'a>>,
     liblzma::write::XzEncoder<Box<dyn Stage + 'a>>,
     bzip2::write::BzEncoder<Box<dyn Stage + 'a>>

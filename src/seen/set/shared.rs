@@ -1,0 +1,254 @@
+//! What a set's clones share, and how a call's keys reach the store.
+
+use std::path::Path;
+
+use super::SeenOptions;
+use crate::budget::Budget;
+use crate::crew;
+use crate::error::{Error, Result, usage};
+use crate::key::{Key, Name, Rules, Scheme, Spelling};
+use crate::progress::Progress;
+use crate::remote;
+use crate::seen::content::Masks;
+use crate::seen::keys::{Batch, id_key, push_stored};
+use crate::seen::rule::{Act, Rule};
+use crate::seen::sieve::Tag;
+use crate::seen::store::{Access, Backend, Limits, Pending, Store};
+use crate::sink::Queue;
+use crate::sort::parts_of;
+use crate::sys::{self, Scratch};
+
+pub struct Shared {
+    pub store: Store,
+    options: SeenOptions,
+    masks: Masks,
+    /// What the keys' options are, unless a folder is to say.
+    scheme: Option<Scheme>,
+    /// The keys of the call in hand, as they were given.
+    given: Batch,
+    spare: [Vec<u8>; 2],
+    passed: Vec<bool>,
+    /// From a compaction that no call had asked for, to be told at the next flush.
+    upkeep_failure: Option<Error>,
+    progress: Progress,
+    process: u32,
+}
+
+impl Shared {
+    pub fn open(store: &Path, options: SeenOptions) -> Result<Self> {
+        let SeenOptions { ignore_case, trim, url, .. } = options;
+        let mut budget = Budget::new(options.mem)?;
+        let (cap, threads) = (budget.cap(), crew::threads(options.threads, budget.cap()));
+        let (masks, is_remote) = (Masks::new(&options.masks, cap)?, remote::is_remote(store)?);
+        if is_remote && (options.ttl.is_some() || !options.masks.is_empty()) {
+            return usage(
+                "a Redis set keeps only digests of keys, so a ttl and masks need a folder",
+            );
+        }
+        budget.reserve(Limits::new(cap, threads, 0).memory(is_remote) + cap / 8);
+        budget.reserve(Masks::memory(options.masks.len(), cap, 1));
+        let limits = Limits::new(cap, threads, budget.left() / 3);
+        let scheme =
+            Scheme::new(Spelling::Text, Rules { ignore_case, trim, url, ..Rules::default() });
+        let scheme = scheme.rewrites().then_some(scheme);
+        let access = if options.read_only { Access::Read } else { Access::Create };
+        let temp_dir = sys::default_temp_dir();
+        let store = Store::open(store, access, scheme, limits, temp_dir)?.existing()?;
+        Ok(Self {
+            store,
+            options,
+            masks,
+            scheme,
+            given: Batch::default(),
+            spare: Default::default(),
+            passed: Vec::new(),
+            upkeep_failure: None,
+            progress: Progress::default(),
+            process: std::process::id(),
+        })
+    }
+
+    /// Upkeep comes first, so that a kill during it cannot part a change from its answer.
+    fn begin(&mut self, act: Act) -> Result<Rule> {
+        if act.writes() && self.options.read_only {
+            return usage(format!("{} was opened read-only", self.store.name));
+        }
+        self.compact();
+        self.given.clear();
+        Ok(Rule::new(act, self.options.ttl))
+    }
+
+    fn compact(&mut self) {
+        if let Err(error) = self.store.compact(&self.progress) {
+            self.upkeep_failure = Some(error);
+        }
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.store.sync()?;
+        self.compact();
+        self.upkeep_failure.take().map_or(Ok(()), Err)
+    }
+
+    /// The scheme for a call whose first key is `first`.
+    fn scheme_for(&mut self, first: Key, act: Act) -> Result<Scheme> {
+        let is_id = matches!(first.name, Name::Id(_));
+        let scheme = match self.store.backend {
+            // To Redis an ID is its digits.
+            Backend::Redis(_) => self.scheme.unwrap_or_default(),
+            _ => self.store.recorded_scheme()?.or(self.scheme).unwrap_or(Scheme {
+                spelling: if is_id { Spelling::Decimal } else { Spelling::Text },
+                ..Scheme::default()
+            }),
+        };
+        self.store.agree(scheme, act.writes() && act != Act::Forget).map(|()| scheme)
+    }
+
+    fn push(&mut self, key: Key, scheme: Scheme) -> Result<()> {
+        let is_remote = matches!(self.store.backend, Backend::Redis(_));
+        if is_remote && key.content.is_some() {
+            return usage(
+                "a Redis set keeps only digests of keys, so noticing changes needs a folder",
+            );
+        }
+        let (digest, mut digits) =
+            (key.content.map_or(0, |content| self.masks.digest(content)), itoa::Buffer::new());
+        let mut text = match (key.name, scheme.holds_ids()) {
+            (Name::Id(id), true) => {
+                self.given.push(&id_key(id), digest);
+                return Ok(());
+            }
+            (Name::Id(id), false) if is_remote => digits.format(id).as_bytes(),
+            (Name::Text(text), false) => text,
+            (_, holds_ids) => {
+                let (ours, theirs) = if holds_ids { ("text", "IDs") } else { ("an ID", "text") };
+                return Err(Error::input(
+                    &self.store.name,
+                    format!(
+                        "it holds {theirs}, and this key is {ours}; convert the key, or use another store"
+                    ),
+                ));
+            }
+        };
+        if scheme.rewrites() {
+            let [normal, spare] = &mut self.spare;
+            normal.clear();
+            scheme.normalise(text, normal, spare)?;
+            text = normal;
+        }
+        self.store.limits.check_key(text.len(), || "a key".into())?;
+        self.given.push_with(digest, |bytes| push_stored(text, bytes));
+        Ok(())
+    }
+
+    pub fn one(&mut self, key: Key, act: Act) -> Result<bool> {
+        let (rule, scheme) = (self.begin(act)?, self.scheme_for(key, act)?);
+        self.push(key, scheme)?;
+        if self.given.is_full() {
+            return self.many(&mut [key].into_iter(), act).map(|(passed, _)| passed[0]);
+        }
+        self.store.apply(&self.given, &rule, &mut self.passed).map(|()| self.passed[0])
+    }
+
+    pub fn many(
+        &mut self,
+        keys: &mut dyn Iterator<Item = Key>,
+        act: Act,
+    ) -> Result<(Vec<bool>, Option<Pending>)> {
+        let (rule, mut keys) = (self.begin(act)?, keys.peekable());
+        let Some(&first) = keys.peek() else { return Ok((Vec::new(), None)) };
+        let scheme = self.scheme_for(first, act)?;
+        if keys.size_hint().0 > 1 << 15 {
+            self.given = Batch::roomy(
+                keys.size_hint().0.saturating_mul(128).min(self.options.mem.0 as usize),
+            )?;
+        }
+        keys.try_for_each(|key| self.push(key, scheme))
+            .inspect_err(|_| self.given = Batch::default())?;
+        let given = std::mem::take(&mut self.given);
+        let mut answers = vec![false; given.len()];
+        let pending = if given.is_full() {
+            self.sift(&given, rule, &mut answers)?
+        } else {
+            let (order, mut batch, mut won) =
+                (in_order(&given, act), Batch::default(), Batch::default());
+            order.iter().for_each(|&index| batch.push(given.key(index), given.digests[index]));
+            self.store.apply(&batch, &rule, &mut self.passed)?;
+            for (&index, _) in order.iter().zip(&self.passed).filter(|(_, passed)| **passed) {
+                answers[index] = true;
+                won.push(given.key(index), given.digests[index]);
+            }
+            (act == Act::Claim).then(|| Pending::claimed(won))
+        };
+        Ok((answers, pending))
+    }
+
+    fn sift(
+        &mut self,
+        given: &Batch,
+
+        mut rule: Rule,
+        answers: &mut [bool],
+    ) -> Result<Option<Pending>> {
+        let commits = rule.act == Act::Admit;
+        rule.act = if commits { Act::Claim } else { rule.act };
+        let (longest, out_bytes) = (
+            given.iter().map(|(key, _)| key.len()).max().unwrap_or(0),
+            self.store.limits.out_bytes,
+        );
+        let (mut passed, tasks) =
+            (Vec::new(), parts_of(given.len(), given.bytes(), |index| given.key(index))?);
+        let mut take_tags = |tags: &[u8]| {
+            passed.extend(
+                tags.chunks(size_of::<Tag>())
+                    .map(|tag| bytemuck::pod_read_unaligned::<Tag>(tag)[0] as usize),
+            );
+            Ok(())
+        };
+        let sifted = self.store.sift(rule, longest, false, &mut take_tags, |sieve, sink| {
+            let queue = Queue::new(sink);
+            crew::run(sieve.threads().min(tasks.len()), &self.progress, |worker| {
+                let (mut buffer, mut part) = (Scratch::new(out_bytes)?, Batch::default());
+                while let Some(task) = worker.next_of(tasks.len())? {
+                    let (mut sifter, mut out) =
+                        (sieve.sifter(worker), queue.outbox(worker, &mut buffer));
+                    given.gather(&tasks[task], &mut part);
+                    for at in in_order(&part, rule.act) {
+                        sifter.push(
+                            part.key(at),
+                            part.digests[at],
+                            Some([tasks[task][at] as u64, 0]),
+                            &mut out,
+                        )?;
+                    }
+                    sifter.finish(&mut out).and_then(|()| out.end_task())?;
+                }
+                Ok(())
+            })
+        })?;
+        passed.iter().for_each(|&index| answers[index] = true);
+        let pending = self.store.settle(sifted, &self.progress, &mut |number| {
+            answers[passed[number as usize]] = false;
+            Ok(())
+        })?;
+        if commits { self.store.commit(pending).map(|()| None) } else { Ok(Some(pending)) }
+    }
+}
+
+/// The indexes of a batch's keys in their order. Of equal keys, only a question needs every one.
+fn in_order(batch: &Batch, act: Act) -> Vec<usize> {
+    let mut order = batch.order();
+    if act.writes() {
+        order.dedup_by(|later, first| batch.key(*later) == batch.key(*first));
+    }
+    order
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // A forked child shares its parent's locks.
+        if self.process == std::process::id() {
+            let _ = self.flush();
+        }
+    }
+}

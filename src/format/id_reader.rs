@@ -7,7 +7,7 @@ use super::id_text::IdText;
 use super::int::IntType;
 use super::name::Format;
 use crate::error::{Error, Result};
-use crate::key::IntKey;
+use crate::key::{IntKey, id_of};
 use crate::sys::{Scratch, vectorized};
 
 /// How one input holds IDs.
@@ -76,7 +76,7 @@ impl Domain {
     /// Of a key as the engine for byte keys has it.
     #[inline(always)]
     pub fn value_of_bytes(&self, key: &[u8]) -> i128 {
-        self.value_of(key.iter().fold(0, |key, &byte| key << 8 | u64::from(byte)))
+        self.value_of(id_of(key))
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::json_syntax::{Fault, Json, unescaped};
+use super::scan;
 
 /// Where a path leads in one record, if anywhere.
 #[derive(Clone, Default)]
@@ -100,7 +101,7 @@ pub fn push_text<S: Simd>(
     text: &mut Vec<u8>,
 ) {
     match &json.text[value.clone()] {
-        string @ [b'"', inner @ .., _] if memchr::memchr(b'\\', inner).is_some() => {
+        string @ [b'"', inner @ .., _] if scan::find(b'\\', inner).is_some() => {
             text.extend(unescaped(string))
         }
         [b'"', inner @ .., _] => text.extend_from_slice(inner),
@@ -133,12 +134,12 @@ fn push_compact<S: Simd>(
                 });
                 text.push(b'{');
                 for index in first..names.len() {
-                    let name = names[index] as usize;
-                    let (name_end, value) = json.name(name)?;
-                    text.extend((index > first).then_some(b','));
-                    push_string(&json.text[name..name_end], text);
+                    if index > first {
+                        text.push(b',');
+                    }
+                    let colon = json.skip_space(push_string(json, names[index] as usize, text)?);
                     text.push(b':');
-                    push_member(json, value, names, text)?;
+                    push_member(json, json.skip_space(colon + 1), names, text)?;
                 }
                 names.truncate(first);
                 text.push(b'}');
@@ -168,22 +169,44 @@ fn push_member<S: Simd>(
     names: &mut Vec<u32>,
     text: &mut Vec<u8>,
 ) -> Result<usize, Fault> {
-    if matches!(json.byte(at), b'{' | b'[') {
-        return push_compact(json, at, names, text);
+    match json.byte(at) {
+        b'{' | b'[' => push_compact(json, at, names, text),
+        b'"' => push_string(json, at, text),
+        _ => {
+            let end = json.value(at)?;
+            push_range(json, at..end, text);
+            Ok(end)
+        }
     }
-    let end = json.value(at)?;
-    match &json.text[at..end] {
-        string @ [b'"', ..] => push_string(string, text),
-        other => text.extend_from_slice(other),
+}
+
+/// Most parts are short, and a copy of fixed length needs no call.
+#[inline(always)]
+fn push_range<S>(json: Json<S>, range: Range<usize>, text: &mut Vec<u8>) {
+    match json.text[range.start..].first_chunk::<32>() {
+        Some(block) if range.len() <= block.len() => {
+            let end = text.len() + range.len();
+            text.extend_from_slice(block);
+            text.truncate(end);
+        }
+        _ => text.extend_from_slice(&json.text[range]),
+    }
+}
+
+/// Spells the string at `at` with only the escapes that JSON requires, and returns where it ends.
+#[inline(always)]
+fn push_string<S: Simd>(json: Json<S>, at: usize, text: &mut Vec<u8>) -> Result<usize, Fault> {
+    let mut has_escapes = false;
+    let end = json.string_noting_escapes(at, || has_escapes = true)?;
+    if has_escapes {
+        push_respelt(&json.text[at..end], text)
+    } else {
+        push_range(json, at..end, text)
     }
     Ok(end)
 }
 
-/// Spells a string with only the escapes that JSON requires.
-fn push_string(string: &[u8], text: &mut Vec<u8>) {
-    if memchr::memchr(b'\\', string).is_none() {
-        return text.extend_from_slice(string);
-    }
+fn push_respelt(string: &[u8], text: &mut Vec<u8>) {
     text.push(b'"');
     for byte in unescaped(string) {
         match b"\"\\\x08\x0C\n\r\t".iter().position(|&named| named == byte) {

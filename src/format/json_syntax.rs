@@ -169,7 +169,16 @@ impl<S: Simd> Json<'_, S> {
 
     /// Where the string that opens at `at` ends.
     #[inline(always)]
-    pub fn string(self, mut at: usize) -> Result<usize, Fault> {
+    pub fn string(self, at: usize) -> Result<usize, Fault> {
+        self.string_noting_escapes(at, || ())
+    }
+
+    #[inline(always)]
+    pub fn string_noting_escapes(
+        self,
+        mut at: usize,
+        mut note: impl FnMut(),
+    ) -> Result<usize, Fault> {
         at += 1;
         // Blocks follow each other whatever escapes they hold, so that their loads need not wait.
         let mut start = at;
@@ -191,7 +200,10 @@ impl<S: Simd> Json<'_, S> {
                 match self.byte(found) {
                     _ if found < at => {}
                     b'"' => return Ok(found + 1),
-                    b'\\' => at = self.escape(found)?,
+                    b'\\' => {
+                        note();
+                        at = self.escape(found)?;
+                    }
                     0..0x20 => return Err(Fault::Unexpected(found.min(self.end))),
                     _ => {}
                 }

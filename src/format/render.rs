@@ -7,7 +7,7 @@ use super::digits::{MOST_PRINTED, push_count};
 use super::id_writer::IdWriter;
 use super::scan::without_line_end;
 use crate::error::{Error, Result, quoted};
-use crate::key;
+use crate::key::{self, Keys};
 use crate::sink::{Outbox, Sink};
 use crate::source::UTF8_MARK;
 
@@ -28,11 +28,40 @@ pub enum Renderer {
 }
 
 impl Renderer {
+    /// Writes those of a chunk's `records` whose counts are 0 if `dropped`, and else the others.
+    pub fn all(
+        &self,
+        records: Keys,
+        counts: &[u64],
+        dropped: bool,
+        out: &mut Outbox,
+    ) -> Result<()> {
+        let mut verdicts = records
+            .iter()
+            .map(Option::unwrap_or_default)
+            .zip(counts.iter().map(|&count| (count == 0) == dropped));
+        let Self::Ids(writer) = self else {
+            return verdicts
+                .filter(|(_, is_wanted)| *is_wanted)
+                .try_for_each(|(record, _)| self.plain(record, out));
+        };
+        let mut ids = [0; 512];
+        for _ in 0..records.len().div_ceil(ids.len()) {
+            let mut len = 0;
+            for (record, is_wanted) in verdicts.by_ref().take(ids.len()) {
+                ids[len] = key::id_of(record);
+                len += usize::from(is_wanted);
+            }
+            writer.encode(&ids[..len], out)?;
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     pub fn plain(&self, record: &[u8], out: &mut Outbox) -> Result<()> {
         let end = match *self {
             Self::Ids(writer) => {
-                let key = record.iter().fold(0, |key, &byte| key << 8 | u64::from(byte));
+                let key = key::id_of(record);
                 return out.room(MOST_PRINTED).map(|out| writer.append(&[key], &mut [[0; _]], out));
             }
             Self::JsonArray => return out.put(b",\n").and_then(|()| out.put(record)),

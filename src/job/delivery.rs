@@ -135,15 +135,13 @@ impl Courier<'_, '_, '_> {
                     renderers.main.counted(record, count, &mut out)
                 })?;
             } else {
-                kept().try_for_each(|(_, (record, _))| renderers.main.plain(record, &mut out))?;
+                renderers.main.all(records, counts, false, &mut out)?;
             }
             out.end_task()?;
         }
         if let Some(queue) = dropped {
             let mut out = queue.outbox(self.worker, &mut self.buffer);
-            verdicts()
-                .filter(|(_, (_, count))| *count == 0)
-                .try_for_each(|(_, (record, _))| renderers.dropped.plain(record, &mut out))?;
+            renderers.dropped.all(records, counts, true, &mut out)?;
             out.end_task()?;
         }
         if let Some(queue) = appended {

@@ -146,12 +146,12 @@ impl KeyBuilder {
         (self.key_start, self.fields, self.has_content) = (self.built.len(), 0, false);
     }
 
-    /// Adds keys of `WIDTH` bytes each that need no normalising.
-    pub fn fixed<const WIDTH: usize>(&mut self, keys: impl Iterator<Item = [u8; WIDTH]>) {
-        for key in keys {
-            self.built.extend_from_slice(&key);
-            self.end_key();
-        }
+    /// Takes all of a chunk's keys, of `WIDTH` bytes each and in no need of normalising.
+    pub fn fixed<const WIDTH: usize>(&mut self, keys: impl ExactSizeIterator<Item = [u8; WIDTH]>) {
+        let (count, width) = (keys.len() as u32, WIDTH as u32);
+        self.spans.extend((0..count).map(|index| [index * width, (index + 1) * width]));
+        self.built.resize(keys.len() * WIDTH, 0);
+        self.built.as_chunks_mut().0.iter_mut().zip(keys).for_each(|(room, key)| *room = key);
     }
 
     /// The keys so far. `chunk` is what the borrowed ones are ranges of.
@@ -217,6 +217,15 @@ pub fn padded<const N: usize>(key: &[u8]) -> [u8; N] {
         bytes[..key.len()].copy_from_slice(key);
         bytes
     })
+}
+
+/// An ID as the engine for byte keys has it: big-endian, in 4 bytes or 8.
+#[inline(always)]
+pub fn id_of(key: &[u8]) -> u64 {
+    match *key {
+        [a, b, c, d] => u32::from_be_bytes([a, b, c, d]).into(),
+        _ => u64::from_be_bytes(padded(key)),
+    }
 }
 
 /// Whether a key of fields stands for a keyless record.

@@ -1,5 +1,7 @@
 //! What does not count when fields are compared.
 
+use std::sync::LazyLock;
+
 use caseless::Caseless;
 
 use super::{ESCAPE, KeyFault, url};
@@ -107,6 +109,14 @@ fn fold_blocks(key: &mut Vec<u8>, start: usize, step: impl Fn(u8, &mut u8) -> u8
     lanes
 }
 
+/// What each character of two bytes folds to if that has two as well, and else zeros.
+static TWO_BYTE_FOLDS: LazyLock<Vec<[u8; 2]>> = LazyLock::new(|| {
+    let fold = |character| String::from_iter(std::iter::once(character).default_case_fold());
+    ('\0'..'\u{800}')
+        .map(|character| fold(character).as_bytes().try_into().unwrap_or_default())
+        .collect()
+});
+
 #[inline(never)]
 fn fold_case(
     key: &mut Vec<u8>,
@@ -115,11 +125,16 @@ fn fold_case(
     room: usize,
 ) -> Result<(), KeyFault> {
     spare.clear();
-    spare.extend(key.drain(start..));
+    spare.extend_from_slice(&key[start..]);
+    key.truncate(start);
+    let two_byte_folds = &*TWO_BYTE_FOLDS;
     for character in str::from_utf8(spare).map_err(|_| KeyFault::NotUtf8)?.chars() {
-        // Looking a character up is slow, and the scripts from Hebrew to Myanmar and CJK have no case.
-        if character.is_ascii()
-            || matches!(character, '\u{590}'..='\u{109F}' | '\u{2E00}'..='\u{A63F}' | '\u{AC00}'..='\u{D7FF}')
+        // Looking a character up is slow, and the scripts from Samaritan to Myanmar and CJK have no case.
+        if character.is_ascii() {
+            key.push(character as u8);
+        } else if let Some(folded @ [1..=255, _]) = two_byte_folds.get(character as usize) {
+            key.extend_from_slice(folded);
+        } else if matches!(character, '\u{800}'..='\u{109F}' | '\u{2E00}'..='\u{A63F}' | '\u{AC00}'..='\u{D7FF}')
         {
             key.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
         } else {

@@ -3,6 +3,8 @@
 //! The result is a key, not a URL to fetch: it has `é` for `%C3%A9`, so that it need not grow.
 //! The `url` crate is no use here, as it repairs what a server would tell apart (`\` and `/`).
 
+use smallvec::SmallVec;
+
 use super::KeyFault;
 
 /// A query with more parameters keeps their order.
@@ -48,6 +50,9 @@ pub fn normalise(
 }
 
 fn scheme_len(text: &[u8]) -> Option<usize> {
+    if text.starts_with(b"https://") {
+        return Some("https".len());
+    }
     let len =
         text.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"+-.".contains(byte))?;
     (text[0].is_ascii_alphabetic() && text[len..].starts_with(b"://")).then_some(len)
@@ -75,10 +80,13 @@ fn decode_escapes(url: &mut Vec<u8>) {
                 (read, len) = (read + 3, len + 1);
             }
             escape => {
-                let count = if escape.is_some() { 3 } else { 1 };
-                url.copy_within(read..read + count, len);
-                url[len + 1..len + count].make_ascii_uppercase();
-                (read, len) = (read + count, len + count);
+                let plain = memchr::memchr(b'%', &url[read + 1..])
+                    .map_or(url.len() - read, |next| next + 1);
+                url.copy_within(read..read + plain, len);
+                if escape.is_some() {
+                    url[len + 1..len + 3].make_ascii_uppercase();
+                }
+                (read, len) = (read + plain, len + plain);
             }
         }
     }
@@ -93,7 +101,7 @@ fn push_authority(key: &mut Vec<u8>, start: usize, authority: &[u8]) {
         _ => b"",
     };
     let (user, mut host) =
-        authority.split_at(authority.iter().rposition(|&byte| byte == b'@').map_or(0, |at| at + 1));
+        authority.split_at(memchr::memrchr(b'@', authority).map_or(0, |at| at + 1));
     let digits = host.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
     if let ([name @ .., b':'], port) = host.split_at(host.len() - digits)
         && (port.is_empty() || port == default_port)
@@ -101,8 +109,8 @@ fn push_authority(key: &mut Vec<u8>, start: usize, authority: &[u8]) {
         host = name;
     }
     key.extend_from_slice(user);
-    match str::from_utf8(host) {
-        Ok(name) if !name.is_ascii() && name.len() <= 1024 => {
+    match (!host.is_ascii()).then(|| str::from_utf8(host)) {
+        Some(Ok(name)) if name.len() <= 1024 => {
             // Few capitals are shorter than their small letters; those stay, so the key cannot grow.
             let lower = name.to_lowercase();
             key.extend_from_slice(if lower.len() <= name.len() { lower.as_bytes() } else { host });
@@ -134,14 +142,20 @@ fn push_path(key: &mut Vec<u8>, path: &[u8]) {
 
 /// Parameters of one name keep their order: to a server they are a list.
 fn push_query(key: &mut Vec<u8>, query: &[u8]) {
-    let parameters = query.get(1..).unwrap_or_default().split(|&byte| byte == b'&');
-    let name = |parameter| <[u8]>::split(parameter, |&byte| byte == b'=').next();
-    if parameters.clone().map(name).is_sorted() || parameters.clone().count() > MOST_PARAMETERS {
+    let (mut parameters, mut start) = (SmallVec::<[(&[u8], &[u8]); 16]>::new(), 1);
+    for end in memchr::memchr_iter(b'&', query).chain([query.len()]).take(MOST_PARAMETERS + 1) {
+        let parameter = query.get(start..end).unwrap_or_default();
+        let name_len = parameter.iter().position(|&byte| byte == b'=').unwrap_or(parameter.len());
+        parameters.push((&parameter[..name_len], parameter));
+        start = end + 1;
+    }
+    // Names are short and soon differ, so a loop is faster than a call.
+    let order = |a: &(&[u8], _), b: &(&[u8], _)| a.0.iter().cmp(b.0);
+    if parameters.len() > MOST_PARAMETERS || parameters.is_sorted_by(|a, b| order(a, b).is_le()) {
         return key.extend_from_slice(query);
     }
-    let mut sorted: Vec<_> = parameters.collect();
-    sorted.sort_by_key(|parameter| name(parameter));
-    for (index, parameter) in sorted.into_iter().enumerate() {
+    parameters.sort_by(order);
+    for (index, (_, parameter)) in parameters.iter().enumerate() {
         key.push(if index == 0 { b'?' } else { b'&' });
         key.extend_from_slice(parameter);
     }

@@ -16,7 +16,7 @@ use crate::spill::{Parcel, Partitions, Pile, Scatter};
 use crate::sys::HUGE_PAGE;
 
 /// Entries go into the table this many at a time.
-const BATCH: usize = 256;
+const BATCH: usize = 512;
 
 /// A table of limited size for entries from a pile.
 pub struct Merger {

@@ -21,7 +21,7 @@ pub const MOST_BYTES: usize = (u32::MAX as usize - 1).saturating_mul(8);
 const FEWEST_SLOTS: usize = 64;
 
 /// How many keys ahead a slot is fetched; its entry is fetched half as far ahead.
-const LOOKAHEAD: usize = 16;
+const LOOKAHEAD: usize = 32;
 
 /// Seeded at random, so that no input is slow on every run.
 #[derive(Clone, Copy)]
@@ -117,26 +117,38 @@ impl Table {
         if slots_for(self.len + hashes.len()) > self.slots.len() {
             self.grow(slots_for(self.len + hashes.len()))?;
         }
+        let usual_len = (self.entries.len() / self.len.max(1)).max(HEADER);
         let (slots, entries) = (&mut self.slots[..], &mut *self.entries);
         let (shift, mask) = (64 - slots.len().ilog2(), slots.len() - 1);
         let home = |hash: u64| ((hash & !0xFFFF_FFFF) >> shift) as usize & mask;
         let offset = |slot: u64| (slot as u32).wrapping_sub(1) as usize * 8;
+
+        // A key that is there is nearly always in one of three slots. Others go at the end.
+        let fetch_entry = std::convert::identity(
+            #[inline(always)]
+            |slots: &[u64], entries: &[u8], hash: u64| {
+                let mut likely = entries.len() + 512;
+                for step in [2, 1, 0] {
+                    let slot = slots[(home(hash) + step) & mask];
+                    likely = std::hint::select_unpredictable(
+                        (slot ^ hash) >> 32 == 0,
+                        offset(slot),
+                        likely,
+                    );
+                }
+                prefetch(entries.as_ptr().wrapping_add(likely));
+                prefetch(entries.as_ptr().wrapping_add(likely + (usual_len - 1).min(64)));
+                prefetch(entries.as_ptr().wrapping_add(likely + (usual_len - 1).min(128)));
+            },
+        );
         hashes.iter().take(LOOKAHEAD).for_each(|&hash| prefetch(&slots[home(hash)]));
+        hashes.iter().take(LOOKAHEAD / 2).for_each(|&hash| fetch_entry(slots, entries, hash));
         for (index, &hash) in hashes.iter().enumerate() {
             if let Some(&far) = hashes.get(index + LOOKAHEAD) {
                 prefetch(&slots[home(far)]);
             }
             if let Some(&near) = hashes.get(index + LOOKAHEAD / 2) {
-                let (first, second) = (slots[home(near)], slots[(home(near) + 1) & mask]);
-                let slot =
-                    std::hint::select_unpredictable((first ^ near) >> 32 == 0, first, second);
-                let likely = std::hint::select_unpredictable(
-                    (slot ^ near) >> 32 == 0,
-                    offset(slot),
-                    entries.len() + 512,
-                );
-                prefetch(entries.as_ptr().wrapping_add(likely));
-                prefetch(entries.as_ptr().wrapping_add(likely + 64));
+                fetch_entry(slots, entries, near);
             }
             let (key, state) = entry(index);
             let mut at = home(hash);
@@ -144,18 +156,14 @@ impl Table {
                 let slot = slots[at];
                 if slot == 0 {
                     slots[at] = (hash & !0xFFFF_FFFF) | (entries.len() as u64 / 8 + 1);
-                    entries.extend_from_slice(&header(state, key.len()));
-                    entries.extend_from_slice(key);
-                    let padded = entries.len().next_multiple_of(8);
-                    entries.extend_from_slice(&[0; 8]);
-                    entries.truncate(padded);
+                    push_entry(entries, key, state);
                     self.len += 1;
                     merged(index, 0, state);
                     break;
                 }
                 if (slot ^ hash) >> 32 == 0 {
                     let (known_key, known) = read(&entries[offset(slot)..]);
-                    if known_key == key {
+                    if is_same(known_key, key) {
                         let state = selection.merge(known, state);
                         if state != known {
                             entries[offset(slot)..][..HEADER]
@@ -203,6 +211,29 @@ impl Table {
 
 fn slots_for(keys: usize) -> usize {
     (keys * 8 / 5).next_power_of_two().max(FEWEST_SLOTS)
+}
+
+#[inline(always)]
+fn push_entry(entries: &mut Vec<u8>, key: &[u8], state: State) {
+    let end = (entries.len() + HEADER + key.len()).next_multiple_of(8);
+    entries.extend_from_slice(&header(state, key.len()));
+    match key.len() {
+        4 => entries.extend_from_slice(&key[..4]),
+        8 => entries.extend_from_slice(&key[..8]),
+        _ => entries.extend_from_slice(key),
+    }
+    entries.extend_from_slice(&[0; 8]);
+    entries.truncate(end);
+}
+
+/// A call to compare, or to copy, would take longer than all else that is done with an ID.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    match (a.len(), b.len()) {
+        (4, 4) => a[..4] == b[..4],
+        (8, 8) => a[..8] == b[..8],
+        _ => a == b,
+    }
 }
 
 #[inline(always)]

@@ -1,6 +1,5 @@
 //! The keys at which a pile is divided.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::entry;
@@ -18,7 +17,7 @@ pub struct Splitters {
     /// What all splitters start with, and what follows in each.
     prefix: Range<usize>,
     rests: Vec<Range<usize>>,
-    /// The first 16 bytes of each rest, which decide most comparisons.
+    /// The first 16 bytes of each rest, which decide most comparisons, padded to a power of two.
     heads: Vec<u128>,
 }
 
@@ -68,7 +67,8 @@ impl Splitters {
         };
         let prefix = first.start..first.start + shared_prefix(&sample[first], &sample[last]);
         rests.iter_mut().for_each(|rest| rest.start += prefix.len());
-        let heads = rests.iter().map(|rest| head_of(&sample[rest.clone()])).collect();
+        let mut heads: Vec<_> = rests.iter().map(|rest| head_of(&sample[rest.clone()])).collect();
+        heads.resize((heads.len() + 1).next_power_of_two(), u128::MAX);
         Self { sample, prefix, rests, heads }
     }
 
@@ -78,18 +78,25 @@ impl Splitters {
 
     #[inline(always)]
     pub fn part_of(&self, key: &[u8]) -> usize {
-        let (start, rest) = key.split_at(self.prefix.len().min(key.len()));
-        match start.cmp(&self.sample[self.prefix.clone()]) {
-            Ordering::Less => return 0,
-            Ordering::Greater => return self.rests.len(),
-            Ordering::Equal => {}
+        if self.rests.is_empty() {
+            return 0;
         }
-        let head = head_of(rest);
-        let below = self.heads.partition_point(|&other| other < head);
-        if self.heads.get(below) != Some(&head) {
+        let prefix = &self.sample[self.prefix.clone()];
+        let shared = shared_prefix(key, prefix);
+        if shared < prefix.len() {
+            return if key.get(shared) < prefix.get(shared) { 0 } else { self.rests.len() };
+        }
+        let (rest, head) = (&key[shared..], head_of(&key[shared..]));
+        // `partition_point` would branch on numbers this wide, and guess wrong half of the time.
+        let (mut below, mut step) = (0, self.heads.len() / 2);
+        while step > 0 {
+            below += step & usize::from(self.heads[below + step - 1] < head).wrapping_neg();
+            step /= 2;
+        }
+        if self.heads[below] != head {
             return below;
         }
-        let tied = self.heads[below..].partition_point(|&other| other == head);
+        let tied = self.heads[below..self.rests.len()].partition_point(|&other| other == head);
         below
             + self.rests[below..][..tied]
                 .partition_point(|other| &self.sample[other.clone()] <= rest)

@@ -16,7 +16,7 @@ use crate::ids::{self, IdSet};
 use crate::job::plan::{EnginePlan, Needs};
 use crate::job::spec::Spec;
 use crate::job::{Context, by_key, id_set};
-use crate::key::IntKey;
+use crate::key::{IntKey, id_of};
 use crate::records::{self, Ballots, Engine, Side, Verdicts};
 use crate::sink::{Direct, Sink};
 use crate::sort::{self, Inlet, Shape, Sorter};
@@ -118,12 +118,7 @@ impl Task<'_, '_, '_> {
         job: &'j Context<'j, '_>,
         shape: ids::Shape,
     ) -> Result<()> {
-        let starts = self
-            .split
-            .splitters
-            .iter()
-            .map(|key| key.iter().fold(0, |id, &byte| id << 8 | u64::from(byte)))
-            .collect();
+        let starts = self.split.splitters.iter().map(|key| id_of(key)).collect();
         let layer = id_set::layer_of(self.side, self.intersects) as u64;
         let mut dealer = IdDealer {
             width: size_of::<K>(),

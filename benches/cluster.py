@@ -9,7 +9,7 @@ from set_peers import timed
 
 
 def lap(who: str, file: str) -> None:
-    """On a cluster of this machine's cores, whose workers a small job has started."""
+    """Three runs on a cluster of this machine's cores, whose workers a small job has started."""
     ray, ours = import_module("ray"), import_module("extdedup.ray")
     ray.init(include_dashboard=False, log_to_driver=False, object_store_memory=8 << 30)
 
@@ -22,8 +22,9 @@ def lap(who: str, file: str) -> None:
 
     work = with_ray_data if who == "ray-data" else lambda file: ours.dedup(file, "parts").written
     work(f"small-{file}")
-    shutil.rmtree("parts", ignore_errors=True)
-    timed(lambda: work(file))
+    for _ in range(3):
+        shutil.rmtree("parts", ignore_errors=True)
+        timed(lambda: work(file))
 
 
 def as_parquet(file: str) -> None:
@@ -49,7 +50,7 @@ def measure(track: Track) -> None:
         ours = track.lap("extdedup", count / share, f"{program} lap ours part-{file}", runs=1)
         peer = track.lap("Ray Data", count / share, f"{program} lap ray-data part-{file}", runs=1)
         track.race(f"a tenth of {title}", ours, expect(peer, ours.printed), 3)
-        ours = track.lap("extdedup", count, f"{program} lap ours {file}", runs=2)
+        ours = track.lap("extdedup", count, f"{program} lap ours {file}", runs=1)
         alone = track.lap("one machine", count, f"$X {file} -o one; sync one", "rm -f one")
         ratio = ours.seconds / alone.seconds
         track.figure(

@@ -73,10 +73,10 @@ class Track:
             began = time.perf_counter()
             done = self.run(script)
             whole = time.perf_counter() - began
-            inner = re.search(r"^seconds (\S+)", done.stderr, re.MULTILINE)
+            inner = re.findall(r"^seconds (\S+)", done.stderr, re.MULTILINE)
             peak = int(done.stderr.split()[-1]) << 10
             laps.append(
-                Lap(who, float(inner[1]) if inner else whole, keys, peak, done.stdout.strip())
+                Lap(who, min(map(float, inner), default=whole), keys, peak, done.stdout.strip())
             )
         best = min(laps, key=lambda lap: lap.seconds)
         print(who, best, file=sys.stderr, flush=True)

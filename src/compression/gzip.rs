@@ -31,24 +31,21 @@ pub struct Gzip<'a> {
     text: Vec<u8>,
     start: usize,
     crc: flate2::Crc,
-    deflaters: Vec<Mutex<(Compress, Vec<u8>)>>,
+    level: Compression,
+    /// For each thread's deflated block.
+    buffers: Vec<Mutex<Vec<u8>>>,
     has_header: bool,
 }
 
 impl<'a> Gzip<'a> {
     pub fn new(next: Box<dyn Stage + 'a>, level: u32, threads: usize) -> Self {
-        let deflater = |_| {
-            Mutex::new((
-                Compress::new(Compression::new(level), false),
-                Vec::with_capacity(2 * BLOCK),
-            ))
-        };
         Self {
             next: Mutex::new(next),
             text: Vec::with_capacity(WINDOW + threads * BLOCKS_PER_THREAD * BLOCK),
             start: 0,
             crc: flate2::Crc::new(),
-            deflaters: (0..threads).map(deflater).collect(),
+            level: Compression::new(level),
+            buffers: (0..threads).map(|_| Mutex::new(Vec::with_capacity(2 * BLOCK))).collect(),
             has_header: false,
         }
     }
@@ -60,11 +57,11 @@ impl<'a> Gzip<'a> {
         let (text, turnstile) = (&self.text, Turnstile::default());
         let blocks = (text.len() - self.start).div_ceil(BLOCK);
         let failed = |source| Error::Io { action: "write", name: String::new(), source };
-        let outcome = crew::run(self.deflaters.len().min(blocks), &Progress::default(), |worker| {
-            let (deflater, deflated) = &mut *self.deflaters[worker.number()].lock();
+        let outcome = crew::run(self.buffers.len().min(blocks), &Progress::default(), |worker| {
+            let deflated = &mut *self.buffers[worker.number()].lock();
             while let Some(number) = worker.next_of(blocks)? {
                 let (before, rest) = text.split_at(self.start + number * BLOCK);
-                deflate_block(deflater, before, &rest[..rest.len().min(BLOCK)], deflated)
+                deflate_block(self.level, before, &rest[..rest.len().min(BLOCK)], deflated)
                     .map_err(failed)?;
                 turnstile.pass(worker, || self.next.lock().write_all(deflated).map_err(failed))?;
             }
@@ -83,12 +80,13 @@ impl<'a> Gzip<'a> {
 
 /// The flush ends it at a whole byte, where the next block can follow.
 fn deflate_block(
-    deflater: &mut Compress,
+    level: Compression,
     before: &[u8],
     block: &[u8],
     deflated: &mut Vec<u8>,
 ) -> io::Result<()> {
-    deflater.reset();
+    // One that is reset would choose other matches, by what it had been given before.
+    let mut deflater = Compress::new(level, false);
     deflated.clear();
     deflater.set_dictionary(&before[before.len().saturating_sub(WINDOW)..])?;
     deflater.compress_vec(block, deflated, FlushCompress::Sync)?;
@@ -98,7 +96,7 @@ fn deflate_block(
 
 impl Write for Gzip<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let full = self.start + self.deflaters.len() * BLOCKS_PER_THREAD * BLOCK;
+        let full = self.start + self.buffers.len() * BLOCKS_PER_THREAD * BLOCK;
         let len = bytes.len().min(full - self.text.len());
         self.text.extend_from_slice(&bytes[..len]);
         if self.text.len() == full { self.deflate().map(|()| len) } else { Ok(len) }
@@ -143,7 +141,8 @@ mod tests {
             });
             let mut read = Vec::new();
             flate2::read::GzDecoder::new(&three[..]).read_to_end(&mut read).unwrap();
-            assert!(read == text && one == three, "{len}");
+            assert!(read == text, "{len}");
+            assert!(one == three, "{len}");
         }
     }
 }

@@ -167,6 +167,37 @@ fn racing_threads_with_their_own_handles_win_each_key_once() {
 }
 
 #[test]
+fn a_claim_that_lost_every_key_outlasts_another_writers_merge() {
+    use super::{Access, Act, Limits, Rule, Store};
+    let (folder, progress) = (tempfile::tempdir().unwrap(), crate::Progress::default());
+    let names = Vec::from_iter((0..80_000).map(|number| format!("{number:08}")));
+    let (other, limits) = (open(folder.path()).unwrap(), Limits::new(1 << 26, 1, 0));
+    let scheme = Some(Default::default());
+    let mut store =
+        Store::open(folder.path(), Access::Write, scheme, limits, folder.path().into()).unwrap();
+    let sifted =
+        store.sift(Rule::new(Act::Claim, None), 8, false, &mut |_| Ok(()), |sieve, sink| {
+            let queue = crate::sink::Queue::new(sink);
+            crate::crew::run(1, &progress, |worker| {
+                let mut buffer = Vec::with_capacity(1 << 20);
+                let (mut sifter, mut out) =
+                    (sieve.sifter(worker), queue.outbox(worker, &mut buffer));
+                names[..10_000]
+                    .iter()
+                    .try_for_each(|name| sifter.push(name.as_bytes(), 0, None, &mut out))?;
+                sifter.finish(&mut out).and_then(|()| out.end_task())
+            })
+        });
+    other.add_many(&names[..10_000]).unwrap();
+    let pending = store.settle(sifted.unwrap(), &progress, &mut |_| Ok(())).unwrap();
+    assert_eq!(pending.len(), 0);
+    names.chunks(10_000).for_each(|some| _ = other.add_many(some).unwrap());
+    other.flush().unwrap();
+    store.commit(pending).unwrap();
+    assert_eq!(other.info().unwrap().keys, 80_000);
+}
+
+#[test]
 fn any_damage_is_reported_and_no_key_is_taken_for_new() {
     let (folder, names) =
         (tempfile::tempdir().unwrap(), Vec::from_iter((0..3020).map(|number| name(number, false))));

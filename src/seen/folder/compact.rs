@@ -40,7 +40,9 @@ impl Folder {
                         .filter(|listing| **listing == segments[0].listing)
                         .for_each(|first| *first = merged);
                     listings.retain(|listing| {
-                        listing.entries > 0 && segments.iter().all(|old| old.listing != *listing)
+                        // A claim that has lost all its keys to others is still to be committed.
+                        let is_needed = listing.entries > 0 || listing.owner != 0;
+                        is_needed && segments.iter().all(|old| old.listing != *listing)
                     });
                 })
             })?;

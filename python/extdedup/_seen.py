@@ -73,7 +73,7 @@ class SeenSet(Handle[_native.Seen]):
         url: bool = False,
         read_only: bool = False,
     ) -> None:
-        masks = [mask] if isinstance(mask, str) else list(mask)
+        masks = [mask] if isinstance(mask, str | bytes) else list(mask)
         keys = {"ignore_case": ignore_case, "trim": trim, "url": url}
         super().__init__(
             store, {"mem": mem, "ttl": ttl, "mask": masks, "read_only": read_only, **keys}

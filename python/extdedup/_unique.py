@@ -48,7 +48,8 @@ def unique(
 
     An iterable's items come out lazily and in order. Each one, or what `key` makes of it, is a
     `str`, `bytes` or an `int`, and they compare as in a `set`. Once the keys have outgrown `mem` they
-    go to nameless files in `temp_dir`, and items are then read ahead, for up to half a second.
+    go to nameless files in `temp_dir`, and items that are their own keys are then read ahead, for up
+    to half a second. A key may be a 256th of `mem` long.
 
     `mem` (default `"1G"`) bounds what is added to this process's memory, apart from a resulting
     array and a copy of one that is not contiguous, native and 32 or 64 bits wide.

@@ -8,12 +8,15 @@ import os
 import pickle
 import queue
 import re
+import secrets
+import shutil
 import sys
 import tempfile
 import time
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
@@ -79,19 +82,41 @@ def _paths(paths: Any) -> list[str]:
     return [os.path.abspath(path) for path in many]
 
 
-def _clear(folder: Path, inputs: list[str]) -> None:
-    """Of an earlier result, the manifest goes first."""
-    folder.mkdir(parents=True, exist_ok=True)
+def _earlier_result(folder: Path) -> list[Path]:
+    """Its manifest comes first. Any other file there is an error."""
     files = sorted(folder.iterdir(), key=lambda file: file.name != MANIFEST)
     for file in files:
-        if not _OURS.fullmatch(file.name) or not file.is_file():
+        if not _OURS.fullmatch(file.name) or (file.is_dir() and file.name[0] != "."):
             raise FileExistsError(
                 f"{folder} holds {file.name!r}, which is no part of a result; name another folder"
             )
-    if any(Path(path).resolve().parent == folder.resolve() for path in inputs):
+    return files
+
+
+@contextmanager
+def _staging(folder: Path, inputs: list[str]) -> Iterator[Path]:
+    """A hidden folder for the parts, which replace an earlier result if the block succeeds."""
+    folder.mkdir(parents=True, exist_ok=True)
+    _earlier_result(folder)
+    if any(Path(path).resolve().is_relative_to(folder.resolve()) for path in inputs):
         raise FileExistsError(f"{folder} holds an input; name another folder")
-    for file in files:
-        file.unlink()
+    staging = folder / f".extdedup-{secrets.token_hex(8)}"
+    staging.mkdir()
+    try:
+        yield staging
+        for file in _earlier_result(folder):
+            if not file.is_dir():
+                file.unlink()
+            elif file != staging:
+                shutil.rmtree(file)
+        for part in staging.glob("part-*"):
+            part.rename(folder / part.name)
+        # The manifest must not reach the disk before the names that it lists.
+        descriptor = os.open(folder, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def _write_manifest(folder: Path, parts: list[Path], report: Report) -> None:
@@ -130,45 +155,14 @@ def _wait(tasks: list[list[Any]], tell: Callable[[int], object]) -> list[tuple[s
     return ray.get([results[-1] for results in tasks])
 
 
-def dedup(
-    inputs: StrPath | Iterable[StrPath],
-    output_dir: StrPath,
-    *,
-    progress: Literal["auto", "always", "never"] | Callable[[Progress], object] = "auto",
-    quiet: bool = False,
-    **options: Unpack[Options],
-) -> Report:
-    """Write `part-00000`, … in `output_dir`: together, what `extdedup.dedup` would write.
-
-    All nodes must see the files under the same names, and have this package. `mem` bounds what
-    each task adds to its worker. `_manifest.json` is written last, and says that the parts are
-    complete. An earlier result in the folder is replaced; any other file there is an error.
-
-    Unless Ray has been started, it joins the cluster that `RAY_ADDRESS` names, or this machine's.
-    `progress` is as for `extdedup.dedup`, and its `fraction` is of the whole job.
-    """
-    began, folder, files = time.monotonic(), Path(output_dir).absolute(), _paths(inputs)
-    sides = {name: _paths(options.get(name)) for name in ("except_", "intersect")}
-    keywords = (
-        {"mem": "1G"}
-        | {name: value for name, value in options.items() if value is not None}
-        | sides
-    )
-    if options.get("no_output"):
-        raise ValueError("on many machines there is always an output")
-    if not ray.is_initialized():
-        ray.init(address="auto")
-    split, mem = _native.Split.of(files, keywords, int(ray.cluster_resources().get("CPU", 1)))
-    nodes = ray.nodes()  # type: ignore[no-untyped-call]
-    if all(node["Resources"].get("memory", 0) < mem for node in nodes):
-        raise ValueError(f"no node has {keywords['mem']} of memory for a task; lower mem")
-    _clear(folder, [*files, *sides["except_"], *sides["intersect"]])
-
-    is_shown = not quiet and (progress == "always" or (progress == "auto" and sys.stderr.isatty()))
-    tell = progress if callable(progress) else _show if is_shown else lambda _: None
+def _run_stages(
+    split: _native.Split, whole: _Job, mem: int, tell: Callable[[Progress], object]
+) -> list[list[Report]]:
+    """Returns the reports of each stage's tasks."""
+    began, (files, folder, keywords) = time.monotonic(), whole
     stages, size = split.stages(), sum(map(os.path.getsize, files))
     width = max(5, len(str(stages[-1][1] - 1)))
-    parts = [folder / f"part-{number:0{width}}" for number in range(stages[-1][1])]
+    parts = [Path(folder) / f"part-{number:0{width}}" for number in range(stages[-1][1])]
     # Ray's annotations lack the list of exceptions that its manual describes.
     retries: dict[str, Any] = {"max_retries": _RETRIES, "retry_exceptions": [GetTimeoutError]}
     remote = ray.remote(**retries)(_task)
@@ -199,6 +193,47 @@ def dedup(
         if stage == 0:
             split.learn(ray.get(sent[0]) for sent in senders)
             senders = []
+    return reports
+
+
+def dedup(
+    inputs: StrPath | Iterable[StrPath],
+    output_dir: StrPath,
+    *,
+    progress: Literal["auto", "always", "never"] | Callable[[Progress], object] = "auto",
+    quiet: bool = False,
+    **options: Unpack[Options],
+) -> Report:
+    """Write `part-00000`, … in `output_dir`: together, what `extdedup.dedup` would write.
+
+    All nodes must see the files under the same names, and have this package. `mem` bounds what
+    each task adds to its worker. `_manifest.json` is written last, and says that the parts are
+    complete. An earlier result in the folder is replaced on success; any other file there is an error.
+
+    Unless Ray has been started, it joins the cluster that `RAY_ADDRESS` names, or this machine's.
+    `progress` is as for `extdedup.dedup`, and its `fraction` is of the whole job.
+    """
+    began, folder, files = time.monotonic(), Path(output_dir).absolute(), _paths(inputs)
+    sides = {name: _paths(options.get(name)) for name in ("except_", "intersect")}
+    keywords = (
+        {"mem": "1G"}
+        | {name: value for name, value in options.items() if value is not None}
+        | sides
+    )
+    if options.get("no_output"):
+        raise ValueError("on many machines there is always an output")
+    if not ray.is_initialized():
+        ray.init(address="auto")
+    split, mem = _native.Split.of(files, keywords, int(ray.cluster_resources().get("CPU", 1)))
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    if all(node["Resources"].get("memory", 0) < mem for node in nodes):
+        raise ValueError(f"no node has {keywords['mem']} of memory for a task; lower mem")
+
+    is_shown = not quiet and (progress == "always" or (progress == "auto" and sys.stderr.isatty()))
+    tell = progress if callable(progress) else _show if is_shown else lambda _: None
+    with _staging(folder, [*files, *sides["except_"], *sides["intersect"]]) as staging:
+        reports = _run_stages(split, (files, str(staging), keywords), mem, tell)
+    parts = sorted(folder.glob("part-*"))
 
     every, read, written = (
         [report for stage in reports for report in stage],

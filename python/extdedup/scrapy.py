@@ -39,8 +39,10 @@ class _Page:
 
     fingerprint: str
     claim: Claim
-    parent: "_Page | None"
+    # The page that it was found on or, if that is not known, each that it may have been.
+    parents: "list[_Page]"
     url: str = ""
+    depth: int = 0
     # Its own parsing, and each request that it has led to.
     unfinished: int = 1
     is_answered: bool = False
@@ -55,9 +57,9 @@ class DupeFilter(RFPDupeFilter):
     The store is `EXTDEDUP_STORE` (a folder or a Redis address), else in `JOBDIR`, else there is
     none. Spiders may share one. With `EXTDEDUP_TTL`, such as `"7d"`, a page is due again then.
 
-    A page is done when it has had a successful response, its callback has ended without an error,
-    and the pages first found on it are done: they could not be reached again otherwise. Start
-    requests are never done.
+    A page is done when it has had a successful response, its callback and its items' pipelines
+    have ended without an error, and the pages first found on it are done: they could not be reached
+    again otherwise. Start requests are never done.
     """
 
     _store: SeenSet | None = None
@@ -86,6 +88,7 @@ class DupeFilter(RFPDupeFilter):
         crawler.signals.connect(self._on_downloaded, signals.response_downloaded)
         crawler.signals.connect(self._on_response, signals.response_received)
         crawler.signals.connect(self._on_error, signals.spider_error)
+        crawler.signals.connect(self._on_error, signals.item_error)
 
     def open(self) -> None:
         if self._store is not None:
@@ -97,7 +100,6 @@ class DupeFilter(RFPDupeFilter):
         fingerprint = self.fingerprinter.fingerprint(request).hex()
         redirected = self._page_of(request) if "redirect_urls" in request.meta else None
         request.meta.pop(_FINGERPRINT, None)
-        referer = (request.headers.get("Referer") or b"").decode(errors="replace")
         if fingerprint in self._pages or fingerprint in self._starts:
             is_seen = True
         elif request.meta.get("is_start_request") and not request.meta.get("depth"):
@@ -106,15 +108,24 @@ class DupeFilter(RFPDupeFilter):
         else:
             claim = self._store.claim(fingerprint)
             if not (is_seen := not claim.is_new):
-                parent = redirected or self._answered.get(referer)
-                self._pages[fingerprint] = _Page(fingerprint, claim, parent)
+                parents = [redirected] if redirected else self._sources_of(request)
+                self._pages[fingerprint] = _Page(fingerprint, claim, parents)
                 request.meta[_FINGERPRINT] = fingerprint
-                if parent is not None:
+                for parent in parents:
                     parent.unfinished += 1
         if redirected is not None:
             redirected.is_answered = True
             self._finish(redirected)
         return is_seen
+
+    def _sources_of(self, request: Request) -> list[_Page]:
+        """Without a `Referer` to tell, it comes from one of the callbacks that are under way."""
+        referer = (request.headers.get("Referer") or b"").decode(errors="replace")
+        if page := self._answered.get(referer):
+            return [page]
+        depth = max(request.meta.get("depth", 0) - 1, 0)
+        parsing = [*self._parsing.values(), *self._arriving.values()]
+        return [page for page in parsing if page.depth == depth]
 
     def _page_of(self, request: Request) -> _Page | None:
         page = self._pages.get(request.meta.get(_FINGERPRINT, ""))
@@ -125,7 +136,7 @@ class DupeFilter(RFPDupeFilter):
         fingerprint = request.meta.get(_FINGERPRINT, "")
         is_unknown = fingerprint and fingerprint not in self._pages
         if is_unknown and self._store is not None and (claim := self._store.claim(fingerprint)):
-            self._pages[fingerprint] = _Page(fingerprint, claim, None)
+            self._pages[fingerprint] = _Page(fingerprint, claim, [])
         if page := self._page_of(request):
             page.is_worth_retrying = True
 
@@ -137,10 +148,11 @@ class DupeFilter(RFPDupeFilter):
         page = self._page_of(request)
         if page is not None and (200 <= response.status < 300 or response.status == 304):
             page.is_answered, page.url = True, urldefrag(response.url).url
+            page.depth = request.meta.get("depth", 0)
             self._answered[page.url] = self._arriving[request] = page
 
-    def _on_error(self, response: Response) -> None:
-        if response.request is not None:
+    def _on_error(self, response: object) -> None:
+        if isinstance(response, Response) and response.request is not None:
             self._arriving.pop(response.request, None)
             self._parsing.pop(response.request, None)
 
@@ -154,17 +166,19 @@ class DupeFilter(RFPDupeFilter):
         self._parsing.update(self._arriving)
         self._arriving.clear()
 
-    def _finish(self, page: _Page | None) -> None:
+    def _finish(self, first: _Page) -> None:
         """Count one thing that the page waited for as done."""
-        while page is not None:
+        pages = [first]
+        while pages:
+            page = pages.pop()
             page.unfinished -= 1
             if page.unfinished > 0:
-                return
+                continue
             if page.is_answered:
                 page.claim.commit()
                 del self._pages[page.fingerprint]
                 self._answered.pop(page.url, None)
-            page = page.parent
+            pages += page.parents
 
     def close(self, reason: str) -> None:
         if self._store is None:
@@ -204,8 +218,9 @@ class ItemFilter:
             ttl=settings.get("EXTDEDUP_TTL"),
             mask=settings.get("EXTDEDUP_ITEM_MASK") or (),
         )
-        # By the item's identity, which a later pipeline may change, and by its key.
-        self._keys: dict[int, str] = {}
+        # By the item's identity, which a later pipeline may change or a spider use again, and by
+        # its key.
+        self._keys: dict[int, list[str]] = {}
         self._claims: dict[str, tuple[Any, Claim]] = {}
         crawler.signals.connect(self._on_scraped, signals.item_scraped)
         crawler.signals.connect(self._on_lost, signals.item_dropped)
@@ -222,7 +237,8 @@ class ItemFilter:
         content = _text(ItemAdapter(item).get(self._changed)) if self._changed else None
         if not (claim := self._store.claim(key, content)):
             raise DropItem("seen before", log_level="DEBUG")
-        self._keys[id(item)], self._claims[key] = key, (item, claim)
+        self._keys.setdefault(id(item), []).append(key)
+        self._claims[key] = item, claim
         return item
 
     def _key_of(self, item: Any) -> str:
@@ -236,16 +252,21 @@ class ItemFilter:
         if key not in self._claims:
             return None
         item, claim = self._claims.pop(key)
-        del self._keys[id(item)]
+        self._keys[id(item)].remove(key)
+        if not self._keys[id(item)]:
+            del self._keys[id(item)]
         return claim
 
     def _on_scraped(self, item: Any) -> None:
-        if claim := self._take(self._keys.get(id(item)) or self._key_of(item)):
+        # What goes out is the item as it is now. Its earlier contents are not remembered.
+        keys, now = self._keys.get(id(item), []), self._key_of(item)
+        if claim := self._take(keys[0] if len(keys) == 1 else now):
             claim.commit()
 
     def _on_lost(self, item: Any) -> None:
-        if claim := self._take(self._keys.get(id(item))):
-            claim.release()
+        for key in list(self._keys.get(id(item), [])):
+            if claim := self._take(key):
+                claim.release()
 
     def _close(self) -> None:
         for _, claim in self._claims.values():

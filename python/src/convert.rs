@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use extdedup::{Error, Size};
 use pyo3::exceptions::{
-    PyBrokenPipeError, PyKeyboardInterrupt, PyMemoryError, PyOSError, PyValueError,
+    PyBrokenPipeError, PyKeyboardInterrupt, PyMemoryError, PyOSError, PyTypeError, PyValueError,
 };
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyByteArray, PyBytes, PyString};
 
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
@@ -62,13 +62,21 @@ pub fn duration(value: &Bound<PyAny>) -> PyResult<Duration> {
 /// One item or several.
 pub fn listed<'py>(value: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
     match value.try_iter() {
-        Ok(items) if !value.is_instance_of::<PyString>() => items.collect(),
+        Ok(items) if !value.is_instance_of::<PyString>() && !is_bytes(value) => items.collect(),
         _ => Ok(vec![value.clone()]),
     }
 }
 
 pub fn texts(value: &Bound<PyAny>) -> PyResult<Vec<String>> {
-    listed(value)?.iter().map(|item| item.str()?.extract()).collect()
+    let text = |item: &Bound<PyAny>| match is_bytes(item) {
+        true => Err(PyTypeError::new_err("a field's name or a mask is a str, not bytes")),
+        false => item.str()?.extract(),
+    };
+    listed(value)?.iter().map(text).collect()
+}
+
+fn is_bytes(value: &Bound<PyAny>) -> bool {
+    value.is_instance_of::<PyBytes>() || value.is_instance_of::<PyByteArray>()
 }
 
 pub fn paths(value: &Bound<PyAny>) -> PyResult<Vec<PathBuf>> {

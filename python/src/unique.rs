@@ -28,6 +28,8 @@ pub struct Unique {
     source: Option<(Py<PyIterator>, Box<FirstSeen>)>,
     key: Option<Py<PyAny>>,
     is_list: bool,
+    /// Not a generator's items with keys: they may be of any size, or one object used again.
+    may_read_ahead: bool,
     batch_bytes: usize,
     ready: VecDeque<Py<PyAny>>,
     /// From an item that comes after those that are ready.
@@ -73,12 +75,14 @@ impl Unique {
         );
         let first_seen = FirstSeen::new(mem, temp_dir.unwrap_or_else(Options::default_temp_dir))
             .map_err(exception)?;
+        let may_read_ahead = is_list || key.is_none();
         let (source, is_list) =
             (Some((items.try_iter()?.unbind(), first_seen.into())), is_list && key.is_none());
         Ok(Self {
             source,
             key,
             is_list,
+            may_read_ahead,
             batch_bytes: mem.0 as usize / 32,
             ready: VecDeque::new(),
             failure: None,
@@ -113,8 +117,10 @@ impl Unique {
 impl Unique {
     fn read_on(&mut self, py: Python) -> PyResult<()> {
         let Some((source, first_seen)) = &mut self.source else { return Ok(()) };
-        let (began, mut source) =
-            (first_seen.has_spilled().then(Instant::now), source.bind(py).clone());
+        let (began, mut source) = (
+            (self.may_read_ahead && first_seen.has_spilled()).then(Instant::now),
+            source.bind(py).clone(),
+        );
         let most = if began.is_some() {
             usize::MAX
         } else if self.is_list {

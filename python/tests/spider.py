@@ -3,8 +3,16 @@
 import scrapy
 
 
+class Picky:
+    def process_item(self, item):
+        if item["text"] == "unstorable":
+            raise OSError("this item cannot be stored")
+        return item
+
+
 class Spider(scrapy.Spider):
     name = "site"
+    custom_settings = {"ITEM_PIPELINES": {Picky: 200}}  # noqa: RUF012
 
     async def start(self):
         yield scrapy.Request(self.start_url)

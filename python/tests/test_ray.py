@@ -1,5 +1,6 @@
 """A real cluster of three nodes on this machine. Run it through `python/tests/offline`."""
 
+import array
 import gzip
 import json
 import os
@@ -120,9 +121,11 @@ def test_refusals_come_before_any_change(cluster):
     with pytest.raises(FileExistsError, match="no part of a result"):
         extdedup.ray.dedup("a.txt", ".")
     assert sorted(os.listdir()) == ["a.json", "a.txt"]
+    extdedup.ray.dedup("a.txt", "out")
+    earlier = sorted(os.listdir("out"))
     with pytest.raises(ValueError, match=r'a.txt:\d+ \(lines count from byte \d+\): "x"'):
         extdedup.ray.dedup("a.txt", "out", format="decimal")
-    assert os.listdir("out") == []
+    assert (sorted(os.listdir("out")), b"".join(parts())) == (earlier, b"1\nx\n")
 
 
 def test_the_command(cluster):
@@ -175,3 +178,13 @@ def test_a_lost_worker_and_a_lost_node_cost_only_retries(cluster, command):
     assert fractions[-1] == 1
     assert b"".join(parts()).decode() == command("a.txt --order sorted")
     assert len(os.listdir("out")) == len(parts()) + 1
+
+
+def test_a_message_is_small_beside_the_cap_even_if_the_input_is_in_order():
+    Path("rising.u64").write_bytes(array.array("Q", range(2_000_000)).tobytes())
+    files, options, sizes = [str(Path("rising.u64").absolute())], {"mem": "32M"}, []
+    split, mem = extdedup._native.Split.of(files, options, 2)
+    many, _ = extdedup._native.Split.of(files * 100, options, 8)
+    for plan, inputs in [(split, files), (many, files * 100)]:
+        plan.run((inputs, "out", options), 1, 0, iter([]), lambda sent: sizes.append(len(sent)))
+    assert mem / 32 < max(sizes) <= mem / 16 + 8

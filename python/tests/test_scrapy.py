@@ -117,6 +117,15 @@ def test_failed_pages_are_fetched_again_by_way_of_those_that_lead_to_them(site):
     assert site.crawl(**settings) == ["start"]
 
 
+@pytest.mark.parametrize("has_referer", [True, False])
+def test_a_page_whose_item_a_pipeline_fails_on_is_fetched_again(site, has_referer):
+    site.pages, site.texts = {"start": ["a"], "a": ["b"], "b": []}, {"b": "unstorable"}
+    assert site.crawl(REFERER_ENABLED=has_referer) == ["a", "b", "start"]
+    site.texts = {}
+    assert site.crawl(REFERER_ENABLED=has_referer) == ["a", "b", "start"]
+    assert site.crawl(REFERER_ENABLED=has_referer) == ["start"]
+
+
 def test_a_page_that_is_pending_at_a_kill_is_fetched_the_next_time(site):
     killed = threading.Event()
     site.pages = {

@@ -129,3 +129,8 @@ def test_a_filter_is_the_file_of_the_command(command):
     ]:
         with pytest.raises(error):
             make()
+
+
+def test_bytes_are_no_mask():
+    with pytest.raises(TypeError, match="not bytes"):
+        SeenSet("store", mask=rb"\d+")

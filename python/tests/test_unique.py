@@ -86,3 +86,12 @@ print(peak() - before)
     count, rise = map(int, run(script).split())
     assert count == 1_500_007
     assert rise <= 32 << 10
+
+
+def test_an_item_with_a_key_is_passed_on_before_the_next_is_made():
+    def rows(row):
+        for row["n"] in range(150_000):
+            yield row
+
+    firsts = extdedup.unique(rows({}), key=lambda row: f"{row['n']:040}", mem="16M")
+    assert [row["n"] for row in firsts] == list(range(150_000))

@@ -15,11 +15,13 @@ use crate::progress::Progress;
 use crate::sink::Stage;
 
 const BLOCK: usize = 128 * KIB;
+/// Several threads take so many each before they wait for each other.
 const BLOCKS_PER_THREAD: usize = 4;
 /// How far back deflate can refer.
 const WINDOW: usize = 32 * KIB;
-/// A thread's blocks, a deflated one, and the deflater's tables.
-pub const MEMORY_PER_THREAD: usize = (BLOCKS_PER_THREAD + 2) * BLOCK + 384 * KIB;
+/// A block, a deflated one, and the deflater's tables.
+pub const MEMORY_ALONE: usize = 2 * BLOCK + 384 * KIB;
+pub const MEMORY_PER_THREAD: usize = BLOCKS_PER_THREAD * BLOCK + MEMORY_ALONE;
 /// Deflate, with no name or time, from an unknown system (RFC 1952).
 const HEADER: [u8; 10] = [0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 255];
 /// A last block with fixed codes and no symbols (RFC 1951).
@@ -30,6 +32,7 @@ pub struct Gzip<'a> {
     /// The end of what has been deflated, up to `start`, then what has not.
     text: Vec<u8>,
     start: usize,
+    batch_len: usize,
     crc: flate2::Crc,
     level: Compression,
     /// For each thread's deflated block.
@@ -39,9 +42,11 @@ pub struct Gzip<'a> {
 
 impl<'a> Gzip<'a> {
     pub fn new(next: Box<dyn Stage + 'a>, level: u32, threads: usize) -> Self {
+        let batch_len = if threads > 1 { threads * BLOCKS_PER_THREAD * BLOCK } else { BLOCK };
         Self {
+            batch_len,
             next: Mutex::new(next),
-            text: Vec::with_capacity(WINDOW + threads * BLOCKS_PER_THREAD * BLOCK),
+            text: Vec::with_capacity(WINDOW + batch_len),
             start: 0,
             crc: flate2::Crc::new(),
             level: Compression::new(level),
@@ -96,7 +101,7 @@ fn deflate_block(
 
 impl Write for Gzip<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let full = self.start + self.buffers.len() * BLOCKS_PER_THREAD * BLOCK;
+        let full = self.start + self.batch_len;
         let len = bytes.len().min(full - self.text.len());
         self.text.extend_from_slice(&bytes[..len]);
         if self.text.len() == full { self.deflate().map(|()| len) } else { Ok(len) }

@@ -96,7 +96,7 @@ impl Compression {
     /// How to write under `cap`, of which an encoder takes an eighth unless none is that small.
     pub fn packing(self, cap: usize, most_threads: usize) -> Packing {
         let levels: &[(u32, usize)] = match self {
-            Self::Gzip => &[(6, gzip::MEMORY_PER_THREAD)],
+            Self::Gzip => &[(6, gzip::MEMORY_ALONE)],
             Self::Zstd => &[(3, 4 * MIB), (1, 1536 * KIB)],
             Self::Xz => &[(3, 33 * MIB), (1, 10 * MIB), (0, 3 * MIB)],
             Self::Bzip2 => &[(9, 8 * MIB), (1, 1280 * KIB)],

@@ -90,7 +90,7 @@ impl Domain {
     }
 
     fn misfit(&self, value: i128, at: usize, complaints: &Complaints) -> Error {
-        let wider = if value < 0 { "i64" } else { "u64" };
+        let wider = if value < 0 { "i64, without -c" } else { "u64" };
         complaints.error(
             at,
             format!(

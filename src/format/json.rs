@@ -7,7 +7,7 @@ use fearless_simd::Simd;
 
 use super::batch::Batch;
 use super::complaints::Complaints;
-use super::json_key::{self, Found};
+use super::json_key::{self, Found, Names};
 use super::json_syntax::{DEEPEST, Fault, Json};
 use super::scan::{self, Marks};
 use crate::error::{Error, Result, quoted};
@@ -74,7 +74,10 @@ impl JsonRecords {
         // An object has at most one member in five bytes.
         let mut space = Space {
             found: vec![Found::default(); self.paths.len()],
-            names: Scratch::new(if batch.wants_keys { text.len() / 5 } else { 0 })?,
+            names: Names {
+                starts: Scratch::new(if batch.wants_keys { text.len() / 5 } else { 0 })?,
+                ignore_case: batch.builder.rules().ignore_case,
+            },
         };
         let mut start = 0;
         while start < text.len() {
@@ -179,7 +182,7 @@ impl JsonRecords {
 
 struct Space {
     found: Vec<Found>,
-    names: Scratch<u32>,
+    names: Names,
 }
 
 /// The element after the bracket or comma at `start`, which then moves to the next.

@@ -6,6 +6,10 @@ use fearless_simd::Simd;
 
 use super::json_syntax::{Fault, Json, unescaped};
 use super::scan;
+use crate::sys::Scratch;
+
+/// Names that are alike for so many bytes when their case is ignored keep their order.
+const MOST_FOLDED: usize = 1024;
 
 /// Where a path leads in one record, if anywhere.
 #[derive(Clone, Default)]
@@ -92,12 +96,19 @@ pub fn descend<S: Simd>(json: Json<S>, at: usize, path: &[u8]) -> Option<Range<u
     )
 }
 
-/// Appends a sound value's text, which is never longer than the value. `names` is working space.
+/// Working space for putting an object's members in order.
+pub struct Names {
+    pub starts: Scratch<u32>,
+    /// The key's case will be folded, so it must not decide that order.
+    pub ignore_case: bool,
+}
+
+/// Appends a sound value's text, which is never longer than the value.
 #[inline(always)]
 pub fn push_text<S: Simd>(
     json: Json<S>,
     value: Range<usize>,
-    names: &mut Vec<u32>,
+    names: &mut Names,
     text: &mut Vec<u8>,
 ) {
     match &json.text[value.clone()] {
@@ -115,33 +126,38 @@ pub fn push_text<S: Simd>(
 fn push_compact<S: Simd>(
     json: Json<S>,
     at: usize,
-    names: &mut Vec<u32>,
+    names: &mut Names,
     text: &mut Vec<u8>,
 ) -> Result<usize, Fault> {
     json.simd.vectorize(
         #[inline(always)]
         || match json.byte(at) {
             b'{' => {
-                let first = names.len();
+                let first = names.starts.len();
                 let end = json.members(
                     at,
                     #[inline(always)]
-                    |name, _| names.push(name.start as u32),
+                    |name, _| names.starts.push(name.start as u32),
                 )?;
-                names[first..].sort_unstable_by(|&a, &b| {
-                    compare_names(&json.text[a as usize..], &json.text[b as usize..])
-                        .then(a.cmp(&b))
+                names.starts[first..].sort_unstable_by(|&a, &b| {
+                    compare_names(
+                        &json.text[a as usize..],
+                        &json.text[b as usize..],
+                        names.ignore_case,
+                    )
+                    .then(a.cmp(&b))
                 });
                 text.push(b'{');
-                for index in first..names.len() {
+                for index in first..names.starts.len() {
                     if index > first {
                         text.push(b',');
                     }
-                    let colon = json.skip_space(push_string(json, names[index] as usize, text)?);
+                    let colon =
+                        json.skip_space(push_string(json, names.starts[index] as usize, text)?);
                     text.push(b':');
                     push_member(json, json.skip_space(colon + 1), names, text)?;
                 }
-                names.truncate(first);
+                names.starts.truncate(first);
                 text.push(b'}');
                 Ok(end)
             }
@@ -166,7 +182,7 @@ fn push_compact<S: Simd>(
 fn push_member<S: Simd>(
     json: Json<S>,
     at: usize,
-    names: &mut Vec<u32>,
+    names: &mut Names,
     text: &mut Vec<u8>,
 ) -> Result<usize, Fault> {
     match json.byte(at) {
@@ -219,9 +235,12 @@ fn push_respelt(string: &[u8], text: &mut Vec<u8>) {
 }
 
 /// Orders two texts that start with sound strings by what those stand for.
-fn compare_names(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
-    for (&x, &y) in a[1..].iter().zip(&b[1..]) {
+fn compare_names(a: &[u8], b: &[u8], ignore_case: bool) -> std::cmp::Ordering {
+    let fold = |byte: &u8| if ignore_case { byte.to_ascii_lowercase() } else { *byte };
+    let most = if ignore_case { MOST_FOLDED } else { usize::MAX };
+    for (x, y) in a[1..].iter().map(fold).zip(b[1..].iter().map(fold)).take(most) {
         match (x, y) {
+            (0x80.., _) | (_, 0x80..) if ignore_case => break,
             (b'\\', _) | (_, b'\\') => break,
             (b'"', _) | (_, b'"') => return (x != b'"').cmp(&(y != b'"')),
             _ if x != y => return x.cmp(&y),
@@ -232,5 +251,10 @@ fn compare_names(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
         let json = Json { simd: fearless_simd::Fallback::new(), text, end: <[u8]>::len(text) };
         unescaped(&text[..json.string(0).unwrap_or(2)])
     };
-    string(a).cmp(string(b))
+    let folded = |text| {
+        caseless::default_case_fold_str(&String::from_utf8_lossy(&Vec::from_iter(
+            string(text).take(MOST_FOLDED),
+        )))
+    };
+    if ignore_case { folded(a).cmp(&folded(b)) } else { string(a).cmp(string(b)) }
 }

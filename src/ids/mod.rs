@@ -7,6 +7,7 @@
 //! Partitions are written in order, which is all the merging there is to do.
 //!
 //! Keys to exclude or to intersect with go into further *layers* with the same partitions.
+//! `counts` has the same routing for jobs that need to know how often each key occurs.
 
 mod bitmap;
 mod counts;

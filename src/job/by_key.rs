@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 use super::Context;
 use super::delivery::{Delivery, Screen};
 use super::pass::{Inputs, Pass};
-use crate::budget::MIB;
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
 use crate::format::Decoder;
@@ -17,10 +16,6 @@ use crate::records::{Ballots, Engine, Side, Verdicts};
 use crate::sink::Outbox;
 use crate::sort::{Reservoir, Shape, Sorted, Sorter};
 use crate::source::Log;
-
-/// IDs are so short that partitioning them and reading their files again beats a table that
-/// misses the cache.
-const MOST_RESIDENT_IDS: usize = 32 * MIB;
 
 /// Returns how the job was done, in words. `K` is as wide as the job's IDs, if it has any.
 pub fn run<'j, K: IntKey>(job: &'j Context<'j, '_>, shape: Shape) -> Result<&'static str> {
@@ -45,9 +40,6 @@ pub fn begin<'j, K: IntKey>(
     shape: Shape,
     resident_bytes: Option<usize>,
 ) -> Result<Engine<'j>> {
-    let is_cheap_to_defer = job.spec.format.holds_ids() && job.input_bytes.is_some();
-    let resident_bytes = resident_bytes
-        .map(|bytes| if is_cheap_to_defer { bytes.min(MOST_RESIDENT_IDS) } else { bytes });
     let mut engine = Engine::new(job.store, shape, job.spec.selection, resident_bytes)?;
     if let Some(sides) = job.sides {
         read::<K>(job, &job.pass(sides), Some(&engine), None, None)?;

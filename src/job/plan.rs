@@ -17,6 +17,9 @@ const THREAD: usize = 192 * KIB;
 /// The samples that IDs are routed by, and the buffers for taking them.
 const ID_SAMPLES: usize = 256 * KIB;
 
+/// IDs are so short that partitioning them and reading their files again beats a table that
+/// misses the cache.
+const MOST_LENT_FOR_IDS: usize = 16 * MIB;
 pub const REJECTS_BUFFER: usize = 32 * KIB;
 
 /// What about a job decides its memory.
@@ -36,6 +39,7 @@ pub struct Needs {
     pub hungriest_archive: Option<String>,
     /// Bodies that may have to wait for their headers.
     pub deferred_bodies: usize,
+    pub holds_ids: bool,
     pub has_text: bool,
     pub has_header: bool,
     /// How many buffers as long as a key are used in building one.
@@ -202,6 +206,9 @@ impl Plan {
                     // Records to be sorted, and hashes to be added, pile up beside the resident table.
                     shape.lent_bytes =
                         budget.left() / if is_sorted || needs.filter.is_some() { 2 } else { 1 };
+                    if needs.holds_ids && needs.input_bytes.is_some() {
+                        shape.lent_bytes = shape.lent_bytes.min(MOST_LENT_FOR_IDS);
+                    }
                     budget.reserve(shape.lent_bytes);
                 }
                 EnginePlan::Records(shape)

@@ -121,6 +121,7 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         deferred_bodies: bodies(spec.output_format)
             + job.dropped.as_ref().map_or(0, |_| bodies(spec.dropped_format))
             + usize::from(job.append_to.is_some()),
+        holds_ids: spec.format.holds_ids(),
         has_text: spec.readings().any(|reading| reading.format.is_text()),
         has_header: has_table || has(&[Format::Decimal, Format::Ipv4]),
         key_buffers: usize::from(builds_keys)

@@ -25,7 +25,7 @@ pub fn id_key(id: i128) -> [u8; ID_LEN] {
 }
 
 #[inline(always)]
-pub fn id_of(key: &[u8]) -> i128 {
+pub fn stored_id(key: &[u8]) -> i128 {
     key_number(key) as i128 - (1 << 63)
 }
 
@@ -62,11 +62,11 @@ pub fn push_stored(text: &[u8], key: &mut Vec<u8>) {
 /// What a stored key was made from.
 pub fn text_of(key: &[u8], scheme: Scheme) -> Cow<'_, [u8]> {
     match (scheme.spelling, key.get(PLAIN_LEN + HASH_LEN..)) {
-        (Spelling::Dotted, _) if u32::try_from(id_of(key)).is_ok() => {
-            Ipv4Addr::from(id_of(key) as u32).to_string().into_bytes().into()
+        (Spelling::Dotted, _) if u32::try_from(stored_id(key)).is_ok() => {
+            Ipv4Addr::from(stored_id(key) as u32).to_string().into_bytes().into()
         }
         _ if scheme.holds_ids() => {
-            itoa::Buffer::new().format(id_of(key)).as_bytes().to_vec().into()
+            itoa::Buffer::new().format(stored_id(key)).as_bytes().to_vec().into()
         }
         (_, Some(rest)) => [&key[..PLAIN_LEN], rest].concat().into(),
         (_, None) => key.into(),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::folder::{Finder, Folder, Snapshot};
-use super::keys::{Batch, id_of};
+use super::keys::{Batch, stored_id};
 use super::redis::RedisSet;
 use super::rule::{Act, Rule};
 use super::segment::{Draft, Packer, Ranges, Reader, Scan, Segment, Writer};
@@ -366,7 +366,7 @@ impl Pending {
                     queue.outbox(worker, &mut buffer),
                 );
                 while let Some((key, _)) = scan.current().filter(|(key, _)| range.reaches(key)) {
-                    ids.push(id_of(key));
+                    ids.push(stored_id(key));
                     scan.advance(&mut reader)?;
                     if ids.len() == 1024 {
                         render(&ids, &mut out).map(|()| ids.clear())?;

@@ -139,3 +139,15 @@ fn options_combine_under_the_least_cap() {
         assert_eq!(folder.text(&format!("{input}.txt")), "a\n");
     }
 }
+
+#[test]
+fn ids_that_fit_need_no_temporary_folder() {
+    let folder = Folder::new();
+    folder.run("generate --count 3M -o ids.u32").bytes();
+    for job in ["--order input", "-d"] {
+        folder
+            .run(&format!("ids.u32 {job} -S 256M -T missing --no-output --stats stats.json"))
+            .bytes();
+        assert_eq!(folder.stat("spill_bytes"), 0);
+    }
+}

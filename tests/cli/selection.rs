@@ -63,3 +63,10 @@ fn runs_that_append_at_once_write_each_key_once() {
     });
     assert!(written == lines && folder.text("all.txt") == lines);
 }
+
+#[test]
+fn ignored_case_does_not_decide_the_order_of_an_objects_members() {
+    let (first, second) = (r#"{"B":1,"a":2,"Я":3,"б":4}"#, r#"{"я":3,"b":1,"\u0041":2,"Б":4}"#);
+    let output = Folder::new().pipe("--format jsonl -i", format!("{first}\n{second}\n")).text();
+    assert_eq!(output, format!("{first}\n"));
+}

@@ -92,9 +92,10 @@ impl Split {
             (versions.iter().map(|[len, _]| len).sum::<u64>(), plan.cap as u64, workers.max(1));
         // A part spills a few times its memory at most, and a message is small beside that memory.
         let mut parts = (2 * workers).max(total.div_ceil(8 * mem) as usize);
-        let piece_len = (total.div_ceil(2 * workers as u64))
-            .clamp(64 * KIB as u64, mem / 64 * parts.min(16) as u64);
-
+        // If the input is in order already, all of a piece goes into one message.
+        let (spread, mut archived) = (if spec.is_sorted { 4 } else { parts.min(16) as u64 }, 0);
+        let piece_len =
+            total.div_ceil(2 * workers as u64).clamp(64 * KIB as u64, mem / 64 * spread);
         let (agreement, mut pieces, mut main_pieces, mut columns) =
             (Agreement::default(), Vec::new(), 0, None);
         for (file, ((input, reading), version)) in
@@ -136,8 +137,9 @@ impl Split {
                 cut(&source, input, reading, piece_len, job)
             })?;
             if cuts.is_empty() {
-                // An archive may hold ten times its size.
-                parts = parts.max((version[0] * 160 / mem) as usize);
+                // An archive may hold ten times its size, and in order may fill its parts by itself.
+                archived = 10 * version[0] + if spec.is_sorted { archived } else { 0 };
+                parts = parts.max((16 * archived / mem) as usize);
                 pieces.push(Piece { file, bytes: 0..0, line: 0, is_first: true, version });
             }
             pieces.extend(cuts.windows(2).enumerate().map(|(index, ends)| Piece {

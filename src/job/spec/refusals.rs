@@ -59,7 +59,11 @@ pub fn check_options_suit(format: Format, job: &Job) -> Result<()> {
         ),
         _ if options.count && !output_format.is_text() => format!(
             "counts cannot be written as {output_format}{}",
-            if format.holds_ids() { "; say --output-format decimal" } else { "" }
+            if format.holds_ids() {
+                "; say --output-format decimal, which takes any IDs that are not negative"
+            } else {
+                ""
+            }
         ),
         _ if options.raw && options.encoding.is_some() => {
             "--raw turns decoding off, so it does not go with --encoding".into()

@@ -60,15 +60,23 @@ pub fn advise_sequential(file: &File) {
     let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::Sequential);
 }
 
-/// Brings `range` into the page cache without copying it anywhere.
+/// Brings `range` into the page cache without copying it anywhere, unless its end is there.
 ///
 /// `fadvise` would too, but in single pages, which are slower both to fill and to read.
 pub fn load_into_cache(file: &File, mut range: Range<u64>) {
     #[cfg(target_os = "linux")]
-    if let Ok(nowhere) = File::options().write(true).open("/dev/null") {
+    if !is_cached(file, range.end - 1)
+        && let Ok(nowhere) = File::options().write(true).open("/dev/null")
+    {
         let len = (range.end - range.start) as usize;
         let _ = rustix::fs::sendfile(nowhere, file, Some(&mut range.start), len);
     }
+}
+
+#[cfg(target_os = "linux")]
+fn is_cached(file: &File, offset: u64) -> bool {
+    let flags = rustix::io::ReadWriteFlags::NOWAIT;
+    rustix::io::preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], offset, flags).is_ok()
 }
 
 /// Sets the disk's blocks aside for `range` and changes no byte, where the file system can.

@@ -1,7 +1,7 @@
 //! Writes gzip on several threads.
 //!
 //! Blocks are deflated side by side, each knowing the bytes before it, and joined into one member:
-//! many readers stop at the end of the first. The bytes are the same at any number of threads.
+//! many readers stop at the end of the first. The bytes are the same on every run.
 
 use std::io::{self, Write};
 
@@ -34,14 +34,19 @@ pub struct Gzip<'a> {
     start: usize,
     batch_len: usize,
     crc: flate2::Crc,
-    level: Compression,
-    /// For each thread's deflated block.
-    buffers: Vec<Mutex<Vec<u8>>>,
+    /// Blocks go to these in rotation, since a deflater's choices depend on what it had before.
+    lanes: Vec<Mutex<(Compress, Vec<u8>)>>,
     has_header: bool,
 }
 
 impl<'a> Gzip<'a> {
     pub fn new(next: Box<dyn Stage + 'a>, level: u32, threads: usize) -> Self {
+        let lane = |_| {
+            Mutex::new((
+                Compress::new(Compression::new(level), false),
+                Vec::with_capacity(2 * BLOCK),
+            ))
+        };
         let batch_len = if threads > 1 { threads * BLOCKS_PER_THREAD * BLOCK } else { BLOCK };
         Self {
             batch_len,
@@ -49,8 +54,7 @@ impl<'a> Gzip<'a> {
             text: Vec::with_capacity(WINDOW + batch_len),
             start: 0,
             crc: flate2::Crc::new(),
-            level: Compression::new(level),
-            buffers: (0..threads).map(|_| Mutex::new(Vec::with_capacity(2 * BLOCK))).collect(),
+            lanes: (0..threads).map(lane).collect(),
             has_header: false,
         }
     }
@@ -62,11 +66,11 @@ impl<'a> Gzip<'a> {
         let (text, turnstile) = (&self.text, Turnstile::default());
         let blocks = (text.len() - self.start).div_ceil(BLOCK);
         let failed = |source| Error::Io { action: "write", name: String::new(), source };
-        let outcome = crew::run(self.buffers.len().min(blocks), &Progress::default(), |worker| {
-            let deflated = &mut *self.buffers[worker.number()].lock();
+        let outcome = crew::run(self.lanes.len().min(blocks), &Progress::default(), |worker| {
             while let Some(number) = worker.next_of(blocks)? {
+                let (deflater, deflated) = &mut *self.lanes[number % self.lanes.len()].lock();
                 let (before, rest) = text.split_at(self.start + number * BLOCK);
-                deflate_block(self.level, before, &rest[..rest.len().min(BLOCK)], deflated)
+                deflate_block(deflater, before, &rest[..rest.len().min(BLOCK)], deflated)
                     .map_err(failed)?;
                 turnstile.pass(worker, || self.next.lock().write_all(deflated).map_err(failed))?;
             }
@@ -85,13 +89,12 @@ impl<'a> Gzip<'a> {
 
 /// The flush ends it at a whole byte, where the next block can follow.
 fn deflate_block(
-    level: Compression,
+    deflater: &mut Compress,
     before: &[u8],
     block: &[u8],
     deflated: &mut Vec<u8>,
 ) -> io::Result<()> {
-    // One that is reset would choose other matches, by what it had been given before.
-    let mut deflater = Compress::new(level, false);
+    deflater.reset();
     deflated.clear();
     deflater.set_dictionary(&before[before.len().saturating_sub(WINDOW)..])?;
     deflater.compress_vec(block, deflated, FlushCompress::Sync)?;
@@ -137,17 +140,19 @@ mod tests {
         let mut random = Random(1);
         for (len, values) in [(0, 1), (1, 1), (4 * BLOCK, 256), (13 * BLOCK + 5, 3)] {
             let text: Vec<_> = (0..len).map(|_| random.below(values) as u8).collect();
-            let [one, three] = [1, 3].map(|threads| {
+            let [one, three, again] = [1, 3, 3].map(|threads| {
                 let mut file = Vec::new();
                 let mut gzip = Box::new(Gzip::new(Box::new(Direct(&mut file)), 6, threads));
                 text.chunks(100_003).for_each(|piece| gzip.write_all(piece).unwrap());
                 gzip.close().unwrap();
                 file
             });
-            let mut read = Vec::new();
-            flate2::read::GzDecoder::new(&three[..]).read_to_end(&mut read).unwrap();
-            assert!(read == text, "{len}");
-            assert!(one == three, "{len}");
+            assert!(three == again, "{len}");
+            for file in [one, three] {
+                let mut read = Vec::new();
+                flate2::read::GzDecoder::new(&file[..]).read_to_end(&mut read).unwrap();
+                assert!(read == text, "{len}");
+            }
         }
     }
 }

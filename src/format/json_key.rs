@@ -20,25 +20,30 @@ pub struct Found {
 }
 
 /// Checks the object at `at`, looks up each of `paths` in it, and returns where it ends.
-#[inline(always)]
+#[inline(never)]
 pub fn find<S: Simd>(
     json: Json<S>,
     at: usize,
     paths: &[impl AsRef<[u8]>],
     found: &mut [Found],
 ) -> Result<usize, Fault> {
-    json.members(
-        at,
+    json.simd.vectorize(
         #[inline(always)]
-        |name, value| {
-            let name = &json.text[name];
-            for (path, found) in paths.iter().zip(&mut *found) {
-                let path = path.as_ref();
-                // Nearly every name is ruled out by its first byte.
-                if name[1] == path[0] || name[1] == b'\\' {
-                    follow(json, name, value.clone(), path, found);
-                }
-            }
+        move || {
+            json.members(
+                at,
+                #[inline(always)]
+                |name, value| {
+                    let name = &json.text[name];
+                    for (path, found) in paths.iter().zip(&mut *found) {
+                        let path = path.as_ref();
+                        // Nearly every name is ruled out by its first byte.
+                        if name[1] == path[0] || name[1] == b'\\' {
+                            follow(json, name, value.clone(), path, found);
+                        }
+                    }
+                },
+            )
         },
     )
 }

@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 
 use super::Context;
 use super::pass::{Inputs, Pass};
+use super::rounds::History;
 use super::sample::sample_files;
-use super::with_store::WithStore;
 use crate::crew::{self, Turnstile, Worker};
 use crate::error::Result;
 use crate::format::{Decoder, Domain, IdWriter};
@@ -23,7 +23,7 @@ pub fn run<'j, K: IntKey>(
     job: &'j Context<'j, '_>,
     shape: Shape,
     (domain, writer): (Domain, IdWriter),
-    store: Option<&mut WithStore>,
+    history: Option<&mut History>,
 ) -> Result<&'static str> {
     if job.spec.counts_ids {
         return count::<K>(job, shape, writer).map(|()| "counts in sorted partitions");
@@ -34,10 +34,12 @@ pub fn run<'j, K: IntKey>(
         return Ok("sorted partitions");
     };
     let strategy = if set.has_slices() { "bitmap slices" } else { "sorted partitions" };
-    if let Some(store) = store {
-        return store.write_ids(job, set, domain, writer).map(|()| strategy);
+    match history {
+        Some(History::Store(store)) => store.write_ids(job, set, domain, writer),
+        Some(History::Filter(filter)) => filter.write_ids(job, set, writer),
+        None => write(job, set, writer),
     }
-    write(job, set, writer).map(|()| strategy)
+    .map(|()| strategy)
 }
 
 fn count<'j, K: IntKey>(job: &'j Context<'j, '_>, shape: Shape, writer: IdWriter) -> Result<()> {

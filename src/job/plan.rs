@@ -184,7 +184,13 @@ impl Plan {
         }
         let mut window_bytes = 0;
         let engine = match needs.engine {
-            EngineKind::IdSet => EnginePlan::IdSet(id_shape(&mut budget, needs, layout, out_bytes)),
+            EngineKind::IdSet => {
+                if needs.filter.is_some() {
+                    window_bytes = id_window_bytes(cap);
+                    budget.reserve(Filter::MEMORY + window_bytes);
+                }
+                EnginePlan::IdSet(id_shape(&mut budget, needs, layout, out_bytes))
+            }
             EngineKind::Records { streams, is_sorted } => {
                 budget.reserve(threads * out_bytes);
                 let mut shape = record_shape(&mut budget, needs, layout, &chunks, &decoder);
@@ -240,8 +246,9 @@ impl Plan {
 
     /// A filter's hashes go into 2^so many piles at a time: a quarter of the partitions.
     pub fn filter_fan_bits(&self) -> u32 {
-        let EnginePlan::Records(shape) = self.engine else { return 1 };
-        (shape.fan_out / 4).max(2).ilog2()
+        let (EnginePlan::IdSet(ids::Shape { fan_out, .. })
+        | EnginePlan::Records(sort::Shape { fan_out, .. })) = self.engine;
+        (fan_out / 4).max(2).ilog2()
     }
 
     pub fn threads(&self) -> usize {
@@ -250,6 +257,11 @@ impl Plan {
             EnginePlan::Records(shape) => shape.threads,
         }
     }
+}
+
+/// What a set of IDs leaves to a filter. Under a small cap it needs all for itself.
+pub fn id_window_bytes(cap: usize) -> usize {
+    cap.saturating_sub(32 * MIB) / 3
 }
 
 fn store_limits(cap: usize, threads: usize) -> Limits {

@@ -245,9 +245,7 @@ fn run_engine<'j, K: IntKey>(
 ) -> Result<&'static str> {
     match (job.plan.engine, job.key_kind, job.renderers().main, history) {
         (EnginePlan::IdSet(shape), KeyKind::Ids { domain, .. }, Renderer::Ids(writer), history) => {
-            let store =
-                if let Some(History::Store(store)) = history { Some(&mut **store) } else { None };
-            id_set::run::<K>(job, shape, (domain, writer), store)
+            id_set::run::<K>(job, shape, (domain, writer), history)
         }
         (EnginePlan::IdSet(_), ..) => unreachable!("only a job on IDs is planned as a set of them"),
         (EnginePlan::Records(shape), .., Some(history)) => history.write_records::<K>(job, shape),

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::Job;
-use super::options::Recall;
-use super::plan::{EngineKind, FilterNeeds, Needs, StoreNeeds};
+use super::options::{Options, Recall};
+use super::plan::{EngineKind, FilterNeeds, Needs, StoreNeeds, id_window_bytes};
 use super::spec::Spec;
 use crate::budget::KIB;
 use crate::compression::Compression;
@@ -134,7 +134,7 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
             .max()
             .unwrap_or(0),
         sides: spec.sides.len().min(job.intersect.len() + 1),
-        engine: if spec.is_id_set || spec.counts_ids {
+        engine: if (spec.is_id_set && suits_id_set(job, cap)) || spec.counts_ids {
             EngineKind::IdSet
         } else if job.has_history() {
             // Only a table knows the side files' keys, and a dry run's, in later rounds.
@@ -150,6 +150,17 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         },
     };
     Ok(Survey { needs, stored_bytes, plain_files, is_live })
+}
+
+/// A set of IDs cannot be replayed, so a filter must answer at once, from memory.
+fn suits_id_set(job: &Job, cap: usize) -> bool {
+    let Options { recall, funnel, .. } = job.options;
+    let fits = |filter: &PathBuf| {
+        filter.metadata().is_ok_and(|file| file.len() <= id_window_bytes(cap) as u64)
+    };
+    job.bloom.as_ref().is_none_or(|filter| {
+        matches!(recall, Recall::New | Recall::DryRun) && funnel.is_none() && fits(filter)
+    })
 }
 
 /// How many of `keys` can lead into one another, as `a` and `a.b` do.

@@ -209,14 +209,21 @@ pub fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
     shared + a[shared..].iter().zip(&b[shared..]).take_while(|(a, b)| a == b).count()
 }
 
-/// The first `N` bytes of `key`, padded with zeros.
+/// The first eight bytes of `key`, padded with zeros, as a number that sorts as they do.
 #[inline(always)]
-pub fn padded<const N: usize>(key: &[u8]) -> [u8; N] {
-    key.first_chunk().copied().unwrap_or_else(|| {
-        let mut bytes = [0; N];
-        bytes[..key.len()].copy_from_slice(key);
-        bytes
-    })
+pub fn first_word(key: &[u8]) -> u64 {
+    // Loads that overlap spare a short key a copy, which the load after it would wait for.
+    match (key.first_chunk(), key.first_chunk().zip(key.last_chunk())) {
+        (Some(&eight), _) => u64::from_be_bytes(eight),
+        (_, Some((&first, &last))) => {
+            u64::from(u32::from_be_bytes(first)) << 32
+                | u64::from(u32::from_be_bytes(last)) << (64 - 8 * key.len())
+        }
+        _ => key
+            .iter()
+            .zip([56, 48, 40])
+            .fold(0, |word, (&byte, shift)| word | u64::from(byte) << shift),
+    }
 }
 
 /// An ID as the engine for byte keys has it: big-endian, in 4 bytes or 8.
@@ -224,7 +231,7 @@ pub fn padded<const N: usize>(key: &[u8]) -> [u8; N] {
 pub fn id_of(key: &[u8]) -> u64 {
     match *key {
         [a, b, c, d] => u32::from_be_bytes([a, b, c, d]).into(),
-        _ => u64::from_be_bytes(padded(key)),
+        _ => first_word(key),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::entry::{self, Entry};
 use super::radix::sort_by_key;
 use crate::error::Result;
-use crate::key::{padded, shared_prefix};
+use crate::key::{first_word, shared_prefix};
 use crate::spill::Pile;
 use crate::sys::{Scratch, prefetch};
 
@@ -127,7 +127,7 @@ fn sort_items<'k>(
         for item in items.iter_mut() {
             // The last byte puts a key that ends here before one that goes on with zeros.
             let key = rest(item, depth);
-            item[0] = (u64::from_be_bytes(padded(key)) & !0xFF) | key.len().min(8) as u64;
+            item[0] = (first_word(key) & !0xFF) | key.len().min(8) as u64;
         }
         sort_by_key(items, spare, |item| item[0]);
         depth += 7;

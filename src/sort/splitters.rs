@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::entry;
 use crate::error::Result;
-use crate::key::{padded, shared_prefix};
+use crate::key::{first_word, shared_prefix};
 use crate::spill::{Parcel, Pile};
 use crate::sys::Scratch;
 
@@ -105,5 +105,5 @@ impl Splitters {
 
 #[inline(always)]
 fn head_of(rest: &[u8]) -> u128 {
-    u128::from_be_bytes(padded(rest))
+    u128::from(first_word(rest)) << 64 | u128::from(first_word(rest.get(8..).unwrap_or_default()))
 }

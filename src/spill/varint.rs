@@ -10,6 +10,10 @@ impl Header {
     #[inline(always)]
     pub fn of<const N: usize>(values: [u64; N]) -> Self {
         let mut header = Self { bytes: [0; _], len: 0 };
+        if values.iter().fold(0, |all, value| all | value) < 0x80 {
+            header.bytes[..N].copy_from_slice(&values.map(|value| value as u8));
+            return Self { len: N, ..header };
+        }
         for mut value in values {
             while value >= 0x80 {
                 header.bytes[header.len] = value as u8 | 0x80;

@@ -202,3 +202,25 @@ fn filters_of_the_first_format_open() {
         );
     }
 }
+
+#[test]
+fn sorted_ids_give_the_same_whether_or_not_the_filter_fits_beside_their_set() {
+    for format in ["i64", "ipv4"] {
+        let folder = Folder::new();
+        for seed in 0..2 {
+            folder
+                .run(&format!("generate --count 100k --seed {seed} --format {format} -o {seed}"))
+                .bytes();
+        }
+        let [squeezed, roomy] = ["16M", "1G"].map(|mem| {
+            folder.run(&format!("bloom create f{mem} --capacity 1M")).bytes();
+            let outputs = ["0 --dry-run", "0", "0 1", "1"].map(|job| {
+                folder.run(&format!("{job} --format {format} --bloom f{mem} -S {mem}")).bytes()
+            });
+            (outputs, folder.bytes(&format!("f{mem}")))
+        });
+        let [dry, first, second, again] = &roomy.0;
+        assert!(squeezed == roomy && dry == first && again.is_empty());
+        assert!(first.len() > 100_000 && second.len() > 100_000);
+    }
+}

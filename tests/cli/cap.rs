@@ -151,3 +151,13 @@ fn ids_that_fit_need_no_temporary_folder() {
         assert_eq!(folder.stat("spill_bytes"), 0);
     }
 }
+
+#[test]
+fn compressing_on_several_threads_stays_under_the_cap() {
+    let folder = Folder::new();
+    folder.run("generate --count 400k -o a.txt").bytes();
+    for (name, mebibytes) in [("o.gz", 16), ("o.gz", 24), ("o.zst", 16)] {
+        folder.run(&format!("a.txt -j 64 -S {mebibytes}M -o {name} --stats stats.json")).bytes();
+        assert!(folder.stat("peak_rss_bytes") <= mebibytes << 20, "{name}");
+    }
+}

@@ -142,9 +142,9 @@ impl Spec {
             Occurring::Repeatedly => (2, u64::MAX),
         };
         let needs_counts = options.count || options.occurring != Occurring::AtAll;
-        let needs_records = job.dropped.is_some() || job.append_to.is_some() || job.bloom.is_some();
+        let needs_records = job.dropped.is_some() || job.append_to.is_some();
         let sorts_ids = format.holds_ids() && is_sorted && !needs_records;
-        let counts_ids = sorts_ids && needs_counts && sides.is_empty() && job.seen.is_none();
+        let counts_ids = sorts_ids && needs_counts && sides.is_empty() && !job.has_history();
         let Options { trim, url, ignore_case, raw, .. } = *options;
         let rules = Rules { trim, url, ignore_case, raw, has_fields };
         let spelling = match format {

@@ -2,11 +2,11 @@
 
 use parking_lot::Mutex;
 
-use super::{WithFilter, push};
+use super::{WithFilter, hash_id, push};
 use crate::bloom::{Op, Router};
 use crate::crew::{Turnstile, Worker};
 use crate::error::{Error, Result};
-use crate::format::{Batch, KeyKind, MOST_PRINTED, print_dotted};
+use crate::format::{Batch, KeyKind};
 use crate::job::Context;
 use crate::job::delivery::{Screen, Screener};
 use crate::job::options::Recall;
@@ -79,13 +79,8 @@ impl Asker<'_, '_, '_, '_, '_> {
         {
             let key = key.unwrap_or_default();
             let hashed = match job.key_kind {
-                KeyKind::Ids { domain, dotted: false } => {
-                    hasher.push_id(domain.value_of_bytes(key), hashes)
-                }
-                KeyKind::Ids { domain, dotted: true } => {
-                    let mut text = [0; MOST_PRINTED];
-                    let len = print_dotted(domain.value_of_bytes(key) as u32, &mut text) - 1;
-                    hasher.push_text(&text[..len], hashes)
+                KeyKind::Ids { domain, dotted } => {
+                    hash_id(hasher, domain.value_of_bytes(key), dotted, hashes)
                 }
                 KeyKind::Text(_) if flattening.has_fields && is_keyless(key) => {
                     if matches!(of.recall, Recall::Known | Recall::Add | Recall::Forget) {

@@ -4,6 +4,7 @@
 //! hashes are piled up by slice, and the input is replayed once each slice has had its say.
 
 mod asker;
+mod ids;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -19,6 +20,7 @@ use super::spec::Spec;
 use super::{Context, by_key};
 use crate::bloom::{Filter, Hasher, Op, Router, Slice};
 use crate::error::Result;
+use crate::format::{MOST_PRINTED, print_dotted};
 use crate::key::IntKey;
 use crate::progress::{Phase, Progress};
 use crate::records::{Ballots, Engine};
@@ -114,9 +116,12 @@ impl<'s> WithFilter<'s> {
                 self.elect(questions, round.keyless.into_inner(), &ballots, job.progress)?;
             by_key::write_elected::<K>(job, shape, &log, ballots, passed)?;
         }
-        self.mistakes +=
-            (job.tally.written.get() - written) as f64 * error_rate / (1.0 - error_rate).max(1e-9);
+        self.expect_mistakes(job.tally.written.get() - written, error_rate);
         Ok((if is_sliced { "a filter in slices" } else { "a filter" }, read_at))
+    }
+
+    fn expect_mistakes(&mut self, written: u64, error_rate: f64) {
+        self.mistakes += written as f64 * error_rate / (1.0 - error_rate).max(1e-9);
     }
 
     /// Asks the slices, and votes for the records that pass. Returns their number.
@@ -307,6 +312,17 @@ fn estimate_new(filter: &mut Filter, piles: &Partitions, words: usize) -> Result
     );
     filter.apply(Op::Test, &hashes, &mut present)?;
     Ok((present.into_iter().filter(|&is_present| !is_present).count() as u64) << zeros)
+}
+
+/// An address is the key that its text is.
+#[inline(always)]
+fn hash_id(hasher: Hasher, id: i128, dotted: bool, hashes: &mut Vec<u64>) -> Result<()> {
+    if !dotted {
+        return hasher.push_id(id, hashes);
+    }
+    let mut text = [0; MOST_PRINTED];
+    let len = print_dotted(id as u32, &mut text) - 1;
+    hasher.push_text(&text[..len], hashes)
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::key::{padded, shared_prefix};
+use crate::key::{first_word, shared_prefix};
 use crate::spill::varint;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -117,5 +117,5 @@ impl Piece {
 
 #[inline(always)]
 fn head_of(rest: &[u8]) -> u64 {
-    u64::from_be_bytes(padded(rest))
+    first_word(rest)
 }

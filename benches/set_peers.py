@@ -81,10 +81,8 @@ def unique_generator(count: str, mem: str) -> None:
         import_module("extdedup").unique,
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
     )
-    urls = (
-        f"https://www.site{n % 977}.example/page/{n * 2654435761 % 80000023}"
-        for n in range(int(count))
-    )
+    pages = (n * 2654435761 % 80000023 for n in range(int(count)))
+    urls = (f"https://www.site{page % 977}.example/page/{page}" for page in pages)
     timed(lambda: sum(1 for _ in unique(urls, mem=mem)))
     print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10)
 

@@ -31,6 +31,14 @@ pub fn key_of<'a>(object: &'a Bound<PyAny>) -> PyResult<Key<'a>> {
     }
 }
 
+#[inline]
+fn len_of(object: &Bound<PyAny>) -> usize {
+    match object.cast::<PyString>() {
+        Ok(text) => text.to_str().map_or(0, str::len),
+        Err(_) => object.cast::<PyBytes>().map_or(0, |bytes| bytes.as_bytes().len()),
+    }
+}
+
 /// Takes keys from an iterable a batch at a time, and gives the answers of `ask`, which runs while
 /// other threads may. A batch ends at so many keys, or when they come to so many bytes.
 pub fn in_batches(
@@ -50,10 +58,7 @@ pub fn in_batches(
         while objects.len() < most_keys && bytes < most_bytes && !has_ended {
             match keys.next().transpose()? {
                 Some(object) => {
-                    bytes += object.cast::<PyString>().map_or_else(
-                        |_| object.cast::<PyBytes>().map_or(0, |bytes| bytes.as_bytes().len()),
-                        |text| text.len().unwrap_or(0),
-                    );
+                    bytes += len_of(&object);
                     objects.push(object);
                 }
                 None => has_ended = true,

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use extdedup::{BloomFilter, BloomOptions, Key, SeenOptions, SeenSet};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyList};
 
 use crate::convert::{detached, duration, parsed, paths, size, texts};
 use crate::keys::{ids_in_batches, in_batches, key_of};
@@ -32,11 +32,18 @@ impl Keys<'_> {
         py: Python,
         batch: (usize, usize),
         ask: impl Fn(&[Key]) -> extdedup::Result<Vec<bool>> + Sync,
-    ) -> PyResult<Vec<bool>> {
-        match self {
+    ) -> PyResult<Py<PyAny>> {
+        let answers = match self {
             Self::Array { ids, are_signed } => ids_in_batches(py, (ids, are_signed), batch.0, ask),
             Self::Others { keys } => in_batches(&keys, batch, ask),
+        }?;
+        // The stable ABI takes two calls to set an item, and one to repeat it.
+        let usual = answers.iter().filter(|&&answer| answer).count() * 2 > answers.len();
+        let list = PyList::new(py, [usual])?.as_sequence().repeat(answers.len())?;
+        for (index, _) in answers.iter().enumerate().filter(|(_, answer)| **answer != usual) {
+            list.set_item(index, !usual)?;
         }
+        Ok(list.into_any().unbind())
     }
 }
 
@@ -96,15 +103,15 @@ impl Seen {
             .map(|claim| Claim { is_new: claim.is_new(), open: Mutex::new(Some(claim)) })
     }
 
-    fn add_many(&self, py: Python, keys: Keys) -> PyResult<Vec<bool>> {
+    fn add_many(&self, py: Python, keys: Keys) -> PyResult<Py<PyAny>> {
         keys.ask(py, self.batch, |keys| self.set.add_many(keys))
     }
 
-    fn contains_many(&self, py: Python, keys: Keys) -> PyResult<Vec<bool>> {
+    fn contains_many(&self, py: Python, keys: Keys) -> PyResult<Py<PyAny>> {
         keys.ask(py, self.batch, |keys| self.set.contains_many(keys))
     }
 
-    fn forget_many(&self, py: Python, keys: Keys) -> PyResult<Vec<bool>> {
+    fn forget_many(&self, py: Python, keys: Keys) -> PyResult<Py<PyAny>> {
         keys.ask(py, self.batch, |keys| self.set.forget_many(keys))
     }
 
@@ -172,11 +179,11 @@ impl Bloom {
         detached(py, || self.0.remove(key))
     }
 
-    fn add_many(&self, py: Python, keys: Keys) -> PyResult<Vec<bool>> {
+    fn add_many(&self, py: Python, keys: Keys) -> PyResult<Py<PyAny>> {
         keys.ask(py, self.batch(py)?, |keys| self.0.add_many(keys))
     }
 
-    fn contains_many(&self, py: Python, keys: Keys) -> PyResult<Vec<bool>> {
+    fn contains_many(&self, py: Python, keys: Keys) -> PyResult<Py<PyAny>> {
         keys.ask(py, self.batch(py)?, |keys| self.0.contains_many(keys))
     }
 

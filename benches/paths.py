@@ -177,10 +177,11 @@ def longest_records(folder: Path, mebibytes: int) -> Iterator[str]:
     texts = [f"{filler}{hashlib.md5(bytes([n * 7 % 20])).hexdigest()}" for n in range(30)]
     for name, form, job in [
         ("long.txt", "{}\n", "--order sorted"),
-        ("long.csv", '"{}",1\n', "--no-header -t , -k 1 -i -c"),
+        ("long.csv", '"{}",1\n', "-k text -i -c"),
         ("long.jsonl", '{{"a":"{}"}}\n', "--keep last"),
     ]:
         with (folder / name).open("w") as file:
+            file.write("text,n\n" if name.endswith("csv") else "")
             file.writelines(map(form.format, texts))
         yield f"{name} {job}"
 

@@ -145,7 +145,11 @@ pub struct Turnstile {
 
 impl Turnstile {
     pub fn is_open_to(&self, worker: &Worker) -> bool {
-        self.turn.load(Ordering::Acquire) == worker.task()
+        self.is_at(worker.task())
+    }
+
+    fn is_at(&self, turn: u64) -> bool {
+        self.turn.load(Ordering::Acquire) == turn
     }
 
     /// Readies it for another crew, whose tasks start from 0 again.
@@ -155,18 +159,22 @@ impl Turnstile {
 
     /// Returns when all earlier tasks have passed.
     pub fn wait(&self, worker: &Worker) -> Result<()> {
-        if self.is_open_to(worker) {
+        self.wait_for(worker.task(), worker)
+    }
+
+    fn wait_for(&self, turn: u64, worker: &Worker) -> Result<()> {
+        if self.is_at(turn) {
             return Ok(());
         }
         let began = Instant::now();
         while began.elapsed() < SPIN {
-            if self.is_open_to(worker) {
+            if self.is_at(turn) {
                 return Ok(());
             }
             thread::yield_now();
         }
         let mut asleep = self.sleepers.lock();
-        while !self.is_open_to(worker) {
+        while !self.is_at(turn) {
             worker.check()?;
             self.passed.wait_for(&mut asleep, PATIENCE);
         }
@@ -175,9 +183,19 @@ impl Turnstile {
 
     /// Runs `step` in this task's turn and, if it succeeds, lets the next task through.
     pub fn pass<T>(&self, worker: &Worker, step: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.wait(worker)?;
+        self.pass_at(worker.task(), worker, step)
+    }
+
+    /// The same for turns that are numbered on from one crew to the next.
+    pub fn pass_at<T>(
+        &self,
+        turn: u64,
+        worker: &Worker,
+        step: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.wait_for(turn, worker)?;
         let result = step()?;
-        self.turn.store(worker.task() + 1, Ordering::Release);
+        self.turn.store(turn + 1, Ordering::Release);
         drop(self.sleepers.lock());
         self.passed.notify_all();
         Ok(result)

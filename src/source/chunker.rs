@@ -11,15 +11,19 @@ use parking_lot::Mutex;
 
 use super::chunk::{Chunk, ChunkLimits, Place};
 use super::feed::{Feed, Wait, read_range};
+use super::forecast::{Forecast, Guess, Trend};
 use super::framing::{Cut, Framing, Head, PREAMBLE_LIMIT, Preamble};
 use super::reader::Origin;
 use crate::budget::{KIB, MIB};
-use crate::crew::{self, Worker};
+use crate::crew::{self, Turnstile, Worker};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
 
 /// Returns `None` to see more of the input.
 type Opener<'a, F> = dyn Fn(&Head) -> Result<Option<Preamble<F>>> + Sync + 'a;
+
+/// A chunk's range of a file, if reading it can be left until the cursor is free again.
+type Unread = (Arc<File>, Range<u64>);
 
 pub(super) struct InputRecord<F> {
     pub name: String,
@@ -30,6 +34,8 @@ pub(super) struct InputRecord<F> {
 }
 
 pub struct Source<'a, F> {
+    forecast: Mutex<Forecast>,
+    queue: Turnstile,
     cursor: Mutex<Cursor>,
     pub(super) inputs: Vec<InputRecord<F>>,
     pub(super) limits: ChunkLimits,
@@ -84,7 +90,15 @@ impl<'a, F: Framing> Source<'a, F> {
             live: false,
             round: None,
         };
-        Ok(Self { cursor: Mutex::new(cursor), inputs, limits, opener, long_turn: Mutex::new(()) })
+        Ok(Self {
+            forecast: Mutex::default(),
+            queue: Turnstile::default(),
+            cursor: Mutex::new(cursor),
+            inputs,
+            limits,
+            opener,
+            long_turn: Mutex::new(()),
+        })
     }
 
     /// Hands out what a pipe has, rather than wait for a full chunk.
@@ -165,17 +179,21 @@ impl<'a, F: Framing> Source<'a, F> {
     /// input has a chunk that ends it, if only an empty one.
     pub fn next<'s>(&'s self, worker: &Worker, chunk: &mut Chunk<'s>) -> Result<bool> {
         chunk.clear(&self.limits);
-        let mut guard = self.cursor.lock();
-        let cursor = &mut *guard;
-        worker.next_task()?;
-        if cursor.place.input == self.inputs.len()
-            || cursor.round.as_ref().is_some_and(|round| round.is_over)
-        {
-            return Ok(false);
-        }
-        // Later tasks must see a failure before they can get at the cursor that it has spoilt.
-        let unread = self.cut_next(cursor, worker, chunk).map_err(|error| worker.fail(error))?;
-        drop(guard);
+        let (ticket, guess) = {
+            let mut forecast = self.forecast.lock();
+            worker.next_task().map(|_| forecast.ticket(self.limits.roomy))?
+        };
+        guess.iter().for_each(|guess| guess.read(&mut chunk.bytes));
+        let step = || {
+            let cursor = &mut *self.cursor.lock();
+            let is_over = cursor.place.input == self.inputs.len()
+                || cursor.round.as_ref().is_some_and(|round| round.is_over);
+            let next =
+                (!is_over).then(|| self.cut_next(cursor, guess, worker, chunk)).transpose()?;
+            self.forecast.lock().done(next.as_ref().and_then(|(cut, _)| self.trend(cursor, *cut)));
+            Ok(next)
+        };
+        let Some((_, unread)) = self.queue.pass_at(ticket, worker, step)? else { return Ok(false) };
         if let Some((file, range)) = unread {
             read_range(&file, range, &mut chunk.bytes, self.name(chunk.place.input))?;
         }
@@ -185,16 +203,33 @@ impl<'a, F: Framing> Source<'a, F> {
         Ok(true)
     }
 
-    /// Returns the range to read if that can be left until the cursor is free again.
+    /// Records of one width need no guess.
+    fn trend(&self, cursor: &Cursor, cut: Cut) -> Option<Trend> {
+        let (input, read_len) = (cursor.place.input, cursor.read_len);
+        let is_text = cursor.is_open && self.framing(input).width().is_none();
+        let (file, left) = cursor.feed.file.clone().filter(|_| is_text)?;
+        Some(Trend { input, file, left, read_len, cut })
+    }
+
+    /// `chunk` holds the bytes of `guess`.
     fn cut_next<'s>(
         &'s self,
         cursor: &mut Cursor,
+        guess: Option<Guess>,
         worker: &Worker,
         chunk: &mut Chunk<'s>,
-    ) -> Result<Option<(Arc<File>, Range<u64>)>> {
+    ) -> Result<(Cut, Option<Unread>)> {
+        match (guess, &cursor.feed.file) {
+            (Some(guess), Some((_, left))) if cursor.is_open => {
+                let end = left.end.min(left.start + cursor.read_len as u64);
+                guess.keep(cursor.place.input, left.start..end, &mut chunk.bytes);
+            }
+            _ => chunk.bytes.clear(),
+        }
         self.open(cursor, chunk, worker)?;
         let framing = self.framing(cursor.place.input);
         cursor.place.file_offset = cursor.feed.file.as_ref().map(|(_, left)| left.start);
+        cursor.feed.file.iter_mut().for_each(|(_, left)| left.start += chunk.bytes.len() as u64);
         let (cut, unread) = match (framing.width(), &mut cursor.feed.file) {
             (Some(width), Some((file, left))) if width <= self.limits.usual => {
                 let most = (self.limits.usual / width).min(self.limits.most_records);
@@ -223,7 +258,7 @@ impl<'a, F: Framing> Source<'a, F> {
             self.check_end(cursor, cursor.place.offset)?;
             (cursor.is_open, cursor.place.input) = (false, cursor.place.input + 1);
         }
-        Ok(unread)
+        Ok((cut, unread))
     }
 
     fn open<'s>(

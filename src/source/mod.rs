@@ -7,6 +7,7 @@
 mod chunk;
 mod chunker;
 mod feed;
+mod forecast;
 mod framing;
 mod input;
 mod reader;

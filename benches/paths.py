@@ -157,7 +157,7 @@ def measure(track: Track) -> None:
             roomy = run(track, family, job, "usual", 1024, runs=2)
             piped = run(track, family, job, "usual", 1024, "|")
             least = run(track, family, job, "usual", 16, runs=2)
-            tenfold = run(track, family, job, "tenfold", 16)
+            tenfold = run(track, family, job, "tenfold", 16, runs=2)
             distance, growth = roomy.seconds / copy.seconds, tenfold.seconds / least.seconds
             cells = [
                 *(duration(lap.seconds) for lap in [few, roomy]),
@@ -222,4 +222,4 @@ def measure_caps(track: Track) -> None:
 
     ids = "$X generate -q --count 1e10 --distinct 1e15 -o - | $X --format u32 -S 16M >/dev/null"
     lap = within(track, 16, 1e10, ids)
-    add_row(f"10¹⁰ IDs from a pipe, in {duration(lap.seconds)}", {16: [lap]})
+    add_row("10¹⁰ IDs from a pipe", {16: [lap]})

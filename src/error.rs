@@ -8,7 +8,7 @@ use crate::budget::Size;
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a job stopped. Output files are untouched whichever it is.
+/// Why a job stopped. Its output file is untouched, unless this is [`NotRemembered`](Self::NotRemembered).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -59,6 +59,11 @@ pub enum Error {
     /// The system would not give memory or a thread that the cap allows.
     #[error("the system refused memory or a thread: {0}; lower --mem or --threads")]
     Refused(#[source] io::Error),
+
+    /// The output is complete and has its name, but then the store, the filter or the file to append
+    /// to failed. Keep the output; a later run may write some of its records again.
+    #[error("the output is complete, but a later run may repeat its records: {0}")]
+    NotRemembered(#[source] Box<Error>),
 
     /// Whatever was reading the output has gone away, as `head` does.
     #[error("the output was closed")]

@@ -6,9 +6,9 @@ use crate::budget::{MIB, Size};
 use crate::compression::Compression;
 use crate::crew;
 use crate::error::{Result, usage};
-use crate::format::{Format, IdWriter, IntType, Spooling};
+use crate::format::{Format, IdWriter, IntType};
 use crate::progress::{Phase, Progress};
-use crate::sink::{Outbox, Output, Queue};
+use crate::sink::{Outbox, Output, Queue, Spooling};
 use crate::sys::{self, Scratch};
 
 const RECORDS_PER_TASK: u64 = 1 << 13;

@@ -3,6 +3,7 @@
 from ._bloom import BloomFilter, BloomInfo
 from ._dedup import Options, Progress, Report, dedup
 from ._native import VERSION as __version__
+from ._native import NotRememberedError
 from ._seen import Claim, SeenSet
 from ._unique import unique
 
@@ -10,6 +11,7 @@ __all__ = [
     "BloomFilter",
     "BloomInfo",
     "Claim",
+    "NotRememberedError",
     "Options",
     "Progress",
     "Report",

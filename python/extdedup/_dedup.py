@@ -99,7 +99,8 @@ def dedup(
     twenty times a second too, and what it raises cancels the job, as Ctrl-C does.
 
     Raises `ValueError` for options or input that make no sense, `OSError` for files, and
-    `MemoryError` for a record that needs a larger `mem`.
+    `MemoryError` for a record that needs a larger `mem`. The output file is then as it was,
+    except after `NotRememberedError`: it is complete, but its records may come again.
     """
     if not callable(progress) and progress not in _SHOWS_BARS:
         raise ValueError("progress is 'auto', 'always', 'never' or a function")

@@ -100,7 +100,7 @@ class SeenSet(Handle[_native.Seen]):
         return (self._opened or self._reopen()).contains(key)
 
     def add_many(self, keys: Iterable[Key]) -> list[bool]:
-        """`add` for each key, many times faster. After an exception, some may have been added."""
+        """`add` for each key, many times faster. After an exception, none has been added."""
         return (self._opened or self._reopen()).add_many(batch_of(keys))
 
     def contains_many(self, keys: Iterable[Key]) -> list[bool]:
@@ -110,6 +110,10 @@ class SeenSet(Handle[_native.Seen]):
     def discard_many(self, keys: Iterable[Key]) -> list[bool]:
         """`discard` for each key."""
         return (self._opened or self._reopen()).forget_many(batch_of(keys))
+
+    def prune(self, older_than: str | float | timedelta) -> int:
+        """Forget the keys remembered longer ago, free their room, and return their number."""
+        return (self._opened or self._reopen()).prune(older_than)
 
     def __len__(self) -> int:
         """The remembered keys, of any age. They are counted, which takes seconds for 100 million."""

@@ -12,6 +12,13 @@ use pyo3::exceptions::{
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyString};
 
+pyo3::create_exception!(
+    extdedup,
+    NotRememberedError,
+    PyOSError,
+    "The output is complete, but a later run may repeat its records: the store, filter or list failed."
+);
+
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
@@ -21,6 +28,7 @@ pub fn exception(error: Error) -> PyErr {
             None => io::Error::new(source.kind(), message).into(),
         },
         Error::Memory { .. } | Error::Refused(_) => PyMemoryError::new_err(message),
+        Error::NotRemembered(_) => NotRememberedError::new_err(message),
         Error::OutputClosed => PyBrokenPipeError::new_err(message),
         Error::Cancelled => PyKeyboardInterrupt::new_err(message),
         _ => PyValueError::new_err(message),
@@ -49,7 +57,8 @@ pub fn size(value: &Bound<PyAny>) -> PyResult<Size> {
 
 /// Seconds, a `timedelta`, or text such as `7d`.
 pub fn duration(value: &Bound<PyAny>) -> PyResult<Duration> {
-    let invalid = |error: &dyn std::fmt::Display| PyValueError::new_err(format!("ttl: {error}"));
+    let invalid =
+        |error: &dyn std::fmt::Display| PyValueError::new_err(format!("not a duration: {error}"));
     if let Ok(text) = value.extract::<&str>() {
         humantime::parse_duration(text).map_err(|error| invalid(&error))
     } else if let Ok(seconds) = value.extract::<f64>() {

@@ -4,9 +4,10 @@ use extdedup::Key;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{PyBytes, PyList, PyString};
 
 use crate::array::bytes_of;
+use crate::convert::detached;
 
 pub fn no_key(object: &Bound<PyAny>) -> PyErr {
     let name = object.get_type().name().map(|name| name.to_string()).unwrap_or_default();
@@ -31,63 +32,114 @@ pub fn key_of<'a>(object: &'a Bound<PyAny>) -> PyResult<Key<'a>> {
     }
 }
 
+/// The bytes of a string or of `bytes`, and nothing for any other key.
 #[inline]
-fn len_of(object: &Bound<PyAny>) -> usize {
-    match object.cast::<PyString>() {
-        Ok(text) => text.to_str().map_or(0, str::len),
-        Err(_) => object.cast::<PyBytes>().map_or(0, |bytes| bytes.as_bytes().len()),
+pub fn text_of<'a>(key: &'a Bound<PyAny>) -> &'a [u8] {
+    match key.cast::<PyString>() {
+        Ok(text) => text.to_str().unwrap_or_default().as_bytes(),
+        Err(_) => key.cast::<PyBytes>().map_or(&[], |bytes| bytes.as_bytes()),
     }
 }
 
-/// Takes keys from an iterable a batch at a time, and gives the answers of `ask`, which runs while
-/// other threads may. A batch ends at so many keys, or when they come to so many bytes.
-pub fn in_batches(
+/// A batch ends at so many keys, or when they come to so many bytes.
+#[derive(Clone, Copy)]
+pub struct BatchLimit {
+    pub keys: usize,
+    pub bytes: usize,
+}
+
+/// The bytes of an array of 64-bit integers and whether they are signed, or else any iterable.
+#[derive(FromPyObject)]
+pub enum Keys<'py> {
+    #[pyo3(from_item_all)]
+    Array { ids: PyBuffer<u8>, are_signed: bool },
+    #[pyo3(from_item_all)]
+    Others { keys: Bound<'py, PyAny> },
+}
+
+impl Keys<'_> {
+    /// Gives `take` each batch, while other threads may run. Ctrl-C is noticed after every one.
+    pub fn for_each_batch(
+        self,
+        py: Python,
+        limit: BatchLimit,
+        mut take: impl FnMut(&[Key]) -> extdedup::Result<()> + Send,
+    ) -> PyResult<()> {
+        let take = |batch: &[Key]| {
+            detached(py, || take(batch))?;
+            py.check_signals()
+        };
+        match self {
+            Self::Array { ids, are_signed } => batches_of_array(&ids, are_signed, limit, take),
+            Self::Others { keys } => batches_of_iterable(&keys, limit, take),
+        }
+    }
+
+    /// The answers of `ask` for all batches, as a list.
+    pub fn ask(
+        self,
+        py: Python,
+        limit: BatchLimit,
+        ask: impl Fn(&[Key]) -> extdedup::Result<Vec<bool>> + Sync,
+    ) -> PyResult<Py<PyAny>> {
+        let mut answers = Vec::new();
+        self.for_each_batch(py, limit, |batch| {
+            answers.extend(ask(batch)?);
+            Ok(())
+        })?;
+        list_of(py, &answers)
+    }
+}
+
+pub fn list_of(py: Python, answers: &[bool]) -> PyResult<Py<PyAny>> {
+    // The stable ABI takes two calls to set an item, and one to repeat it.
+    let usual = answers.iter().filter(|&&answer| answer).count() * 2 > answers.len();
+    let list = PyList::new(py, [usual])?.as_sequence().repeat(answers.len())?;
+    for (index, _) in answers.iter().enumerate().filter(|(_, answer)| **answer != usual) {
+        list.set_item(index, !usual)?;
+    }
+    Ok(list.into_any().unbind())
+}
+
+fn batches_of_iterable(
     keys: &Bound<PyAny>,
-    (most_keys, most_bytes): (usize, usize),
-    ask: impl Fn(&[Key]) -> extdedup::Result<Vec<bool>> + Sync,
-) -> PyResult<Vec<bool>> {
+    limit: BatchLimit,
+    mut take: impl FnMut(&[Key]) -> PyResult<()>,
+) -> PyResult<()> {
     if keys.is_instance_of::<PyString>() || keys.is_instance_of::<PyBytes>() {
         return Err(PyTypeError::new_err(
             "this takes many keys, such as a list, and was given one",
         ));
     }
-    let (py, mut keys, mut answers, mut objects) =
-        (keys.py(), keys.try_iter()?, Vec::new(), Vec::new());
-    loop {
-        let (mut bytes, mut has_ended) = (0, false);
-        while objects.len() < most_keys && bytes < most_bytes && !has_ended {
+    let (mut keys, mut objects, mut has_ended) = (keys.try_iter()?, Vec::new(), false);
+    while !has_ended {
+        let mut bytes = 0;
+        while objects.len() < limit.keys && bytes < limit.bytes && !has_ended {
             match keys.next().transpose()? {
                 Some(object) => {
-                    bytes += len_of(&object);
+                    bytes += text_of(&object).len();
                     objects.push(object);
                 }
                 None => has_ended = true,
             }
         }
-        let batch = objects.iter().map(key_of).collect::<PyResult<Vec<_>>>()?;
-        answers.extend(crate::convert::detached(py, || ask(&batch))?);
-        if has_ended {
-            return Ok(answers);
-        }
+        take(&objects.iter().map(key_of).collect::<PyResult<Vec<_>>>()?)?;
         objects.clear();
-        py.check_signals()?;
     }
+    Ok(())
 }
 
-/// The same for the bytes of an array of 64-bit integers.
-pub fn ids_in_batches(
-    py: Python,
-    (ids, are_signed): (PyBuffer<u8>, bool),
-    most_keys: usize,
-    ask: impl Fn(&[Key]) -> extdedup::Result<Vec<bool>> + Sync,
-) -> PyResult<Vec<bool>> {
+fn batches_of_array(
+    ids: &PyBuffer<u8>,
+    are_signed: bool,
+    limit: BatchLimit,
+    mut take: impl FnMut(&[Key]) -> PyResult<()>,
+) -> PyResult<()> {
     let key = |&id: &[u8; 8]| {
         if are_signed { Key::from(i64::from_ne_bytes(id)) } else { u64::from_ne_bytes(id).into() }
     };
-    let mut answers = Vec::new();
-    for ids in bytes_of(&ids)?.as_chunks().0.chunks(most_keys) {
-        py.check_signals()?;
-        answers.extend(crate::convert::detached(py, || ask(&Vec::from_iter(ids.iter().map(key))))?);
+    for ids in bytes_of(ids)?.as_chunks().0.chunks(limit.keys) {
+        take(&Vec::from_iter(ids.iter().map(key)))?;
     }
-    Ok(answers)
+    Ok(())
 }

@@ -23,6 +23,7 @@ mod _native {
     use crate::{
         array::sort_distinct,
         cluster::Plan,
+        convert::NotRememberedError,
         job::dedup,
         sets::{Bloom, Claim, Seen},
         unique::Unique,

@@ -4,48 +4,17 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use extdedup::{BloomFilter, BloomOptions, Key, SeenOptions, SeenSet};
-use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::PyDict;
 
 use crate::convert::{detached, duration, parsed, paths, size, texts};
-use crate::keys::{ids_in_batches, in_batches, key_of};
+use crate::keys::{BatchLimit, Keys, key_of, list_of};
 
 /// Few enough for their strings to be in the cache still when they are hashed.
-const FILTER_BATCH: (usize, usize) = (8192, 1 << 20);
+const FILTER_BATCH: BatchLimit = BatchLimit { keys: 8192, bytes: 1 << 20 };
 
 /// What a key of a batch takes besides its text.
 const KEY_COST: usize = 128;
-
-/// The bytes of an array of 64-bit integers and whether they are signed, or else any iterable.
-#[derive(FromPyObject)]
-pub enum Keys<'py> {
-    #[pyo3(from_item_all)]
-    Array { ids: PyBuffer<u8>, are_signed: bool },
-    #[pyo3(from_item_all)]
-    Others { keys: Bound<'py, PyAny> },
-}
-
-impl Keys<'_> {
-    fn ask(
-        self,
-        py: Python,
-        batch: (usize, usize),
-        ask: impl Fn(&[Key]) -> extdedup::Result<Vec<bool>> + Sync,
-    ) -> PyResult<Py<PyAny>> {
-        let answers = match self {
-            Self::Array { ids, are_signed } => ids_in_batches(py, (ids, are_signed), batch.0, ask),
-            Self::Others { keys } => in_batches(&keys, batch, ask),
-        }?;
-        // The stable ABI takes two calls to set an item, and one to repeat it.
-        let usual = answers.iter().filter(|&&answer| answer).count() * 2 > answers.len();
-        let list = PyList::new(py, [usual])?.as_sequence().repeat(answers.len())?;
-        for (index, _) in answers.iter().enumerate().filter(|(_, answer)| **answer != usual) {
-            list.set_item(index, !usual)?;
-        }
-        Ok(list.into_any().unbind())
-    }
-}
 
 fn given<'py>(options: &Bound<'py, PyDict>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
     Ok(options.get_item(name)?.filter(|value| !value.is_none()))
@@ -63,7 +32,7 @@ fn with_content<'a>(key: &'a Bound<PyAny>, content: Option<&'a [u8]>) -> PyResul
 #[pyclass(frozen)]
 pub struct Seen {
     set: SeenSet,
-    batch: (usize, usize),
+    batch: BatchLimit,
 }
 
 #[pymethods]
@@ -77,7 +46,8 @@ impl Seen {
         options.masks = texts(&keywords.as_any().get_item("mask")?)?;
         (options.ignore_case, options.trim, options.url) = key_options(keywords)?;
         // The store's cache leaves over half of the memory.
-        let batch = (options.mem.0 as usize / 3 / KEY_COST, options.mem.0 as usize / 5);
+        let mem = options.mem.0 as usize;
+        let batch = BatchLimit { keys: mem / 3 / KEY_COST, bytes: mem / 5 };
         detached(keywords.py(), || SeenSet::open_with(store, options))
             .map(|set| Self { set, batch })
     }
@@ -103,8 +73,17 @@ impl Seen {
             .map(|claim| Claim { is_new: claim.is_new(), open: Mutex::new(Some(claim)) })
     }
 
+    /// The keys are only claimed until nothing but the commit can fail.
     fn add_many(&self, py: Python, keys: Keys) -> PyResult<Py<PyAny>> {
-        keys.ask(py, self.batch, |keys| self.set.add_many(keys))
+        let mut claim: Option<extdedup::Claim> = None;
+        keys.for_each_batch(py, self.batch, |batch| match &mut claim {
+            Some(claim) => claim.extend(batch),
+            None => self.set.claim_many(batch).map(|first| claim = Some(first)),
+        })?;
+        let answers = list_of(py, claim.as_ref().map_or(&[], extdedup::Claim::are_new))?;
+        py.check_signals()?;
+        detached(py, || claim.map_or(Ok(()), extdedup::Claim::commit))?;
+        Ok(answers)
     }
 
     fn contains_many(&self, py: Python, keys: Keys) -> PyResult<Py<PyAny>> {
@@ -113,6 +92,11 @@ impl Seen {
 
     fn forget_many(&self, py: Python, keys: Keys) -> PyResult<Py<PyAny>> {
         keys.ask(py, self.batch, |keys| self.set.forget_many(keys))
+    }
+
+    fn prune(&self, age: &Bound<PyAny>) -> PyResult<u64> {
+        let (py, age) = (age.py(), duration(age)?);
+        detached(py, || self.set.prune(age))
     }
 
     fn count(&self, py: Python) -> PyResult<u64> {
@@ -203,8 +187,11 @@ impl Bloom {
 }
 
 impl Bloom {
-    fn batch(&self, py: Python) -> PyResult<(usize, usize)> {
+    fn batch(&self, py: Python) -> PyResult<BatchLimit> {
         let keys = detached(py, || self.0.batch_len())? / 4;
-        Ok((keys.max(FILTER_BATCH.0), (keys * 64).max(FILTER_BATCH.1)))
+        Ok(BatchLimit {
+            keys: keys.max(FILTER_BATCH.keys),
+            bytes: (keys * 64).max(FILTER_BATCH.bytes),
+        })
     }
 }

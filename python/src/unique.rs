@@ -10,7 +10,7 @@ use pyo3::types::{PyBytes, PyInt, PyIterator, PyList, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::convert::{detached, exception, size};
-use crate::keys::no_key;
+use crate::keys::{no_key, text_of};
 
 /// Taking items from a list does nothing that could be seen, so they are taken ahead, for the
 /// table's cache misses to overlap.
@@ -51,13 +51,6 @@ fn tagged(key: Bound<'_, PyAny>) -> PyResult<(&'static [u8], Bound<'_, PyAny>)> 
     }
     let number = key.call_method0("__index__").map_err(|_| no_key(&key))?.cast_into::<PyInt>()?;
     Ok((b"x", number.call_method1("__format__", ("x",))?))
-}
-
-fn text_of<'a>(key: &'a Bound<PyAny>) -> &'a [u8] {
-    match key.cast::<PyString>() {
-        Ok(text) => text.to_str().unwrap_or_default().as_bytes(),
-        Err(_) => key.cast::<PyBytes>().map_or(&[], |bytes| bytes.as_bytes()),
-    }
 }
 
 #[pymethods]

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from extdedup import BloomFilter, SeenSet
+from extdedup import BloomFilter, NotRememberedError, SeenSet, dedup
 
 
 def test_a_seen_set_is_the_store_of_the_command(command):
@@ -89,7 +90,7 @@ def test_workers_share_a_set_and_a_filter(way):
 def test_a_forked_child_neither_ends_nor_keeps_its_parents_claims():
     script = """
 import os, sys, extdedup
-seen = extdedup.SeenSet("s")
+seen = SeenSet("s")
 seen.add("added")
 claim = seen.claim("claimed")
 if os.fork() == 0:
@@ -134,3 +135,45 @@ def test_a_filter_is_the_file_of_the_command(command):
 def test_bytes_are_no_mask():
     with pytest.raises(TypeError, match="not bytes"):
         SeenSet("store", mask=rb"\d+")
+
+
+@pytest.mark.parametrize("failure", [TypeError, KeyboardInterrupt])
+def test_add_many_that_raises_adds_nothing(tmp_path, failure):
+    urls = [f"https://example.org/{number}" for number in range(400_000)]
+
+    def keys():
+        yield from urls
+        if failure is KeyboardInterrupt:
+            signal.raise_signal(signal.SIGINT)
+        yield None
+
+    seen = SeenSet(tmp_path / "s", mem="16M")
+    bloom = BloomFilter.create(tmp_path / "f", capacity=10**6, error_rate=1e-9, mem="16M")
+    for store in seen, bloom:
+        with pytest.raises(failure):
+            store.add_many(keys())
+        assert not any(store.contains_many(urls))
+        assert store.add_many(urls + urls[:5]) == [True] * len(urls) + [False] * 5
+    assert len(seen) == len(urls)
+
+
+def test_prune_forgets_old_keys(tmp_path):
+    with SeenSet(tmp_path / "s") as seen:
+        seen.add_many(["a", "b"])
+        assert seen.prune("1d") == 0
+        time.sleep(0.02)
+        assert (seen.prune(0.01), len(seen)) == (2, 0)
+
+
+def test_a_list_that_fails_after_the_output_has_its_own_error(tmp_path):
+    (tmp_path / "in.txt").write_text("new\n")
+    (tmp_path / "list.txt").write_text("old\n" * 100)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (402, limits[1]))
+    try:
+        with pytest.raises(NotRememberedError, match="output is complete"):
+            dedup(tmp_path / "in.txt", tmp_path / "out", append_to=tmp_path / "list.txt")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (tmp_path / "out").read_text() == "new\n"
+    assert (tmp_path / "list.txt").read_text() == "old\n" * 100

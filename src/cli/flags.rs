@@ -116,6 +116,7 @@ impl Cap {
     /// Readies the process to stay under it.
     pub fn adopt(&self) -> Size {
         let cap = self.mem.unwrap_or_else(Size::default_cap);
+        start_up::limit_allocator(cap);
         start_up::make_room(cap);
         cap
     }

@@ -3,6 +3,7 @@
 mod args;
 mod bars;
 mod bloom;
+mod command_line;
 mod demo;
 mod flags;
 mod mistakes;
@@ -12,21 +13,34 @@ mod start_up;
 mod summary;
 mod watch;
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use extdedup::{Error, Input, Job, Output, Report, Result};
+use extdedup::{Error, Input, Job, Output, Recall, Report, Result};
 
 use self::args::{Cli, Command, Run};
 use self::flags::Display;
 use self::watch::Watch;
 
 pub fn main() -> ExitCode {
+    let (status, error) = match command_line::check_fits().and_then(|()| dispatch()) {
+        Ok(()) | Err(Error::OutputClosed) => return ExitCode::SUCCESS,
+        Err(Error::Cancelled) => watch::die_of_signal(),
+        Err(error @ Error::Usage(_)) => (2, error),
+        Err(error) => (1, error),
+    };
+    say(&format!("extdedup: {error}"));
+    ExitCode::from(status)
+}
+
+fn dispatch() -> Result<()> {
     let cli = Cli::try_parse().unwrap_or_else(|error| mistakes::explain_and_exit(&error));
-    let outcome = match cli.command {
+    match cli.command {
         None => dedup(cli.run).map(drop),
         Some(Command::Seen(seen)) => seen.run(),
         Some(Command::Bloom(bloom)) => bloom.run(),
@@ -46,15 +60,7 @@ pub fn main() -> ExitCode {
             let _ = clap_mangen::Man::new(Cli::command()).render(&mut text);
             print(&text)
         }
-    };
-    let (status, error) = match outcome {
-        Ok(()) | Err(Error::OutputClosed) => return ExitCode::SUCCESS,
-        Err(Error::Cancelled) => watch::die_of_signal(),
-        Err(error @ Error::Usage(_)) => (2, error),
-        Err(error) => (1, error),
-    };
-    say(&format!("extdedup: {error}"));
-    ExitCode::from(status)
+    }
 }
 
 fn dedup(args: Run) -> Result<Report> {
@@ -73,7 +79,7 @@ fn run(mut job: Job, display: &Display) -> Result<Report> {
             && io::stderr().is_terminal()
             && (io::stdout().is_terminal() || is_pipe())
         {
-            job.output = Output::writer(watch.shared_terminal());
+            job.output = watch.shared_terminal();
         }
     } else if matches!(job.output, Output::Stdout) && io::stdout().is_terminal() {
         let no_name = || {
@@ -91,7 +97,15 @@ fn run(mut job: Job, display: &Display) -> Result<Report> {
     }
     let (target, cap) = (job.output.path().map(extdedup::display_path), job.options.mem);
     let recall = job.options.recall;
-    let report = watch.during(|| job.run())?;
+    let remembers = recall == Recall::New
+        && (job.seen.is_some() || job.bloom.is_some() || job.append_to.is_some());
+    let outcome = watch.during(|| job.run());
+    if remembers && matches!(outcome, Err(Error::OutputClosed)) {
+        watch.notice(
+            "the reader left before the end of the output, so those records will come again",
+        );
+    }
+    let report = outcome?;
     if display.is_on() {
         say(&summary::of(&report, recall, cap, target.as_deref()));
     } else if let Some(target) = target.filter(|_| redirected) {
@@ -121,7 +135,9 @@ fn beside(input: &Path, job: &Job) -> PathBuf {
 }
 
 fn print(text: &[u8]) -> Result<()> {
-    match io::stdout().write_all(text) {
+    // `Stdout` itself takes a closed descriptor for a success.
+    match io::stdout().as_fd().try_clone_to_owned().and_then(|out| File::from(out).write_all(text))
+    {
         Err(source) if source.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::Io { action: "write", name: "standard output".into(), source })
         }

@@ -1,6 +1,7 @@
 //! `extdedup seen …`
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use extdedup::{Output, Recall, Result, SeenOptions, SeenSet, display_path};
@@ -55,6 +56,14 @@ pub enum Seen {
         #[command(flatten)]
         reading: Reading,
     },
+    /// Forget the keys that were remembered long ago, and free their room
+    Prune {
+        #[command(flatten)]
+        store: Whole,
+        /// How long ago: 90s, 12h, 7d
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        older_than: Duration,
+    },
     /// Make the records' keys new again
     Forget {
         #[command(flatten)]
@@ -81,8 +90,18 @@ pub struct Whole {
 
 impl Whole {
     fn open(&self) -> Result<SeenSet> {
+        self.open_with(true)
+    }
+
+    /// Opening a store to write would make one that is absent, so it is first opened to read.
+    fn open_to_write(&self) -> Result<SeenSet> {
+        self.open()?;
+        self.open_with(false)
+    }
+
+    fn open_with(&self, read_only: bool) -> Result<SeenSet> {
         let mut options = SeenOptions::default();
-        (options.mem, options.read_only) = (self.cap.adopt(), true);
+        (options.mem, options.read_only) = (self.cap.adopt(), read_only);
         SeenSet::open_with(&self.location.path, options)
     }
 }
@@ -109,6 +128,10 @@ impl Seen {
                 return print(
                     format!("{} is sound\n", display_path(&store.location.path)).as_bytes(),
                 );
+            }
+            Self::Prune { store, older_than } => {
+                let count = store.open_to_write()?.prune(older_than)?;
+                return print(format!("{} keys forgotten\n", HumanCount(count)).as_bytes());
             }
             Self::Export { store, output, zero_terminated } => {
                 return store

@@ -1,9 +1,39 @@
-//! Gives back the memory that starting up has taken.
+//! Readies the process: its standard streams, its allocator, and the memory that starting took.
 
 use extdedup::Size;
 
 #[cfg(target_os = "linux")]
 const STRIPE: usize = 64 << 10;
+
+/// Runs before Rust's runtime, which would put `/dev/null` in place of a closed standard stream.
+#[used]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+static BEFORE_MAIN: extern "C" fn() = keep_closed_streams_unusable;
+
+/// Opens a folder in place of a closed standard input or output, so that using it is an error.
+extern "C" fn keep_closed_streams_unusable() {
+    for descriptor in [libc::STDIN_FILENO, libc::STDOUT_FILENO] {
+        // SAFETY: the path is a C string, and `open` takes the lowest free descriptor, which is this one.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) < 0 {
+                libc::open(c"/".as_ptr(), libc::O_RDONLY);
+            }
+        }
+    }
+}
+
+/// Keeps the address space within twice the cap plus 256 MiB, for schedulers that limit it.
+///
+/// glibc reserves 64 MiB for each of its arenas, and by default gives every thread one.
+pub fn limit_allocator(cap: Size) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call takes no pointers, and no other thread is running yet.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, (2 + cap.0 / Size::mib(512).0).min(64) as libc::c_int);
+    }
+    let _ = cap;
+}
 
 /// Loading the program and parsing its flags leave megabytes of code resident that a job never
 /// runs, and a small cap has better uses for them. What is needed again is mapped again.

@@ -1,12 +1,11 @@
 //! Keeps an eye on a running job: draws its progress, and turns a signal into a tidy stop.
 
-use std::io::{self, Write};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::RecvTimeoutError;
-use extdedup::{Error, Progress, Result};
+use extdedup::{Error, Output, Progress, Result};
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
@@ -87,8 +86,9 @@ impl Watch {
     }
 
     /// Standard output that may end up on the bars' terminal. They make way for the first record.
-    pub fn shared_terminal(&self) -> impl Write + Send + use<> {
-        SharedTerminal { bars: self.bars.clone() }
+    pub fn shared_terminal(&self) -> Output<'static> {
+        let bars = self.bars.clone();
+        Output::StdoutAfter(Box::new(move || drop(bars.lock().take())))
     }
 
     pub fn during<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -136,22 +136,5 @@ impl Watch {
             );
         }
         self.bars.lock().iter_mut().for_each(|bars| bars.show(snapshot));
-    }
-}
-
-struct SharedTerminal {
-    bars: Arc<Mutex<Option<Bars>>>,
-}
-
-impl Write for SharedTerminal {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !bytes.is_empty() {
-            self.bars.lock().take();
-        }
-        io::stdout().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush()
     }
 }

@@ -19,12 +19,10 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(rules: Rules, most_records: usize, most_key_bytes: usize) -> Result<Self> {
-        let (records, builder) =
-            (Scratch::new(most_records)?, KeyBuilder::new(rules, most_records, most_key_bytes)?);
+    pub fn new(rules: Rules, most_records: usize) -> Result<Self> {
         Ok(Self {
-            records,
-            builder,
+            records: Scratch::new(most_records)?,
+            builder: KeyBuilder::new(rules, most_records)?,
             wants_keys: true,
             keeps_keyless: true,
             first_with_field: Vec::new(),
@@ -33,17 +31,18 @@ impl Batch {
     }
 
     /// Starts on a chunk whose keys may take `key_room` bytes, if they are wanted.
-    pub fn clear(&mut self, key_room: Option<usize>, keeps_keyless: bool) {
+    pub fn clear(&mut self, key_room: Option<usize>, keeps_keyless: bool) -> Result<()> {
         self.records.clear();
-        self.builder.clear(key_room.unwrap_or(0));
         self.first_with_field.clear();
-        (self.wants_keys, self.keeps_keyless, self.keyless) =
-            (key_room.is_some(), keeps_keyless, 0);
+        self.wants_keys = key_room.is_some();
+        self.keeps_keyless = keeps_keyless;
+        self.keyless = 0;
+        self.builder.clear(key_room.unwrap_or(0))
     }
 
-    /// Gives back what a long record has made resident.
-    pub fn release(&mut self, keep: usize) {
-        self.builder.release(keep);
+    /// Gives back the memory that a long record has taken.
+    pub fn release(&mut self) {
+        self.builder.release();
     }
 
     pub fn keys<'a>(&'a self, chunk: &'a [u8]) -> Keys<'a> {

@@ -51,7 +51,7 @@ pub struct Decoder<K: IntKey> {
 impl<K: IntKey> Decoder<K> {
     pub fn new(kind: KeyKind, limits: DecoderLimits) -> Result<Self> {
         let rules = if let KeyKind::Text(rules) = kind { rules } else { Rules::default() };
-        let batch = |rules| Batch::new(rules, limits.most_records, limits.long_key_bytes);
+        let batch = |rules| Batch::new(rules, limits.most_records);
         let fields = batch(Rules { has_fields: true, ..rules })?;
         Ok(Self {
             kind,
@@ -93,12 +93,12 @@ impl<K: IntKey> Decoder<K> {
         let (domain, dotted) = match (kind, dialect) {
             (KeyKind::Ids { domain, dotted }, _) => (domain, dotted),
             (KeyKind::Text(_), Dialect::Ids(dialect)) => (Domain::of(dialect.int_type()), false),
-            (KeyKind::Text(_), _) => return Ok(&[]),
+            (KeyKind::Text(_), _) => unreachable!("a job on text reads IDs only from ID formats"),
         };
         if let Dialect::Ids(dialect) = dialect {
             return ids.read(domain, dialect, complaints, !purpose.is_main);
         }
-        fields.clear(Some(room), false);
+        fields.clear(Some(room), false)?;
         dialect.parse(fields, complaints)?;
         let (bytes, text) = (complaints.bytes, IdText { dotted, delimiter: b'\n' });
         let values = fields.keys(bytes).iter().zip(fields.records(bytes).iter()).filter_map(
@@ -133,7 +133,8 @@ impl<K: IntKey> Decoder<K> {
     ) -> Result<()> {
         let room = self.key_room(purpose);
         let Self { kind, ids, batch, fields, .. } = self;
-        batch.clear(purpose.wants_keys.then_some(room), purpose.keeps_keyless && purpose.is_main);
+        batch
+            .clear(purpose.wants_keys.then_some(room), purpose.keeps_keyless && purpose.is_main)?;
         match (*kind, dialect) {
             (KeyKind::Ids { .. }, _) => {
                 let keys = Self::read_ids(ids, fields, room, *kind, dialect, purpose, complaints)?
@@ -170,8 +171,8 @@ impl<K: IntKey> Decoder<K> {
 
     /// Gives back what a long record has made resident.
     pub fn release(&mut self) {
-        self.batch.release(self.limits.key_bytes);
-        self.fields.release(self.limits.key_bytes);
+        self.batch.release();
+        self.fields.release();
     }
 
     fn key_room(&self, purpose: Purpose) -> usize {

@@ -173,7 +173,7 @@ impl Dialect {
                     .for_each(|start| batch.builder.borrow(start..start + width));
                 Ok(())
             }
-            Self::Ids(_) => Ok(()),
+            Self::Ids(_) => unreachable!("IDs have a reader of their own"),
         }
     }
 

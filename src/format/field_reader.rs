@@ -16,16 +16,13 @@ pub struct FieldReader {
 
 impl FieldReader {
     pub fn new(limits: DecoderLimits) -> Result<Self> {
-        Ok(Self {
-            batch: Batch::new(Rules::default(), limits.most_records, limits.long_key_bytes)?,
-            limits,
-        })
+        Ok(Self { batch: Batch::new(Rules::default(), limits.most_records)?, limits })
     }
 
     /// The batch's keys are the fields that `dialect` takes for the key, as they are.
     pub fn read(&mut self, dialect: &Dialect, chunk: &Chunk, name: &str) -> Result<&Batch> {
         let room = if chunk.is_long() { self.limits.long_key_bytes } else { self.limits.key_bytes };
-        self.batch.clear(Some(room), false);
+        self.batch.clear(Some(room), false)?;
         let (place, bytes, line_end) = (&chunk.place, &chunk.bytes, dialect.line_end());
         // Finding the keys has seen to the malformed records.
         let mut complaints =
@@ -35,7 +32,7 @@ impl FieldReader {
 
     /// Gives back what a long record has made resident.
     pub fn release(&mut self) {
-        self.batch.release(self.limits.key_bytes);
+        self.batch.release();
     }
 }
 

@@ -2,14 +2,13 @@
 
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
-use super::deferred::Spooling;
 use super::digits::{MOST_PRINTED, Printer, print_dotted, push_count};
 use super::int::IntType;
 use super::name::Format;
 use super::{npy, roaring};
 use crate::error::Result;
 use crate::key::IntKey;
-use crate::sink::{Outbox, Sink};
+use crate::sink::{Outbox, Sink, Spooling};
 use crate::sys::vectorized;
 
 /// Keys are encoded this many at a time, on the stack.

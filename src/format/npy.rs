@@ -6,11 +6,10 @@ use std::os::unix::fs::FileExt;
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use super::deferred::{Deferred, Spooling};
 use super::id_reader::IdDialect;
 use super::int::IntType;
 use crate::error::{Error, Result, quoted};
-use crate::sink::{Sink, Stage};
+use crate::sink::{Deferred, Sink, Spooling, Stage};
 use crate::source::{Head, Preamble};
 
 const MAGIC: &[u8] = b"\x93NUMPY";

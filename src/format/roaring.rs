@@ -7,10 +7,9 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 
 use byteorder::{ByteOrder, LE, ReadBytesExt, WriteBytesExt};
 
-use super::deferred::{Deferred, Spooling};
 use crate::budget::KIB;
 use crate::error::Result;
-use crate::sink::{Sink, Stage};
+use crate::sink::{Deferred, Sink, Spooling, Stage};
 
 /// What a reader or a writer holds: the list of 65,536 containers, and one container's values.
 pub const MEMORY: usize = 1024 * KIB;

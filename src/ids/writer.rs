@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::key::IntKey;
 use crate::sort::radix;
 use crate::spill::{Partitions, Pile, Scatter, Shrink, Store};
-use crate::sys::{self, Scratch, vectorized};
+use crate::sys::{Scratch, vectorized};
 
 /// The keys of one role, by partition.
 pub(super) struct Layer<'s> {
@@ -209,13 +209,11 @@ impl<K: IntKey> Stager<'_, '_, K> {
     fn stage_inline<S: Simd>(&mut self, simd: S, index: usize, group: &[K; GROUP]) -> Result<()> {
         let width = usize::from(self.widths[index]);
         pack_group(simd, group, width, &mut self.packed);
-        let (packed, room) =
-            (&self.packed[..GROUP * width], self.scatter.claim(index, GROUP * width)?);
+        let packed = &self.packed[..GROUP * width];
         if self.past_cache {
-            sys::copy_past_cache(room, packed);
-        } else {
-            room.copy_from_slice(packed);
+            return self.scatter.stream(index, packed);
         }
+        self.scatter.claim(index, packed.len())?.copy_from_slice(packed);
         Ok(())
     }
 }

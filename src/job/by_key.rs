@@ -1,6 +1,7 @@
 //! The job on records with byte keys, which is every job but a plain set of IDs.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -17,13 +18,34 @@ use crate::sink::Outbox;
 use crate::sort::{Reservoir, Shape, Sorted, Sorter};
 use crate::source::Log;
 
+pub const SHORTEST_ROUND: Duration = Duration::from_millis(200);
+const LONGEST_ROUND: Duration = Duration::from_secs(60);
+
+/// While records keep coming from a live pipe, a round reads for three times as long as the last
+/// one took to finish after `read_at`, so that a large store is not searched for every few records.
+pub fn next_round(read_at: Instant) -> Duration {
+    (3 * read_at.elapsed()).clamp(SHORTEST_ROUND, LONGEST_ROUND)
+}
+
 /// Returns how the job was done, in words. `K` is as wide as the job's IDs, if it has any.
 pub fn run<'j, K: IntKey>(job: &'j Context<'j, '_>, shape: Shape) -> Result<&'static str> {
     let resident_bytes = shape.lent_bytes + shape.threads * shape.work_bytes;
     let mut engine =
         Some(begin::<K>(job, shape, job.spec.selection.can_stream().then_some(resident_bytes))?);
     let mut sorter = job.spec.is_sorted.then(|| Sorter::new(job.store, shape));
-    select::<K>(job, shape, &mut job.pass(job.main), &mut engine, &mut sorter, None)?;
+    let (source, mut pass) = (job.main.source, job.pass(job.main));
+    if job.outputs.appended.is_some() {
+        source.pause_after(SHORTEST_ROUND);
+    }
+    loop {
+        select::<K>(job, shape, &mut pass, &mut engine, &mut sorter, None)?;
+        if !source.resume() {
+            break;
+        }
+        let read_at = Instant::now();
+        job.outputs.end_round()?;
+        source.pause_after(next_round(read_at));
+    }
     let is_deferred = engine.map(Engine::dismiss).is_none();
     write_sorted(job, sorter)?;
     Ok(match (is_deferred, job.spec.is_sorted) {

@@ -31,6 +31,7 @@ use std::path::PathBuf;
 use self::context::Context;
 pub use self::options::{Keep, Keyless, Occurring, Options, Order, Recall};
 pub use self::report::Report;
+use crate::budget::KIB;
 use crate::error::Result;
 use crate::progress::Progress;
 use crate::sink::Output;
@@ -93,11 +94,23 @@ impl<'a> Job<'a> {
         self.seen.is_some() || self.bloom.is_some()
     }
 
+    /// Whether there is a store, a filter or a list to remember keys in.
+    fn can_remember(&self) -> bool {
+        self.has_history() || self.append_to.is_some()
+    }
+
+    /// The memory that is spent on each file for the whole run, with the copies of its name.
+    fn list_bytes(&self) -> usize {
+        let files = self.inputs.iter().chain(&self.except).chain(&self.intersect);
+        files.map(|input| KIB + 6 * input.path().map_or(0, |path| path.as_os_str().len())).sum()
+    }
+
     /// Does the job on this thread and others of its own.
     ///
     /// # Errors
-    /// After any [`Error`](crate::Error), output files are as they were and no temporary file is
-    /// left. A pipe or a writer may have been given some of the output.
+    /// After any [`Error`](crate::Error) but [`NotRemembered`](crate::Error::NotRemembered), the
+    /// output file is as it was. No temporary file is left. A pipe or a writer may have been given
+    /// some of the output.
     pub fn run(self) -> Result<Report> {
         start::run(self, plan::Plan::new, None)
     }

@@ -6,16 +6,19 @@ use super::Job;
 use super::plan::Plan;
 use super::spec::Spec;
 use crate::error::{Error, Result, display_path, usage};
-use crate::format::{Deferred, Format, HeldBack, Spooling};
 use crate::progress::Progress;
-use crate::sink::{AppendFile, Output, Sink, is_written_directly, resolve_links};
+use crate::sink::{
+    AppendFile, Durability, Output, Renamed, Sink, Spooling, is_written_directly, resolve_links,
+};
 use crate::source::Input;
 
 pub struct Outputs<'a> {
     pub main: Sink<'a>,
     pub dropped: Option<Sink<'a>>,
     pub rejects: Option<Sink<'a>>,
+    /// Takes the records for `list`.
     pub appended: Option<Sink<'a>>,
+    list: Option<AppendFile>,
     stats: Option<Sink<'a>>,
     /// The main output's path, if it must not replace an earlier batch.
     batch: Option<PathBuf>,
@@ -70,12 +73,12 @@ pub struct Unopened<'a> {
     pub rejects: Option<Output<'a>>,
     pub stats: Option<Output<'a>>,
     pub append_to: Option<PathBuf>,
-    /// Its keys will be remembered, so the main output must survive a power cut.
+    /// Its keys will be remembered, so the main output must be known to have arrived.
     pub is_durable: bool,
     pub spares_batch: bool,
 }
 
-/// A store will not give those records again.
+/// A store or a list will not give those records again.
 fn check_no_batch(path: &Path) -> Result<()> {
     if is_written_directly(path) || !path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
         return Ok(());
@@ -95,48 +98,66 @@ impl<'a> Outputs<'a> {
         let batch = outputs.main.path().filter(|_| outputs.spares_batch).map(PathBuf::from);
         batch.as_deref().map_or(Ok(()), check_no_batch)?;
         let (cap, threads) = (plan.cap, plan.threads());
-        let open =
-            |output: Option<Output<'a>>| output.map(|output| output.open(cap, threads)).transpose();
-        let (main, dropped, rejects, stats) = (
-            outputs.main.open_with(cap, threads, outputs.is_durable)?,
-            open(outputs.dropped)?,
-            open(outputs.rejects)?,
-            open(outputs.stats)?,
-        );
-        let append = |path: PathBuf| {
+        let open = |output: Option<Output<'a>>| {
+            output.map(|output| output.open(cap, threads).map(Sink::secondary)).transpose()
+        };
+        let durability =
+            if outputs.is_durable { Durability::Confirmed(progress) } else { Durability::Normal };
+        let main = outputs.main.open_with(cap, threads, durability)?;
+        let (dropped, rejects, stats) =
+            (open(outputs.dropped)?, open(outputs.rejects)?, open(outputs.stats)?);
+        let lock = |path: PathBuf| {
             let reading = &spec.sides[0].0;
-            let file = AppendFile::lock(
+            AppendFile::lock(
                 &path,
                 reading.format.is_text().then_some(reading.line_end),
+                spooling,
                 progress,
-            )?;
-            let sink = Sink::new(display_path(&path), Box::new(file), None);
-            // A key counts as known only once its record is out, so that a failure loses nothing.
-            let is_out_at_once =
-                !main.is_staged() && !spec.is_sorted && spec.output_format != Format::Npy;
-            if is_out_at_once {
-                Ok(sink)
-            } else {
-                sink.through(|next| Ok(Box::new(HeldBack { body: Deferred::new(spooling), next })))
-            }
+            )
         };
-        let appended = outputs.append_to.map(append).transpose()?;
-        Ok(Self { main, dropped, rejects, appended, stats, batch })
+        let list = outputs.append_to.map(lock).transpose()?;
+        let appended = list.as_ref().map(AppendFile::sink);
+        Ok(Self { main, dropped, rejects, appended, list, stats, batch })
+    }
+
+    /// Ends a round of a live pipe: waits until its records have arrived, and only then lists them.
+    pub fn end_round(&self) -> Result<()> {
+        self.main.sync()?;
+        self.list.as_ref().map_or(Ok(()), AppendFile::commit)
     }
 
     /// Completes every output before any takes its name. `stats` is asked last, for all the costs.
-    pub fn commit(self, progress: &Progress, stats: impl FnOnce() -> String) -> Result<()> {
-        let sinks = [self.dropped, self.rejects, Some(self.main)];
-        let mut closed: Vec<_> =
-            sinks.into_iter().flatten().map(Sink::close).collect::<Result<_>>()?;
+    pub fn commit(self, progress: &Progress, stats: impl FnOnce() -> String) -> Result<Committed> {
+        let others = [self.dropped, self.rejects].into_iter().flatten();
+        let mut others: Vec<_> = others.map(Sink::close).collect::<Result<_>>()?;
+        let main = self.main.close()?;
         let stats = stats();
         if let Some(sink) = self.stats {
-            closed.insert(0, sink.write(stats.as_bytes()).and_then(|()| sink.close())?);
+            sink.write(stats.as_bytes())?;
+            others.insert(0, sink.close()?);
         }
         progress.check()?;
         // Another run may have been quicker.
         self.batch.as_deref().map_or(Ok(()), check_no_batch)?;
-        closed.into_iter().try_for_each(|closed| closed.commit())?;
-        self.appended.map_or(Ok(()), |sink| sink.close()?.commit())
+        // The main output goes last, since it may replace the only other copy of their records.
+        others.into_iter().try_for_each(|closed| closed.commit())?;
+        Ok(Committed { main: main.rename()?, list: self.list })
+    }
+}
+
+/// Outputs that have their names.
+#[must_use]
+pub struct Committed {
+    main: Renamed,
+    list: Option<AppendFile>,
+}
+
+impl Committed {
+    /// Makes the main output's name durable, and only then lists its records.
+    pub fn finish(self) -> Result<()> {
+        self.main.sync()?;
+        let Some(list) = self.list else { return Ok(()) };
+        list.commit()?;
+        list.sync()
     }
 }

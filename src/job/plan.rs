@@ -6,7 +6,7 @@ use crate::bloom::Filter;
 use crate::budget::{Budget, KIB, MIB, Size};
 use crate::error::{Error, Result};
 use crate::format::DecoderLimits;
-use crate::seen::{Limits, Masks};
+use crate::seen::Limits;
 use crate::source::{ChunkLimits, PIECES, PREAMBLE_LIMIT};
 use crate::sys::HUGE_PAGE;
 use crate::{crew, ids, remote, sort};
@@ -28,7 +28,8 @@ pub struct Needs {
     pub threads: Option<NonZeroUsize>,
     pub store: Option<StoreNeeds>,
     pub filter: Option<FilterNeeds>,
-    pub inputs: usize,
+    /// For the list of all files.
+    pub list_bytes: usize,
     /// Of all inputs together, if they are plain files.
     pub input_bytes: Option<u64>,
     /// How many of the two sources, of inputs and of side files, pass bytes through their thread.
@@ -61,7 +62,7 @@ pub struct FilterNeeds {
 #[derive(Clone, Copy, Debug)]
 pub struct StoreNeeds {
     pub is_remote: bool,
-    pub masks: usize,
+    pub mask_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -170,9 +171,8 @@ impl Plan {
         budget.reserve(needs.encoder_bytes + needs.deferred_bodies * 2 * deferred_bytes);
         budget.reserve(needs.messages * block_len);
         reserve_for_reading(&mut budget, needs, threads, &chunks, &decoder);
-        if let Some(StoreNeeds { is_remote, masks }) = needs.store {
-            let store =
-                store_limits(cap, threads).memory(is_remote) + Masks::memory(masks, cap, threads);
+        if let Some(StoreNeeds { is_remote, mask_bytes }) = needs.store {
+            let store = store_limits(cap, threads).memory(is_remote) + mask_bytes;
             budget.reserve(match needs.engine {
                 // The store's threads start when reading is over, and IDs are never long.
                 EngineKind::IdSet => store - chunks.longest_record.min(store / 3),
@@ -259,6 +259,15 @@ impl Plan {
     }
 }
 
+/// Refuses a list of files that would pass the cap before there is a plan.
+pub fn check_list_fits(cap: Size, list_bytes: usize) -> Result<()> {
+    if list_bytes <= Budget::new(cap)?.left() {
+        return Ok(());
+    }
+    let needed = Size::MIN_CAP.0 + 2 * list_bytes as u64;
+    Err(Error::Memory { what: "a list of so many files".into(), needed })
+}
+
 /// What a set of IDs leaves to a filter. Under a small cap it needs all for itself.
 pub fn id_window_bytes(cap: usize) -> usize {
     cap.saturating_sub(32 * MIB) / 3
@@ -295,7 +304,7 @@ fn reserve_for_reading(
     chunks: &ChunkLimits,
     decoder: &DecoderLimits,
 ) {
-    budget.reserve(needs.inputs * KIB + if needs.has_header { PREAMBLE_LIMIT } else { 0 });
+    budget.reserve(needs.list_bytes + if needs.has_header { PREAMBLE_LIMIT } else { 0 });
     let put_back = if needs.has_header {
         chunks.most_put_back()
     } else {
@@ -368,7 +377,7 @@ mod tests {
         for threads in [1, 2, 16, 256] {
             let plan = Plan::new(
                 Size::mib(1024),
-                &Needs { threads: NonZeroUsize::new(threads), inputs: 1, ..Needs::default() },
+                &Needs { threads: NonZeroUsize::new(threads), ..Needs::default() },
             )
             .unwrap();
             let EnginePlan::IdSet(shape) = plan.engine else { panic!("{plan:?}") };

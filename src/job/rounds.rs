@@ -2,8 +2,9 @@
 //!
 //! A live pipe is taken in *rounds*, each of which is written and remembered as a whole job is.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use super::by_key::{SHORTEST_ROUND, next_round};
 use super::with_filter::WithFilter;
 use super::with_store::WithStore;
 use super::{Context, by_key};
@@ -11,11 +12,6 @@ use crate::error::Result;
 use crate::key::IntKey;
 use crate::progress::{Phase, Progress};
 use crate::sort::Shape;
-
-/// While records keep coming, a round reads for three times as long as the last one took to
-/// finish, within these limits, so that a large store is not gone through for every few of them.
-const SHORTEST_ROUND: Duration = Duration::from_millis(200);
-const LONGEST_ROUND: Duration = Duration::from_secs(60);
 
 /// What knows the keys of earlier runs.
 pub enum History<'s> {
@@ -47,9 +43,9 @@ impl History<'_> {
             if !source.resume() {
                 return Ok(strategy);
             }
-            job.outputs.main.sync_unstaged()?;
+            job.outputs.end_round()?;
             self.commit(job.progress)?;
-            source.pause_after((3 * read_at.elapsed()).clamp(SHORTEST_ROUND, LONGEST_ROUND));
+            source.pause_after(next_round(read_at));
             if let Self::Store(store) = self {
                 store.compact(job.progress)?;
             }

@@ -9,7 +9,7 @@ use super::cluster::Task;
 use super::delivery::Renderers;
 use super::outputs::{self, Outputs, Unopened};
 use super::pass::Inputs;
-use super::plan::{EnginePlan, Needs, Plan};
+use super::plan::{EnginePlan, Needs, Plan, check_list_fits};
 use super::rounds::History;
 use super::spec::{Appends, Spec};
 use super::survey::{self, origin};
@@ -18,12 +18,10 @@ use super::with_store::WithStore;
 use super::{Context, Job, Options, Recall, Report, by_key, id_set};
 use crate::budget::Size;
 use crate::error::{Error, Result, usage};
-use crate::format::{
-    Dialect, Domain, Format, IdDialect, IdWriter, IntType, KeyKind, Renderer, Spooling,
-};
+use crate::format::{Dialect, Domain, Format, IdDialect, IdWriter, IntType, KeyKind, Renderer};
 use crate::key::IntKey;
 use crate::progress::Phase;
-use crate::sink::Output;
+use crate::sink::{Output, Spooling};
 use crate::source::{Head, Input, Source};
 use crate::spill::Store;
 use crate::sys;
@@ -38,6 +36,7 @@ pub fn run(
     task: Option<&mut Task>,
 ) -> Result<Report> {
     let began = Instant::now();
+    check_list_fits(job.options.mem, job.list_bytes())?;
     let spec = Spec::of_share(&job, task.as_deref())?;
     outputs::check_apart(&job)?;
     let mut survey = survey::survey(&job, &spec)?;
@@ -45,6 +44,10 @@ pub fn run(
     let (is_whole, writes_top) = (task.is_none(), task.as_deref().is_none_or(Task::writes_top));
     let plan = planner(job.options.mem, &survey.needs)?;
     let has_history = job.has_history();
+    let remembers_output = job.can_remember() && job.options.recall == Recall::New;
+    let spares_batch = job.can_remember()
+        && !job.options.force
+        && matches!(job.options.recall, Recall::New | Recall::DryRun);
 
     let Job {
         inputs,
@@ -83,10 +86,8 @@ pub fn run(
             rejects,
             stats,
             append_to,
-            is_durable: (has_history && options.recall == Recall::New) || !is_whole,
-            spares_batch: has_history
-                && !options.force
-                && matches!(options.recall, Recall::New | Recall::DryRun),
+            is_durable: remembers_output || !is_whole,
+            spares_batch,
         },
         &spec,
         &plan,
@@ -96,7 +97,16 @@ pub fn run(
     let store = Store::new(plan.block_len, plan.pile_bytes, plan.cap, spooling.folder.clone())?;
     let mut history = match (seen, bloom) {
         (Some(location), _) => Some(History::Store(
-            WithStore::open(&location, &options, &spec, &plan, &spooling.folder, &progress)?.into(),
+            WithStore::open(
+                &location,
+                &options,
+                survey.masks,
+                &spec,
+                &plan,
+                &spooling.folder,
+                &progress,
+            )?
+            .into(),
         )),
         (_, Some(location)) => Some(History::Filter(
             WithFilter::open(&location, &options, &spec, &plan, &store)?.into(),
@@ -165,18 +175,16 @@ pub fn run(
         Ok::<_, Error>((outputs, report))
     })?;
     let costs = || (sys::peak_resident_bytes(), began.elapsed().as_secs_f64());
-    outputs.commit(&progress, || {
+    let committed = outputs.commit(&progress, || {
         (report.peak_rss_bytes, report.seconds) = costs();
         report.to_json()
     })?;
-    let finished =
-        history.map(|history| history.finish(&progress)).transpose().inspect_err(|_| {
-            if options.recall == Recall::New {
-                progress.notice(
-                    "the output is complete, but the next run may repeat its records".into(),
-                );
-            }
-        })?;
+    let finished = committed
+        .finish()
+        .and_then(|()| history.map(|history| history.finish(&progress)).transpose())
+        .map_err(
+            |error| if remembers_output { Error::NotRemembered(error.into()) } else { error },
+        )?;
     drop(store);
     if let Some(mut store) = finished.flatten() {
         // It can only be cancelled, and the job is done.

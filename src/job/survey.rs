@@ -11,6 +11,7 @@ use crate::compression::Compression;
 use crate::error::Result;
 use crate::format::{Format, ROARING_MEMORY, Reading};
 use crate::remote::is_remote;
+use crate::seen::Masks;
 use crate::sink::{Output, is_written_directly};
 use crate::source::{Input, Origin};
 
@@ -22,6 +23,8 @@ pub struct Survey {
     pub plain_files: Vec<(PathBuf, u64)>,
     /// Records from a pipe go out as they arrive.
     pub is_live: bool,
+    /// Compiled here, since only that shows their size.
+    pub masks: Masks,
 }
 
 pub fn origin<'a>(input: Input<'a>, reading: &Reading, reads_ahead: bool) -> Origin<'a> {
@@ -68,6 +71,7 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
 
     let cap = job.options.mem.0 as usize;
     let threads = crate::crew::threads(job.options.threads, cap);
+    let masks = Masks::new(&job.options.masks, cap)?;
     let outputs =
         [Some(&job.output), job.dropped.as_ref(), job.rejects.as_ref(), job.stats.as_ref()];
     let encoders: usize = outputs
@@ -88,11 +92,11 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
     let builds_keys = spec.rules.rewrites() || has_json || has_table || has_mixed_kinds;
     let is_bitmap = matches!(spec.output_format, Format::Roaring | Format::Roaring64);
     let is_prompt = match &job.output {
-        Output::Discard => job.has_history(),
+        Output::Discard => job.can_remember(),
         Output::Path(path) | Output::NewFile(path) if !is_written_directly(path) => false,
         // Keys are remembered round by round, so their records must not wait in an encoder.
         output => {
-            !job.has_history()
+            !job.can_remember()
                 || (output.compression().is_none() && spec.output_format != Format::Npy)
         }
     };
@@ -111,8 +115,8 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
             .as_deref()
             .map(is_remote)
             .transpose()?
-            .map(|is_remote| StoreNeeds { is_remote, masks: job.options.masks.len() }),
-        inputs: spec.readings().count(),
+            .map(|is_remote| StoreNeeds { is_remote, mask_bytes: masks.memory(threads) }),
+        list_bytes: job.list_bytes(),
         input_bytes: stored_bytes.filter(|_| is_all_plain),
         streams: streams.into_iter().filter(|&streams| streams).count(),
         decoder_bytes,
@@ -149,7 +153,7 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
             EngineKind::Records { streams: spec.selection.can_stream(), is_sorted: spec.is_sorted }
         },
     };
-    Ok(Survey { needs, stored_bytes, plain_files, is_live })
+    Ok(Survey { needs, stored_bytes, plain_files, is_live, masks })
 }
 
 /// A set of IDs cannot be replayed, so a filter must answer at once, from memory.

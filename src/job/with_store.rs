@@ -41,6 +41,7 @@ impl WithStore {
     pub fn open(
         location: &Path,
         options: &Options,
+        masks: Masks,
         spec: &Spec,
         plan: &Plan,
         temp_dir: &Path,
@@ -53,7 +54,6 @@ impl WithStore {
             Recall::DryRun | Recall::Unknown => (Act::AskNew, Access::Read),
             Recall::Known => (Act::AskKnown, Access::Read),
         };
-        let masks = Masks::new(&options.masks, plan.cap)?;
         let store =
             Store::open(location, access, Some(spec.scheme), plan.store_limits(), temp_dir.into())?;
         let store = if options.recall == Recall::DryRun { store } else { store.existing()? };
@@ -75,7 +75,7 @@ impl WithStore {
 
     /// Call once the records are safely out.
     pub fn commit(&mut self) -> Result<()> {
-        self.pending.take().map_or(Ok(()), |pending| self.store.commit(pending))
+        self.store.commit(self.pending.take().as_slice())
     }
 
     /// The records are out and remembered, so to fail now would have a caller throw them away.

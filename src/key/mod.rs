@@ -49,16 +49,12 @@ pub struct KeyBuilder {
 }
 
 impl KeyBuilder {
-    pub fn new(rules: Rules, most_records: usize, most_bytes: usize) -> Result<Self> {
+    pub fn new(rules: Rules, most_records: usize) -> Result<Self> {
         Ok(Self {
             rules,
             spans: Scratch::new(most_records)?,
-            built: Scratch::new(most_bytes + normalise::OVERSHOOT)?,
-            spare: Scratch::new(if rules.needs_spare() {
-                most_bytes + normalise::OVERSHOOT
-            } else {
-                0
-            })?,
+            built: Scratch::default(),
+            spare: Scratch::default(),
             room: 0,
             key_start: 0,
             fields: 0,
@@ -71,17 +67,23 @@ impl KeyBuilder {
     }
 
     /// Starts on a chunk whose keys may take `room` bytes.
-    pub fn clear(&mut self, room: usize) {
+    pub fn clear(&mut self, room: usize) -> Result<()> {
         self.spans.clear();
         self.built.clear();
+        let capacity = room + normalise::OVERSHOOT;
+        if self.built.capacity() < capacity {
+            self.built = Scratch::new(capacity)?;
+            self.spare = Scratch::new(if self.rules.needs_spare() { capacity } else { 0 })?;
+        }
         self.room = room;
         self.start_key();
+        Ok(())
     }
 
-    /// Gives back what a long key has made resident.
-    pub fn release(&mut self, keep: usize) {
-        self.built.release(keep);
-        self.spare.release(keep);
+    /// Gives back the memory that a long key has taken.
+    pub fn release(&mut self) {
+        self.built = Scratch::default();
+        self.spare = Scratch::default();
     }
 
     /// Adds a key that is a range of the chunk as it stands. A chunk has these or built ones.
@@ -266,8 +268,8 @@ mod tests {
         fn keys_compare_as_their_fields_do(
             records in prop::array::uniform2(prop::collection::vec(prop::collection::vec(0..5u8, 0..4), 1..4)),
         ) {
-            let mut builder = KeyBuilder::new(Rules { has_fields: true, ..Rules::default() }, 2, 100).unwrap();
-            builder.clear(100);
+            let mut builder = KeyBuilder::new(Rules { has_fields: true, ..Rules::default() }, 2).unwrap();
+            builder.clear(100).unwrap();
             for fields in &records {
                 fields.iter().for_each(|field| builder.field(field).unwrap());
                 builder.end_key();

@@ -152,8 +152,8 @@ mod tests {
 
     fn flattened(fields: &[Vec<u8>], several: bool) -> Vec<u8> {
         let rules = Rules { has_fields: true, ..Rules::default() };
-        let mut builder = KeyBuilder::new(rules, 1, 100).unwrap();
-        builder.clear(100);
+        let mut builder = KeyBuilder::new(rules, 1).unwrap();
+        builder.clear(100).unwrap();
         fields.iter().for_each(|field| builder.field(field).unwrap());
         builder.end_key();
         let key = builder.keys(b"").get(0).unwrap();

@@ -35,7 +35,9 @@ impl Resident {
         let slack = bytes / count / 4 + if uses_huge_pages { count * HUGE_PAGE } else { 0 };
         let (room, small) =
             ((bytes - slack).min(MOST_BYTES), if uses_huge_pages { MIB } else { usize::MAX });
-        let shard = |_| Ok((Turnstile::default(), Mutex::new(Some(Table::new(room, small)?))));
+        // Long keys can overfill a shard, which then moves to a larger allocation.
+        let shard =
+            |_| Ok((Turnstile::default(), Mutex::new(Some(Table::new(room / count, small)?))));
         let shards = (0..count).map(shard).collect::<Result<_>>()?;
         Ok(Self { shards, room: room.into(), closed: false.into(), shards_left: count.into() })
     }
@@ -91,6 +93,7 @@ impl Resident {
                 // Positions are of no use for a key that is judged at once.
                 let entry =
                     |at: usize| (keys.get(indexes[at] as usize).unwrap_or_default(), side.state(0));
+                table.reserve(cost(keys), (0..indexes.len()).map(|at| entry(at).0.len()))?;
                 table.merge_all(selection, hashes, entry, |at, count_before, state| {
                     counts[indexes[at] as usize] =
                         u64::from(count_before == 0 && selection.keeps(state));

@@ -56,17 +56,39 @@ pub struct Table {
     len: usize,
     /// How long `entries` has been before, which is still resident.
     touched: usize,
+    /// Huge pages are used past this many bytes of entries.
+    small: usize,
 }
 
 impl Table {
-    /// A table whose entries never pass `most_bytes`, with huge pages past `small` bytes of them.
+    /// A table with room for `most_bytes` of entries, with huge pages past `small` bytes of them.
     pub fn new(most_bytes: usize, small: usize) -> Result<Self> {
         Ok(Self {
             slots: Scratch::default(),
             entries: Scratch::with_huge_pages(most_bytes + 8, small)?,
             len: 0,
             touched: 0,
+            small,
         })
+    }
+
+    /// Raises the limit on entries, if need be, so that all these keys can be new.
+    pub fn reserve(
+        &mut self,
+        max_bytes: usize,
+        key_lens: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        let spare = self.entries.capacity() - self.entries.len();
+        // Adding up the keys is seldom necessary.
+        if max_bytes + 8 <= spare {
+            return Ok(());
+        }
+        let needed = key_lens.map(|len| HEADER + len + 7).sum::<usize>() + 8;
+        if needed > spare {
+            let capacity = self.entries.len() / 4 * 5 + needed + 4;
+            self.entries.move_to(Scratch::with_huge_pages(capacity, self.small)?);
+        }
+        Ok(())
     }
 
     pub fn len(&self) -> usize {

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::folder::{Finder, Owners, View};
+use super::folder::{Finder, View};
 use super::keys::{Batch, PLAIN_LEN, push_stored};
-use super::merging::{choose, merge};
+use super::merging::{Cleanup, choose, merge};
 use super::rule::{Act, Rule};
 use super::segment::{Packer, Writer};
 use super::store::Limits;
@@ -144,8 +144,7 @@ impl FirstSeen {
             let parts = Vec::from_iter(segments[run.clone()].iter().map(|segment| &**segment));
             let merged = merge(
                 &parts,
-                false,
-                &Owners::default(),
+                &Cleanup::default(),
                 self.limits,
                 new_writer(),
                 &Progress::default(),

@@ -17,6 +17,10 @@ pub const ID_LEN: usize = 16;
 pub const PLAIN_LEN: usize = 248;
 pub const HASH_LEN: usize = 8;
 
+/// A key that is too long for the cap is read as its first so many bytes, which end in its hash.
+/// No whole key has this length.
+pub const ABBREVIATED_LEN: usize = PLAIN_LEN + HASH_LEN;
+
 /// Raised by 2^63, the IDs from `i64::MIN` to `u64::MAX` are 65-bit numbers, kept
 /// in 16 big-endian bytes.
 #[inline(always)]

@@ -1,12 +1,13 @@
 //! Which neighbouring segments to merge, so that there are few and forgotten keys take no room.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::folder::Owners;
-use super::rule::Entry;
+use super::limits::{Limits, check_whole};
+use super::rule::{Entry, Rule};
 use super::segment::{Draft, Listing, Merge, Packer, Ranges, Reader, Segment, Writer};
 use super::sieve::collect;
-use super::store::Limits;
 use crate::budget::KIB;
 use crate::crew;
 use crate::error::Result;
@@ -46,11 +47,38 @@ pub fn choose(listings: &[Listing], is_free: impl Fn(usize) -> bool) -> Option<R
     })
 }
 
-/// Drops the claims of all but `owners`. `is_oldest` says that no segment comes before these.
+/// What a merge leaves out, besides the entries that newer ones overrule.
+#[derive(Default)]
+pub struct Cleanup {
+    /// No segment comes before these, so a forgotten key has nothing left to overrule.
+    pub is_oldest: bool,
+    /// The claims of all other processes are dropped.
+    pub running: Owners,
+    /// Keys that have expired under this rule are forgotten.
+    pub expiry: Option<Rule>,
+    /// How many those were.
+    pub expired: AtomicU64,
+}
+
+impl Cleanup {
+    /// What is left of `entry`, unless it can go altogether.
+    #[inline(always)]
+    fn apply(&self, mut entry: Entry, expired: &mut u64) -> Option<Entry> {
+        if entry.owner != 0 && !self.running.contains(entry.owner) {
+            entry.owner = 0;
+        }
+        if entry.stamp != 0 && self.expiry.is_some_and(|rule| !rule.is_current(entry.stamp)) {
+            entry = Entry { owner: entry.owner, ..Entry::default() };
+            *expired += 1;
+        }
+        (!self.is_oldest || entry != Entry::default()).then_some(entry)
+    }
+}
+
+/// `segments` has the oldest first.
 pub fn merge(
     segments: &[&Segment],
-    is_oldest: bool,
-    owners: &Owners,
+    cleanup: &Cleanup,
     limits: Limits,
     mut writer: Writer,
     progress: &Progress,
@@ -73,15 +101,12 @@ pub fn merge(
             let mut buffer = Scratch::new(limits.out_bytes)?;
             while let Some(range) = ranges.next(worker)? {
                 let mut merge = Merge::new(segments.iter().copied(), &range.start, &mut reader)?;
-                let (mut out, mut count) = (queue.outbox(worker, &mut buffer), 0);
-                while let Some((key, mut entry)) = merge.current()
+                let (mut out, mut count, mut expired) = (queue.outbox(worker, &mut buffer), 0, 0);
+                while let Some((key, entry)) = merge.current()
                     && range.reaches(key)
                 {
-                    if entry.owner != 0 && !owners.contains(entry.owner) {
-                        entry.owner = 0;
-                    }
-                    // Nothing older is left for a forgotten key to overrule.
-                    if !is_oldest || entry != Entry::default() {
+                    if let Some(entry) = cleanup.apply(entry, &mut expired) {
+                        check_whole(key, || longest_key)?;
                         packer.push(key, entry, |parcel| out.put(parcel))?;
                     }
                     merge.advance(&mut reader)?;
@@ -89,6 +114,7 @@ pub fn merge(
                 }
                 packer.flush(|parcel| out.put(parcel))?;
                 out.end_task()?;
+                cleanup.expired.fetch_add(expired, Relaxed);
                 progress.advance(count, (count as f64 / entries as f64 * bytes as f64) as u64);
             }
             Ok(())

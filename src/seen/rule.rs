@@ -43,19 +43,37 @@ impl Act {
     }
 }
 
+/// A clock may be set back by this many milliseconds without making any key new.
+const CLOCK_TOLERANCE: u64 = 1000;
+
+fn now() -> u64 {
+    (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64).max(1)
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Rule {
     pub act: Act,
     now: u64,
     /// The earliest stamp that still counts.
     oldest: u64,
+    /// A later stamp may be from a clock that was wrong.
+    newest: u64,
 }
 
 impl Rule {
     pub fn new(act: Act, ttl: Option<Duration>) -> Self {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let oldest = ttl.map_or(0, |ttl| now.saturating_sub(ttl).as_millis() as u64);
-        Self { act, now: (now.as_millis() as u64).max(1), oldest: oldest.max(1) }
+        let now = now();
+        let Some(ttl) = ttl else { return Self { act, now, oldest: 1, newest: u64::MAX } };
+        let oldest = now.saturating_sub(ttl.as_millis().try_into().unwrap_or(u64::MAX));
+        Self { act, now, oldest: oldest.max(1), newest: now + CLOCK_TOLERANCE }
+    }
+
+    /// Whether a key with this stamp is still remembered. One that is dated in the future has an
+    /// unknown age, and so has expired.
+    #[inline(always)]
+    pub(super) fn is_current(&self, stamp: u64) -> bool {
+        // Another process may have stamped it since this rule was made.
+        stamp >= self.oldest && (stamp <= self.newest || stamp <= now() + CLOCK_TOLERANCE)
     }
 
     pub(super) fn looks_up(&self) -> bool {
@@ -65,8 +83,8 @@ impl Rule {
     #[inline(always)]
     pub(super) fn passes(&self, found: Found, digest: u64, us: Option<u64>) -> bool {
         let Found { entry, is_claimed } = found;
-        let is_new =
-            !is_claimed && (entry.stamp < self.oldest || (digest != 0 && digest != entry.digest));
+        let is_new = !is_claimed
+            && (!self.is_current(entry.stamp) || (digest != 0 && digest != entry.digest));
         match self.act {
             Act::AskNew | Act::Claim | Act::Admit => is_new,
             Act::AskKnown => !is_new,
@@ -92,5 +110,21 @@ impl Rule {
             Act::Release => Entry { owner: 0, ..before },
             _ => self.outcome(digest),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stamp_from_a_fast_clock_has_expired_but_one_from_a_later_commit_has_not() {
+        let mut rule = Rule::new(Act::AskNew, Some(Duration::from_secs(3600)));
+        let tomorrow = now() + 86_400_000;
+        assert!(!rule.is_current(tomorrow));
+        assert!(Rule::new(Act::AskNew, None).is_current(tomorrow));
+        // As if the rule had been made a minute ago.
+        rule.newest -= 60_000;
+        assert!(rule.is_current(now()));
     }
 }

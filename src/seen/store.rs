@@ -1,81 +1,28 @@
 //! A folder or a Redis set behind one protocol: sift, settle, and then commit or release.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::folder::{Finder, Folder, Snapshot};
-use super::keys::{Batch, stored_id};
+use super::keys::Batch;
+pub(super) use super::limits::Limits;
+use super::merging::{Cleanup, choose, merge};
+use super::pending::{Held, Pending, by_listing, for_each_batch};
 use super::redis::RedisSet;
 use super::rule::{Act, Rule};
-use super::segment::{Draft, Packer, Ranges, Reader, Scan, Segment, Writer};
+use super::segment::{Draft, Packer, Segment, Writer};
 use super::sieve::{Sieve, TakeTags, collect};
-use crate::budget::{KIB, MIB};
-use crate::crew;
-use crate::error::{Error, Result, display_path};
+use crate::error::{Error, Result, display_path, usage};
 use crate::key::Scheme;
 use crate::progress::{Phase, Progress};
-use crate::remote::{self, Address};
-use crate::sink::{Outbox, Queue, Sink};
-use crate::sys::Scratch;
-
-/// A thread's compressor, decompressor and batch.
-const THREAD: usize = 640 * KIB;
-
-/// The journal, its entries, a segment's writer, and the code of all this.
-const SHARED: usize = 1792 * KIB;
-
-/// A key may be as long as the cap divided by this.
-const KEYS_PER_CAP: usize = 256;
+use crate::remote::Address;
+use crate::sink::Sink;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     Read,
     Write,
     Create,
-}
-
-/// How a store keeps within its part of a cap.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    cap: usize,
-    threads: usize,
-    pub(super) cache_bytes: usize,
-    pub(super) out_bytes: usize,
-}
-
-impl Limits {
-    /// `cache_bytes` is for looking up small batches.
-    pub fn new(cap: usize, threads: usize, cache_bytes: usize) -> Self {
-        Self { cap, threads, cache_bytes, out_bytes: (cap / 128 / threads).min(4 * MIB) }
-    }
-
-    /// All that a store takes besides what it does with long keys, which is a sixteenth of the cap
-    /// while sifting and an eighth while compacting.
-    pub fn memory(&self, is_remote: bool) -> usize {
-        let threads = self.threads * (THREAD + self.thread_cache_bytes() + self.out_bytes);
-        threads + if is_remote { remote::MEMORY } else { SHARED + self.cache_bytes }
-    }
-
-    pub(super) fn thread_cache_bytes(&self) -> usize {
-        (self.cap / 256 / self.threads).clamp(64 * KIB, 512 * KIB)
-    }
-
-    /// Each thread may hold a dozen copies of the longest key.
-    pub(super) fn threads_for(&self, longest_key: usize) -> usize {
-        (self.cap / 16 / (12 * longest_key + 1)).clamp(1, self.threads)
-    }
-
-    pub fn longest_key(cap: usize) -> usize {
-        cap / KEYS_PER_CAP
-    }
-
-    #[inline(always)]
-    pub fn check_key(&self, len: usize, place: impl FnOnce() -> String) -> Result<()> {
-        if len <= Self::longest_key(self.cap) {
-            return Ok(());
-        }
-        let what = format!("{} of {len} bytes, to be remembered,", place());
-        Err(Error::Memory { what, needed: (len as u64).saturating_mul(KEYS_PER_CAP as u64) })
-    }
 }
 
 pub(super) enum Backend {
@@ -103,20 +50,15 @@ pub struct Sifted {
     rule: Rule,
     snapshot: Snapshot,
     draft: Draft,
+    /// A folder lists the draft as a claim even if it is small enough for the journal.
+    must_list: bool,
 }
 
-/// Keys that have passed for good. If they were claimed, they wait for a commit or a release.
-pub struct Pending {
-    keys: Held,
-    is_claimed: bool,
-}
-
-enum Held {
-    Batch(Batch),
-    /// The store knows of each key.
-    Draft(Draft),
-    /// The store lists the whole segment.
-    Listed(Draft),
+impl Sifted {
+    /// For one of many batches that are to be committed in one step.
+    pub(super) fn always_listed(self) -> Self {
+        Self { must_list: self.draft.segment.listing.entries > 0, ..self }
+    }
 }
 
 impl Store {
@@ -233,7 +175,7 @@ impl Store {
         let mut writer = self.writer(rule.act);
         collect(&mut writer, take_tags, |sink| feed(&sieve, sink))?;
         drop(sieve);
-        Ok(Sifted { rule, snapshot, draft: writer.finish()? })
+        Ok(Sifted { rule, snapshot, draft: writer.finish()?, must_list: false })
     }
 
     fn writer(&self, act: Act) -> Writer {
@@ -253,13 +195,15 @@ impl Store {
         progress: &Progress,
         lose: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<Pending> {
-        let Sifted { rule, snapshot, draft } = sifted;
+        let Sifted { rule, snapshot, draft, must_list } = sifted;
         let (listing, writer) = (draft.segment.listing, self.writer(rule.act));
         let is_claimed = rule.act == Act::Claim && listing.entries > 0;
         let keys = match &mut self.backend {
             Backend::Absent => Held::Draft(draft),
             Backend::Folder(_) if !rule.act.writes() => Held::Draft(draft),
-            Backend::Folder(folder) if !Batch::is_small(listing.entries, listing.key_bytes) => {
+            Backend::Folder(folder)
+                if must_list || !Batch::is_small(listing.entries, listing.key_bytes) =>
+            {
                 if !is_claimed {
                     folder.overlay(&draft)?;
                     return Ok(Pending { keys: Held::Draft(draft), is_claimed });
@@ -275,42 +219,138 @@ impl Store {
                     if narrowed.segment.listing.entries == listing.entries {
                         return Ok(draft);
                     }
-                    folder.narrow(id, &narrowed).map(|()| narrowed)
+                    folder.replace_claims(&[id], &narrowed).map(|()| narrowed)
                 };
-                Held::Listed(claim().inspect_err(|_| _ = folder.release(id))?)
+                Held::Listed(claim().inspect_err(|_| folder.abandon_claims())?)
             }
             _ => {
                 drop(snapshot);
                 let apply =
                     |batch: &Batch, passed: &mut Vec<bool>| self.apply(batch, &rule, passed);
-                Held::Draft(refilter(&draft.segment, writer, rule, progress, lose, apply)?)
+                match refilter(&draft.segment, writer, rule, progress, lose, apply) {
+                    Ok(passed) => Held::Draft(passed),
+                    Err(error) => {
+                        self.abandon_claims();
+                        return Err(error);
+                    }
+                }
             }
         };
         Ok(Pending { keys, is_claimed })
     }
 
-    /// Remembers the keys, if they were claimed.
-    pub fn commit(&mut self, pending: Pending) -> Result<()> {
-        self.conclude(pending, Act::Remember)
+    /// Remembers the keys that were claimed. If that fails, they are all new again.
+    pub fn commit(&mut self, claims: &[Pending]) -> Result<()> {
+        let mut committed_batches = 0;
+        let outcome = self.try_commit(claims, &mut committed_batches);
+        if outcome.is_err() {
+            self.forget_batches(claims, committed_batches);
+            let _ = self.release(claims);
+        }
+        outcome
     }
 
-    pub fn release(&mut self, pending: Pending) -> Result<()> {
-        self.conclude(pending, Act::Release)
+    /// Claims that a folder lists are committed last and in one step, and others batch by batch.
+    fn try_commit(&mut self, claims: &[Pending], committed_batches: &mut u64) -> Result<()> {
+        let (rule, mut passed) = (Rule::new(Act::Remember, None), Vec::new());
+        let mut remember = |store: &mut Self, claim: &Pending| {
+            claim.for_each_batch(|batch| {
+                store.apply(batch, &rule, &mut passed)?;
+                *committed_batches += 1;
+                Ok(())
+            })
+        };
+        let (unlisted, listed) = by_listing(claims);
+        unlisted.into_iter().try_for_each(|claim| remember(self, claim))?;
+        let ids: Vec<_> = listed.iter().filter_map(|claim| claim.listed_id()).collect();
+        if let Backend::Folder(folder) = &mut self.backend
+            && !ids.is_empty()
+            && !folder.commit(&ids)?
+        {
+            listed.into_iter().try_for_each(|claim| remember(self, claim))?;
+        }
+        Ok(())
     }
 
-    fn conclude(&mut self, pending: Pending, act: Act) -> Result<()> {
-        match (&pending.keys, &mut self.backend) {
-            _ if !pending.is_claimed => Ok(()),
-            (Held::Listed(draft), Backend::Folder(folder)) if act == Act::Remember => {
-                folder.commit(draft.segment.listing.id)
+    /// Undoes the first `count` batches of a commit, as far as the store still works.
+    fn forget_batches(&mut self, claims: &[Pending], mut count: u64) {
+        let (rule, mut passed) = (Rule::new(Act::Forget, None), Vec::new());
+        let (unlisted, listed) = by_listing(claims);
+        for claim in unlisted.into_iter().chain(listed) {
+            let forgotten = claim.for_each_batch(|batch| {
+                count = count.checked_sub(1).ok_or(Error::Cancelled)?;
+                self.apply(batch, &rule, &mut passed)
+            });
+            if forgotten.is_err() {
+                break;
             }
-            (Held::Listed(draft), Backend::Folder(folder)) => {
-                folder.release(draft.segment.listing.id)
-            }
-            _ => {
-                let (rule, mut passed) = (Rule::new(act, None), Vec::new());
-                pending.for_each_batch(|batch| self.apply(batch, &rule, &mut passed))
-            }
+        }
+    }
+
+    /// Makes the claimed keys new again, even if it fails.
+    pub fn release(&mut self, claims: &[Pending]) -> Result<()> {
+        let (rule, mut passed) = (Rule::new(Act::Release, None), Vec::new());
+        let release = |claim: &Pending| match (claim.listed_id(), &mut self.backend) {
+            (Some(id), Backend::Folder(folder)) => folder.release(id),
+            _ => claim.for_each_batch(|batch| self.apply(batch, &rule, &mut passed)),
+        };
+        let released = claims.iter().filter(|claim| claim.is_claimed).try_for_each(release);
+        released.inspect_err(|_| self.abandon_claims())
+    }
+
+    /// Lets every claim of this handle lapse. Those that are still wanted can be committed all the
+    /// same, but meanwhile another process may take their keys too.
+    fn abandon_claims(&mut self) {
+        match &mut self.backend {
+            Backend::Folder(folder) => folder.abandon_claims(),
+            // A set does that itself whenever a call fails.
+            Backend::Redis(_) | Backend::Absent => {}
+        }
+    }
+
+    /// Merges large claims whose turn has come, so that a growing list of them stays short.
+    pub(super) fn merge_claims(
+        &mut self,
+        claims: &mut Vec<Pending>,
+        progress: &Progress,
+    ) -> Result<()> {
+        let is_folder = matches!(self.backend, Backend::Folder(_));
+        loop {
+            let segments: Vec<_> = claims
+                .iter()
+                .map(|claim| claim.segment().filter(|_| claim.listed_id().is_some() == is_folder))
+                .collect();
+            let listings: Vec<_> = segments
+                .iter()
+                .map(|segment| segment.map(|segment| segment.listing).unwrap_or_default())
+                .collect();
+            let Some(run) = choose(&listings, |index| segments[index].is_some()) else {
+                return Ok(());
+            };
+            let parts: Vec<_> = segments[run.clone()].iter().flatten().copied().collect();
+            let merged =
+                merge(&parts, &Cleanup::default(), self.limits, self.writer(Act::Claim), progress)?;
+            let keys = match &mut self.backend {
+                Backend::Folder(folder) => {
+                    let ids: Vec<_> = parts.iter().map(|part| part.listing.id).collect();
+                    folder
+                        .replace_claims(&ids, &merged)
+                        .inspect_err(|_| folder.abandon_claims())?;
+                    Held::Listed(merged)
+                }
+                _ => Held::Draft(merged),
+            };
+            claims.splice(run, [Pending { keys, is_claimed: true }]);
+        }
+    }
+
+    /// Forgets the keys that are older than `age`, frees their room, and counts them.
+    pub(super) fn prune(&mut self, age: Duration, progress: &Progress) -> Result<u64> {
+        match &mut self.backend {
+            Backend::Folder(folder) => folder.prune(Rule::new(Act::AskKnown, Some(age)), progress),
+            _ => usage(
+                "a Redis set does not know when its keys were added, so only a folder can be pruned",
+            ),
         }
     }
 
@@ -326,79 +366,6 @@ impl Store {
     pub fn sync(&mut self) -> Result<()> {
         if let Backend::Folder(folder) = &mut self.backend { folder.sync() } else { Ok(()) }
     }
-}
-
-impl Pending {
-    pub(super) fn claimed(batch: Batch) -> Self {
-        Self { is_claimed: !batch.is_empty(), keys: Held::Batch(batch) }
-    }
-
-    pub fn len(&self) -> u64 {
-        match &self.keys {
-            Held::Batch(batch) => batch.len() as u64,
-            Held::Draft(draft) | Held::Listed(draft) => draft.segment.listing.entries,
-        }
-    }
-
-    pub fn is_claimed(&self) -> bool {
-        self.is_claimed
-    }
-
-    /// Has `render` put the IDs of a draft in outboxes, on several threads, which write in order.
-    pub fn write_ids(
-        &self,
-        limits: Limits,
-        sink: &Sink,
-        progress: &Progress,
-        render: impl Fn(&[i128], &mut Outbox) -> Result<()> + Sync,
-    ) -> Result<()> {
-        let (Held::Draft(Draft { segment, .. }) | Held::Listed(Draft { segment, .. })) = &self.keys
-        else {
-            return Ok(());
-        };
-        let (ranges, queue) = (Ranges::new(segment)?, Queue::new(sink));
-        crew::run(Ranges::threads(segment, limits.threads), progress, |worker| {
-            let (mut reader, mut buffer, mut ids) =
-                (Reader::new(0)?, Scratch::new(limits.out_bytes)?, Vec::new());
-            while let Some(range) = ranges.next(worker)? {
-                let (mut scan, mut out) = (
-                    Scan::new(segment, &range.start, &mut reader)?,
-                    queue.outbox(worker, &mut buffer),
-                );
-                while let Some((key, _)) = scan.current().filter(|(key, _)| range.reaches(key)) {
-                    ids.push(stored_id(key));
-                    scan.advance(&mut reader)?;
-                    if ids.len() == 1024 {
-                        render(&ids, &mut out).map(|()| ids.clear())?;
-                    }
-                }
-                render(&ids, &mut out).and_then(|()| out.end_task())?;
-                ids.clear();
-            }
-            Ok(())
-        })
-    }
-
-    fn for_each_batch(&self, mut take: impl FnMut(&Batch) -> Result<()>) -> Result<()> {
-        match &self.keys {
-            Held::Batch(batch) => take(batch),
-            Held::Draft(draft) | Held::Listed(draft) => for_each_batch(&draft.segment, take),
-        }
-    }
-}
-
-fn for_each_batch(segment: &Segment, mut take: impl FnMut(&Batch) -> Result<()>) -> Result<()> {
-    let (mut reader, mut batch) = (Reader::new(0)?, Batch::default());
-    let mut scan = Scan::new(segment, &[], &mut reader)?;
-    while let Some((key, entry)) = scan.current() {
-        batch.push(key, entry.digest);
-        scan.advance(&mut reader)?;
-        if batch.is_full() || scan.current().is_none() {
-            take(&batch)?;
-            batch.clear();
-        }
-    }
-    Ok(())
 }
 
 /// Drafts those keys of `segment` that `judge` passes.

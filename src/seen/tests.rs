@@ -6,7 +6,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
-use crate::testing::{Random, seeded};
+use crate::testing::{Faults, Random, seeded};
 use crate::{Claim, FirstSeen, Key, Output, SeenOptions, SeenSet, Size};
 
 fn open(path: &Path) -> crate::Result<SeenSet> {
@@ -193,7 +193,7 @@ fn a_claim_that_lost_every_key_outlasts_another_writers_merge() {
     assert_eq!(pending.len(), 0);
     names.chunks(10_000).for_each(|some| _ = other.add_many(some).unwrap());
     other.flush().unwrap();
-    store.commit(pending).unwrap();
+    store.commit(&[pending]).unwrap();
     assert_eq!(other.info().unwrap().keys, 80_000);
 }
 
@@ -252,4 +252,66 @@ fn a_set_follows_the_options_and_the_kind_that_its_folder_records() {
     assert!(set.contains("http://example.org/a").unwrap());
     assert!(set.add(5).unwrap_err().to_string().contains("it holds text"));
     assert!(with(true, true).unwrap_err().to_string().contains("made with --url"));
+}
+
+/// Fails each write, sync and rename of `add` in turn.
+fn after_any_failure_the_keys_are_new(
+    count: usize,
+    add: impl Fn(&SeenSet, &[String]) -> crate::Result<()>,
+) {
+    let names = Vec::from_iter((0..count).map(|number| format!("key {number}")));
+    for call in 0.. {
+        let folder = tempfile::tempdir().unwrap();
+        let [set, other] = [0, 1].map(|_| open(folder.path()).unwrap());
+        set.add(&names[0]).unwrap();
+        let unrelated =
+            set.claim_many((0..3000).map(|number| &names[number % count][1..])).unwrap();
+        let (faults, outcome) = (Faults::arm(call), add(&set, &names));
+        Faults::disarm();
+        for handle in [&set, &other] {
+            let known =
+                handle.contains_many(&names).unwrap().into_iter().filter(|&known| known).count();
+            assert_eq!(known, if outcome.is_ok() { count } else { 1 }, "call {call}");
+        }
+        unrelated.commit().unwrap();
+        assert!(other.contains(&names[1][1..]).unwrap());
+        other.verify().unwrap();
+        if !faults.has_struck() {
+            assert!(outcome.is_ok() && call > 0);
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_call_that_fails_adds_no_key() {
+    for count in [5, 5000] {
+        after_any_failure_the_keys_are_new(count, |set, names| set.add_many(names).map(drop));
+        after_any_failure_the_keys_are_new(count, |set, names| set.claim_many(names)?.commit());
+    }
+    after_any_failure_the_keys_are_new(600, |set, names| {
+        let mut claim = set.claim_many(&names[..100])?;
+        names.chunks(100).try_for_each(|batch| claim.extend(batch))?;
+        assert_eq!(claim.are_new().iter().filter(|&&is_new| is_new).count(), 599);
+        claim.commit()
+    });
+}
+
+#[test]
+fn a_claim_whose_release_fails_is_over_all_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    let set = open(folder.path()).unwrap();
+    let claim = set.claim("a").unwrap();
+    Faults::arm(0);
+    assert!(claim.release().is_err());
+    assert!(set.add("a").unwrap());
+}
+
+#[test]
+fn the_keys_of_a_call_may_come_from_the_same_set() {
+    let folder = tempfile::tempdir().unwrap();
+    let set = open(folder.path()).unwrap();
+    set.add(7).unwrap();
+    let unknown = (0..3000).filter(|&id| !set.contains(id).unwrap());
+    assert_eq!(set.add_many(unknown).unwrap(), [true; 2999]);
 }

@@ -1,8 +1,10 @@
 //! Output: in task order, and to files whole or not at all.
 
 mod append;
+mod deferred;
 mod outbox;
 mod output;
+mod pipe;
 mod ranges;
 mod staged;
 
@@ -12,8 +14,9 @@ use std::io::{self, Write};
 use parking_lot::Mutex;
 
 pub use append::AppendFile;
+pub use deferred::{Deferred, Spooling};
 pub use outbox::{Outbox, Queue};
-pub use output::{Output, is_written_directly};
+pub use output::{Durability, Output, is_written_directly};
 pub use ranges::RangeWriter;
 pub use staged::{Staged, TEMP_PREFIX, resolve_links, sync, write_at};
 
@@ -26,7 +29,7 @@ pub trait Stage: Write + Send {
 
 /// An open output. Dropped before [`Closed::commit`], it leaves a file as it was.
 pub struct Sink<'a> {
-    name: String,
+    label: Label,
     stage: Mutex<Box<dyn Stage + 'a>>,
     staged: Option<Staged>,
     /// A plain file that is written directly, if what is in it is to survive a power cut.
@@ -35,9 +38,34 @@ pub struct Sink<'a> {
     is_plain: bool,
 }
 
+/// How an output's errors are reported.
+struct Label {
+    name: String,
+    /// A reader that leaves has had all that it wants from the job.
+    reader_may_leave: bool,
+}
+
+impl Label {
+    fn error(&self, error: io::Error) -> Error {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset if self.reader_may_leave => {
+                Error::OutputClosed
+            }
+            _ => Error::io("write", &self.name, error),
+        }
+    }
+}
+
 impl<'a> Sink<'a> {
     pub fn new(name: String, stage: Box<dyn Stage + 'a>, staged: Option<Staged>) -> Self {
-        Self { name, stage: Mutex::new(stage), staged, unstaged: None, is_plain: true }
+        let label = Label { name, reader_may_leave: true };
+        Self { label, stage: Mutex::new(stage), staged, unstaged: None, is_plain: true }
+    }
+
+    /// Makes a reader's leaving a failure, as it is for any output but the main one.
+    pub fn secondary(mut self) -> Self {
+        self.label.reader_may_leave = false;
+        self
     }
 
     /// Puts another stage in front of those there are.
@@ -45,8 +73,7 @@ impl<'a> Sink<'a> {
         self,
         wrap: impl FnOnce(Box<dyn Stage + 'a>) -> io::Result<Box<dyn Stage + 'a>>,
     ) -> Result<Self> {
-        let stage =
-            wrap(self.stage.into_inner()).map_err(|error| write_error(&self.name, error))?;
+        let stage = wrap(self.stage.into_inner()).map_err(|error| self.label.error(error))?;
         Ok(Self { stage: Mutex::new(stage), is_plain: false, ..self })
     }
 
@@ -61,42 +88,54 @@ impl<'a> Sink<'a> {
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
-        self.stage.lock().write_all(bytes).map_err(|error| write_error(&self.name, error))
+        self.stage.lock().write_all(bytes).map_err(|error| self.label.error(error))
     }
 
-    pub fn sync_unstaged(&self) -> Result<()> {
-        self.unstaged.iter().try_for_each(sync).map_err(|error| write_error(&self.name, error))
+    /// For a durable sink that is not staged: returns once all that was written is on the disk, or
+    /// has been taken by the pipe's reader.
+    pub fn sync(&self) -> Result<()> {
+        let failed = |error| self.label.error(error);
+        self.stage.lock().flush().map_err(failed)?;
+        self.unstaged.as_ref().map_or(Ok(()), sync).map_err(failed)
     }
 
     /// Does everything that can fail for lack of space.
     pub fn close(self) -> Result<Closed> {
-        let closed = self
-            .stage
-            .into_inner()
-            .close()
-            .and_then(|()| self.staged.iter().try_for_each(Staged::sync))
-            .and_then(|()| self.unstaged.iter().try_for_each(sync));
-        closed.map_err(|error| write_error(&self.name, error))?;
-        Ok(Closed { name: self.name, staged: self.staged })
+        let failed = |error| self.label.error(error);
+        self.stage.into_inner().close().map_err(failed)?;
+        self.staged.as_ref().map_or(Ok(()), Staged::sync).map_err(failed)?;
+        self.unstaged.as_ref().map_or(Ok(()), sync).map_err(failed)?;
+        Ok(Closed { label: self.label, staged: self.staged })
     }
 }
 
 /// A complete output that has yet to take its name.
 pub struct Closed {
-    name: String,
+    label: Label,
     staged: Option<Staged>,
 }
 
 impl Closed {
     pub fn commit(self) -> Result<()> {
-        self.staged.map_or(Ok(()), Staged::commit).map_err(|error| write_error(&self.name, error))
+        self.rename()?.sync()
+    }
+
+    /// The first half of a commit. If it fails, the old file is as it was.
+    pub fn rename(self) -> Result<Renamed> {
+        let folder = self.staged.map_or(Ok(None), Staged::rename);
+        Ok(Renamed { folder: folder.map_err(|error| self.label.error(error))?, label: self.label })
     }
 }
 
-fn write_error(name: &str, error: io::Error) -> Error {
-    match error.kind() {
-        io::ErrorKind::BrokenPipe => Error::OutputClosed,
-        _ => Error::io("write", name, error),
+/// An output under its name, which a power cut could still take from it.
+pub struct Renamed {
+    label: Label,
+    folder: Option<File>,
+}
+
+impl Renamed {
+    pub fn sync(self) -> Result<()> {
+        self.folder.as_ref().map_or(Ok(()), sync).map_err(|error| self.label.error(error))
     }
 }
 

@@ -4,12 +4,15 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use super::pipe::ConfirmedPipe;
 use super::staged::Staged;
-use super::{Direct, Sink};
+use super::{Direct, Sink, Stage};
 use crate::compression::Compression;
 use crate::error::{Error, Result, display_path};
+use crate::progress::Progress;
 use crate::sys;
 
 /// Something to write. Paths convert into this, and `-` is standard output.
@@ -22,7 +25,11 @@ pub enum Output<'a> {
     NewFile(PathBuf),
     /// This process's standard output.
     Stdout,
+    /// Standard output, with a function to call before its first byte, such as one that clears a
+    /// progress bar from the same terminal.
+    StdoutAfter(Box<dyn FnOnce() + Send + 'a>),
     /// Any writer. It is flushed after each write, and those are large unless the input is slow.
+    /// A record counts as delivered once that flush has returned.
     Writer(Box<dyn Write + Send + 'a>),
     /// Nowhere: records are only counted.
     Discard,
@@ -45,19 +52,18 @@ impl<'a> Output<'a> {
 
     /// A compression must suit the memory cap, and use no more than `threads`.
     pub(crate) fn open(self, cap: usize, threads: usize) -> Result<Sink<'a>> {
-        self.open_with(cap, threads, false)
+        self.open_with(cap, threads, Durability::Normal)
     }
 
-    /// A file that `is_durable` survives a power cut once it is committed.
     pub(crate) fn open_with(
         self,
         cap: usize,
         threads: usize,
-        is_durable: bool,
+        durability: Durability,
     ) -> Result<Sink<'a>> {
         let (name, compression) = (self.to_string(), self.compression());
         let sink = self
-            .last_stage(name.clone(), is_durable)
+            .last_stage(name.clone(), durability)
             .map_err(|error| Error::io("write", &name, error))?;
         match compression {
             Some(compression) => sink.through(|next| compression.packing(cap, threads).stage(next)),
@@ -65,23 +71,81 @@ impl<'a> Output<'a> {
         }
     }
 
-    fn last_stage(self, name: String, is_durable: bool) -> io::Result<Sink<'a>> {
-        let file: File = match self {
-            Self::Discard => return Ok(Sink::new(name, Box::new(Direct(io::sink())), None)),
-            Self::Writer(writer) => return Ok(Sink::new(name, Box::new(Direct(writer)), None)),
-            Self::Stdout => io::stdout().as_fd().try_clone_to_owned()?.into(),
+    fn last_stage(self, name: String, durability: Durability) -> io::Result<Sink<'a>> {
+        match self {
+            Self::Discard => Ok(Sink::new(name, Box::new(Direct(io::sink())), None)),
+            Self::Writer(writer) => Ok(Sink::new(name, Box::new(Direct(writer)), None)),
+            Self::Stdout => direct_sink(name, stdout_file()?, durability),
+            Self::StdoutAfter(before) => {
+                let sink = direct_sink(name, stdout_file()?, durability)?;
+                sink.through(|next| Ok(Box::new(Announced { before: Some(before), next })))
+                    .map_err(io::Error::other)
+            }
             Self::Path(path) if is_written_directly(&path) => {
-                File::options().append(true).open(path)?
+                direct_sink(name, File::options().append(true).open(path)?, durability)
             }
             Self::Path(ref path) | Self::NewFile(ref path) => {
+                let is_durable = matches!(durability, Durability::Confirmed(_));
                 let staged = Staged::create(path, matches!(self, Self::Path(_)), is_durable)?;
-                return Ok(Sink::new(name, Box::new(Direct(staged.writer()?)), Some(staged)));
+                Ok(Sink::new(name, Box::new(Direct(staged.writer()?)), Some(staged)))
             }
-        };
-        sys::widen_pipe(&file);
-        let unstaged =
-            (is_durable && file.metadata()?.is_file()).then(|| file.try_clone()).transpose()?;
-        Ok(Sink { unstaged, ..Sink::new(name, Box::new(Direct(file)), None) })
+        }
+    }
+}
+
+/// How sure a job must be that its output has arrived.
+#[derive(Clone, Copy)]
+pub enum Durability<'p> {
+    Normal,
+    /// A file is synced, and a pipe's reader is waited for unless the job is cancelled.
+    Confirmed(&'p Progress),
+}
+
+fn stdout_file() -> io::Result<File> {
+    let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    if !sys::is_open_for_writing(&file)? {
+        return Err(io::Error::other("it is closed; name a file with -o, or say --no-output"));
+    }
+    Ok(file)
+}
+
+fn direct_sink<'a>(name: String, file: File, durability: Durability) -> io::Result<Sink<'a>> {
+    sys::widen_pipe(&file);
+    let kind = file.metadata()?.file_type();
+    Ok(match durability {
+        Durability::Confirmed(progress) if kind.is_fifo() || kind.is_socket() => {
+            Sink::new(name, Box::new(ConfirmedPipe::new(file, progress)), None)
+        }
+        Durability::Confirmed(_) if kind.is_file() => Sink {
+            unstaged: Some(file.try_clone()?),
+            ..Sink::new(name, Box::new(Direct(file)), None)
+        },
+        _ => Sink::new(name, Box::new(Direct(file)), None),
+    })
+}
+
+/// Calls a function before the first byte passes.
+struct Announced<'a> {
+    before: Option<Box<dyn FnOnce() + Send + 'a>>,
+    next: Box<dyn Stage + 'a>,
+}
+
+impl Write for Announced<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Some(before) = self.before.take_if(|_| !bytes.is_empty()) {
+            before();
+        }
+        self.next.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.next.flush()
+    }
+}
+
+impl Stage for Announced<'_> {
+    fn close(self: Box<Self>) -> io::Result<()> {
+        self.next.close()
     }
 }
 
@@ -103,7 +167,7 @@ impl fmt::Display for Output<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Path(path) | Self::NewFile(path) => f.write_str(&display_path(path)),
-            Self::Stdout => f.write_str("standard output"),
+            Self::Stdout | Self::StdoutAfter(_) => f.write_str("standard output"),
             Self::Writer(_) => f.write_str("the output"),
             Self::Discard => f.write_str("nowhere"),
         }

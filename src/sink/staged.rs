@@ -2,7 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
@@ -53,10 +53,7 @@ impl Staged {
             }
         };
         if let Some(old) = &old {
-            // Only root may give a file away; anyone may keep a group they belong to.
-            let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
-                .or_else(|_| fchown(&file, None, Some(old.gid())));
-            file.set_permissions(old.permissions())?;
+            sys::copy_attributes(&target, old, &file)?;
         }
         Ok(Self {
             file,
@@ -90,8 +87,14 @@ impl Staged {
     }
 
     pub fn commit(self) -> io::Result<()> {
+        self.rename()?.as_ref().map_or(Ok(()), sync)
+    }
+
+    /// Gives the file its name. Returns the folder if that must be synced to make the name durable.
+    pub fn rename(self) -> io::Result<Option<File>> {
         let folder = self.is_durable.then(|| File::open(folder_of(&self.target))).transpose()?;
-        self.take_name().and_then(|()| folder.as_ref().map_or(Ok(()), sync))
+        self.take_name()?;
+        Ok(folder)
     }
 
     fn take_name(self) -> io::Result<()> {

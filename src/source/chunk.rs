@@ -64,7 +64,7 @@ pub struct Chunk<'s> {
 
 impl<'s> Chunk<'s> {
     pub(super) fn new(limits: &ChunkLimits) -> Result<Self> {
-        let bytes = Scratch::new(limits.longest_chunk())?;
+        let bytes = Scratch::new(limits.roomy)?;
         Ok(Self { bytes, place: Place::default(), checksum: None, long_turn: None })
     }
 
@@ -73,19 +73,27 @@ impl<'s> Chunk<'s> {
         self.long_turn.is_some()
     }
 
-    pub(super) fn clear(&mut self, limits: &ChunkLimits) {
+    pub(super) fn clear(&mut self, limits: &ChunkLimits) -> Result<()> {
         self.bytes.clear();
         self.checksum = None;
         if self.is_long() {
-            self.bytes.release(limits.roomy);
+            self.bytes = Scratch::new(limits.roomy)?;
             self.long_turn = None;
         }
+        Ok(())
     }
 
     /// Waits for `long_turn` if `len` bytes are more than every worker has room for.
-    pub(super) fn make_room(&mut self, len: usize, limits: &ChunkLimits, long_turn: &'s Mutex<()>) {
+    pub(super) fn make_room(
+        &mut self,
+        len: usize,
+        limits: &ChunkLimits,
+        long_turn: &'s Mutex<()>,
+    ) -> Result<()> {
         if len > limits.roomy && !self.is_long() {
             self.long_turn = Some(long_turn.lock());
+            self.bytes.move_to(Scratch::new(limits.longest_chunk())?);
         }
+        Ok(())
     }
 }

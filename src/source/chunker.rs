@@ -171,14 +171,14 @@ impl<'a, F: Framing> Source<'a, F> {
         Chunk::new(&self.limits)
     }
 
-    pub(super) fn make_room<'s>(&'s self, chunk: &mut Chunk<'s>, len: usize) {
-        chunk.make_room(len, &self.limits, &self.long_turn);
+    pub(super) fn make_room<'s>(&'s self, chunk: &mut Chunk<'s>, len: usize) -> Result<()> {
+        chunk.make_room(len, &self.limits, &self.long_turn)
     }
 
     /// Fills `chunk` as the worker's next task, or returns false at a pause or the end. Every
     /// input has a chunk that ends it, if only an empty one.
     pub fn next<'s>(&'s self, worker: &Worker, chunk: &mut Chunk<'s>) -> Result<bool> {
-        chunk.clear(&self.limits);
+        chunk.clear(&self.limits)?;
         let (ticket, guess) = {
             let mut forecast = self.forecast.lock();
             worker.next_task().map(|_| forecast.ticket(self.limits.roomy))?
@@ -274,7 +274,7 @@ impl<'a, F: Framing> Source<'a, F> {
         let record = &self.inputs[input];
         let mut len = 16 * KIB;
         let preamble = loop {
-            self.make_room(chunk, len);
+            self.make_room(chunk, len)?;
             let wait = if cursor.live { Wait::ForSome } else { Wait::UntilFull };
             cursor.feed.fill(&mut chunk.bytes, len, wait, &record.name, worker)?;
             let head = Head {
@@ -299,7 +299,7 @@ impl<'a, F: Framing> Source<'a, F> {
         cursor.place.line = 1 + memchr::memchr_iter(b'\n', above).count() as u64;
         cursor.promised_end = preamble.body_len.map(|len| len.saturating_add(cursor.place.offset));
         cursor.is_open = true;
-        chunk.clear(&self.limits);
+        chunk.clear(&self.limits)?;
         record.framing.get_or_init(|| preamble.framing);
         let Some((file, left)) = &cursor.feed.file else { return Ok(()) };
         if record.path.is_none() {
@@ -339,7 +339,7 @@ impl<'a, F: Framing> Source<'a, F> {
         let (mut len, mut wait) =
             (cursor.read_len, if cursor.live { Wait::Briefly } else { Wait::UntilFull });
         let cut = loop {
-            self.make_room(chunk, len);
+            self.make_room(chunk, len)?;
             cursor.feed.fill(&mut chunk.bytes, len, wait, name, worker)?;
             let (filled, at_end) = (chunk.bytes.len(), cursor.feed.at_end());
             let cut = framing.cut(

@@ -86,7 +86,7 @@ impl<'s> Log<'s> {
         chunk: &mut Chunk<'c>,
         in_order: impl FnOnce(&Place) -> Result<()>,
     ) -> Result<bool> {
-        chunk.clear(source.limits());
+        chunk.clear(source.limits())?;
         let mut state = self.state.lock();
         worker.next_task()?;
         let taken = state.take(source, chunk).map_err(|error| worker.fail(error))?;
@@ -131,7 +131,7 @@ impl State<'_> {
         let file_offset = (file_offset != SPOOLED).then_some(file_offset);
         chunk.place = Place { input, offset, line, position, records, ends_input, file_offset };
         chunk.bytes.clear();
-        source.make_room(chunk, len as usize);
+        source.make_room(chunk, len as usize)?;
         let file = match file_offset {
             Some(_) => Some(self.file(source, input)?),
             None => self.read(len as usize, &mut chunk.bytes).map(|()| None)?,

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU32, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::pile::Pile;
-use super::store::{Block, Store};
+use super::store::{Block, OpenBlock, Store};
 use crate::error::Result;
 
 /// Merging repeats that turn out not to be there may take one part in this many of the work.
@@ -137,7 +137,7 @@ impl Shrink for () {}
 /// One thread's open block for each partition.
 pub struct Scatter<'p, 's, S> {
     partitions: &'p Partitions<'s>,
-    open: Vec<Option<Block<'s>>>,
+    open: Vec<Option<OpenBlock<'s>>>,
     shrink: S,
 }
 
@@ -149,10 +149,22 @@ impl<'p, 's, S: Shrink> Scatter<'p, 's, S> {
     /// Room in a partition for `len` bytes of whole entries, at most a block's payload.
     #[inline(always)]
     pub fn claim(&mut self, index: usize, len: usize) -> Result<&mut [u8]> {
+        Ok(self.block_with_room(index, len)?.extend(len))
+    }
+
+    /// Adds whole entries, at most a block's payload, without bringing the block into the cache.
+    #[inline(always)]
+    pub fn stream(&mut self, index: usize, entries: &[u8]) -> Result<()> {
+        self.block_with_room(index, entries.len())?.stream(entries);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn block_with_room(&mut self, index: usize, len: usize) -> Result<&mut OpenBlock<'s>> {
         if self.open[index].as_ref().is_none_or(|block| block.room() < len) {
             self.open_block(index)?;
         }
-        Ok(self.open[index].as_mut().expect("a block was just opened").extend(len))
+        Ok(self.open[index].as_mut().expect("a block was just opened"))
     }
 
     /// Adds one entry of any length, made of `parts`.
@@ -178,22 +190,21 @@ impl<'p, 's, S: Shrink> Scatter<'p, 's, S> {
     fn open_block(&mut self, index: usize) -> Result<()> {
         if let Some(full) = self.open[index].take() {
             let blocks = self.partitions.with(index, |pile| {
-                pile.keep(full);
+                pile.keep(full.finish());
                 pile.blocks()
             });
             self.shrink.grown(index, blocks)?;
             self.partitions.relieve(&mut self.shrink)?;
         }
-        self.open[index] = Some(self.partitions.store.block()?);
+        self.open[index] = Some(self.partitions.store.open_block()?);
         Ok(())
     }
 
     /// Hands the open blocks to their partitions.
     pub fn finish(mut self) -> Result<S> {
-        crate::sys::fence_copies();
         for (index, block) in self.open.into_iter().enumerate() {
             if let Some(block) = block {
-                self.partitions.add_partial(index, block)?;
+                self.partitions.add_partial(index, block.finish())?;
                 self.partitions.relieve(&mut self.shrink)?;
             }
         }

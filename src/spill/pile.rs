@@ -11,7 +11,7 @@ use byteorder::{ByteOrder, NativeEndian};
 use super::disk::Slot;
 use super::store::{Block, HEADER, Store};
 use crate::error::Result;
-use crate::sys::{self, Scratch};
+use crate::sys::Scratch;
 
 pub struct Pile<'s> {
     store: &'s Store,
@@ -79,7 +79,6 @@ impl<'s> Pile<'s> {
 
     /// Adds a block in memory, full store or not.
     pub fn keep(&mut self, block: Block<'s>) {
-        sys::fence_copies();
         self.store.held.fetch_add(1, Relaxed);
         self.bytes += block.len as u64;
         self.in_memory.push_back(block);

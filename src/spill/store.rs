@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::disk::Disk;
 use crate::budget::MIB;
 use crate::error::{Error, Result};
-use crate::sys::{Arena, Page};
+use crate::sys::{Arena, Page, PageWriter};
 
 /// One cache line, so that a block's payload is aligned like the block.
 pub(super) const HEADER: usize = 64;
@@ -27,7 +27,7 @@ impl Store {
         // Below a large budget, a huge page's rounding costs more than it saves.
         let small_pages = if cap < 32 * MIB { cap } else { 4 * MIB };
         Ok(Self {
-            arena: Arena::new(cap, block_len, small_pages)?,
+            arena: Arena::new(cap, block_len, small_pages),
             disk: Disk::new(folder, block_len),
             block_len,
             held: AtomicUsize::new(0),
@@ -37,8 +37,16 @@ impl Store {
 
     /// An empty block.
     pub fn block(&self) -> Result<Block<'_>> {
+        Ok(Block { page: self.page()?, len: 0, continues: false })
+    }
+
+    pub(super) fn open_block(&self) -> Result<OpenBlock<'_>> {
+        Ok(OpenBlock { page: PageWriter::new(self.page()?), len: 0 })
+    }
+
+    fn page(&self) -> Result<Page<'_>> {
         let overdrawn = || Error::Refused(io::Error::other("the memory plan was exceeded"));
-        Ok(Block { page: self.arena.take().ok_or_else(overdrawn)?, len: 0, continues: false })
+        self.arena.take()?.ok_or_else(overdrawn)
     }
 
     pub fn block_len(&self) -> usize {
@@ -105,5 +113,36 @@ impl Block<'_> {
     pub fn extend(&mut self, len: usize) -> &mut [u8] {
         self.len += len;
         &mut self.page[HEADER + self.len - len..][..len]
+    }
+}
+
+/// A block that one thread is filling.
+pub(super) struct OpenBlock<'s> {
+    page: PageWriter<'s>,
+    len: usize,
+}
+
+impl<'s> OpenBlock<'s> {
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        self.page.len() - HEADER - self.len
+    }
+
+    /// Lengthens the block by `len` bytes for the caller to fill.
+    #[inline(always)]
+    pub fn extend(&mut self, len: usize) -> &mut [u8] {
+        self.len += len;
+        &mut self.page.tail_mut(HEADER + self.len - len)[..len]
+    }
+
+    /// Appends `bytes` without bringing the block into the cache.
+    #[inline(always)]
+    pub fn stream(&mut self, bytes: &[u8]) {
+        self.page.stream(HEADER + self.len, bytes);
+        self.len += bytes.len();
+    }
+
+    pub fn finish(self) -> Block<'s> {
+        Block { page: self.page.finish(), len: self.len, continues: false }
     }
 }

@@ -55,34 +55,3 @@ pub fn prefetch<T>(address: *const T) {
     }
     let _ = address;
 }
-
-/// Copies without reading `target` into the cache first, where the processor can.
-///
-/// `target` lies in a [`Page`](super::Page), whose owner calls [`fence_copies`] before anything
-/// reads it or another thread gets it.
-#[inline(always)]
-pub fn copy_past_cache(target: &mut [u8], source: &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    if (target.as_ptr().addr() | target.len()).is_multiple_of(16) {
-        use std::arch::x86_64::_mm_stream_si128;
-        assert_eq!(target.len(), source.len());
-        for (to, from) in target.as_chunks_mut::<16>().0.iter_mut().zip(source.as_chunks().0) {
-            // SAFETY: `to` is 16 writable bytes, aligned as checked above; SSE2 is part of x86-64.
-            unsafe {
-                _mm_stream_si128(to.as_mut_ptr().cast(), bytemuck::cast::<[u8; 16], _>(*from))
-            };
-        }
-        return;
-    }
-    target.copy_from_slice(source);
-}
-
-/// Orders this thread's [`copy_past_cache`] calls before whatever it does next.
-#[inline(always)]
-pub fn fence_copies() {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64.
-    unsafe {
-        std::arch::x86_64::_mm_sfence();
-    }
-}

@@ -1,19 +1,25 @@
 //! The processor and the operating system. All of the crate's `unsafe` is here.
 
+mod append;
 mod arena;
+mod attributes;
 mod cpu;
 mod file;
 mod mapping;
+mod pipe;
 mod process;
 mod scratch;
 
-pub use arena::{Arena, Page};
+pub use append::{append_whole, undo_torn_append};
+pub use arena::{Arena, Page, PageWriter};
+pub use attributes::copy_attributes;
 pub(crate) use cpu::vectorized;
-pub use cpu::{copy_past_cache, fence_copies, prefetch, simd_level};
+pub use cpu::{prefetch, simd_level};
 pub use file::{
     advise_sequential, append_at, create_unnamed, default_temp_dir, inode_and_len, link_unnamed,
     load_into_cache, reserve_space, start_writeback, wait_readable, widen_pipe,
 };
 pub use mapping::{LINE, Mapping};
+pub use pipe::{PipeState, is_open_for_writing, pipe_state};
 pub use process::{machine_memory, peak_resident_bytes, random_id};
 pub use scratch::{HUGE_PAGE, Scratch};

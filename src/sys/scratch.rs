@@ -7,6 +7,9 @@ use crate::error::{Error, Result};
 
 pub const HUGE_PAGE: usize = 2 << 20;
 
+/// How many bytes are copied at a time when a vector moves.
+const MOVE_STEP: usize = 512 << 10;
+
 /// A vector of fixed capacity. Only the pages it touches are resident, and they go back to the
 /// system when it is dropped, whatever the allocator would like to keep.
 #[derive(Debug, Default)]
@@ -30,6 +33,21 @@ impl<T: Copy> Scratch<T> {
         let mut scratch = Self::new(capacity)?;
         scratch.advise(small, Advice::HugePages);
         Ok(scratch)
+    }
+
+    /// Moves the items to `larger`, which is empty, and becomes that. Pages are given back as they
+    /// are copied, so that the items are never resident twice.
+    pub fn move_to(&mut self, mut larger: Self)
+    where
+        T: bytemuck::Pod,
+    {
+        for part in self.0.chunks_mut(MOVE_STEP / size_of::<T>()) {
+            larger.extend_from_slice(part);
+            let (start, len) = whole_pages(part);
+            // SAFETY: the range lies in `part`, which is not read again, and zeros are valid for `T`.
+            unsafe { advise_pages(start, len, Advice::Release) };
+        }
+        *self = larger;
     }
 
     /// Empties the vector and gives back the pages past its first `keep` items.
@@ -56,16 +74,21 @@ impl<T: Copy> Scratch<T> {
 
     /// Applies `advice` to the whole pages of the spare capacity past `skip` items.
     fn advise(&mut self, skip: usize, advice: Advice) {
-        let page = rustix::param::page_size();
         let Some(spare) = self.0.spare_capacity_mut().get_mut(skip..) else { return };
-        let before_first_page = spare.as_ptr().addr().wrapping_neg() % page;
-        let len = size_of_val(spare).saturating_sub(before_first_page) / page * page;
+        let (start, len) = whole_pages(spare);
         if len > 0 {
-            let start = spare.as_mut_ptr().cast::<u8>().wrapping_add(before_first_page);
             // SAFETY: the range is spare capacity of this vector, whose contents nothing needs.
             unsafe { advise_pages(start, len, advice) };
         }
     }
+}
+
+/// The address and length of the whole pages within `items`.
+fn whole_pages<T>(items: &mut [T]) -> (*mut u8, usize) {
+    let page = rustix::param::page_size();
+    let before_first_page = items.as_ptr().addr().wrapping_neg() % page;
+    let len = size_of_val(items).saturating_sub(before_first_page) / page * page;
+    (items.as_mut_ptr().cast::<u8>().wrapping_add(before_first_page), len)
 }
 
 pub(super) enum Advice {

@@ -135,7 +135,7 @@ fn options_combine_under_the_least_cap() {
         .with("a.csv", "id,b\nA,1\n")
         .with("b.txt", "b\n");
     for input in ["a.jsonl", "a.csv"] {
-        folder.run(&format!("-S 16M {input} -k id -i --url --except b.txt --append-to {input}.txt --order sorted -c -o out.gz")).bytes();
+        folder.run(&format!("-S 16M {input} -k id -i --url --except b.txt --append-to {input}.txt --order sorted -c -o {input}.gz")).bytes();
         assert_eq!(folder.text(&format!("{input}.txt")), "a\n");
     }
 }
@@ -160,4 +160,50 @@ fn compressing_on_several_threads_stays_under_the_cap() {
         folder.run(&format!("a.txt -j 64 -S {mebibytes}M -o {name} --stats stats.json")).bytes();
         assert!(folder.stat("peak_rss_bytes") <= mebibytes << 20, "{name}");
     }
+}
+
+#[test]
+fn the_address_space_stays_within_twice_the_cap() {
+    let folder =
+        crate::manual::furnished().with("long.txt", format!("{}\n", "É".repeat(4 << 20)).repeat(3));
+    folder.run("generate --count 200k -o a.jsonl").bytes();
+    folder.run("generate --count 2M -o a.u64").bytes();
+    for mib in [256, 1024] {
+        for job in [
+            "a.u64",
+            "a.jsonl -k url -i --url",
+            "a.jsonl --order sorted -c",
+            "a.jsonl -k url --seen s --force",
+            "long.txt -i",
+        ] {
+            let script = format!(
+                "ulimit -v {}; extdedup {job} -S {mib}M -j 64 -o out; echo done",
+                (2 * mib + 256) * 1024
+            );
+            assert_eq!(crate::manual::shell(&folder, &script), b"done\n");
+        }
+    }
+}
+
+#[test]
+fn masks_are_charged_what_they_take() {
+    let folder = Folder::new().with("a.jsonl", "{\"u\":1,\"b\":\"x ad7\"}\n");
+    let run = |masks: &str, cap| {
+        folder.run(&format!(
+            "a.jsonl -k u --seen s --dry-run --changed b -S {cap} --stats stats.json {masks}"
+        ))
+    };
+    let many: String = (0..100).map(|number| format!(" --mask ad{number}")).collect();
+    assert_eq!(run(&many, "32M").text().lines().count(), 1);
+    assert!(folder.stat("peak_rss_bytes") <= 32 << 20);
+    run(&format!("--mask {}", r"\w".repeat(30_000)), "16M").fails(1, &["--mask", "needs --mem"]);
+}
+
+#[test]
+fn too_many_files_are_refused_with_a_cap_that_takes_them() {
+    let (folder, names) = (Folder::new().with("a", "1\n"), "a ".repeat(20_000));
+    let message = folder.run(&format!("{names} -qS16M")).fails(1, &["so many files"]);
+    let cap = needed_cap(&message);
+    assert_eq!(folder.run(&format!("{names} --mem={cap} --stats stats.json")).text(), "1\n");
+    assert!(folder.stat("peak_rss_bytes") <= cap.parse::<extdedup::Size>().unwrap().0);
 }

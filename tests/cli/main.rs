@@ -5,6 +5,7 @@ mod bloom;
 mod cap;
 #[path = "../common/mod.rs"]
 mod common;
+mod durability;
 mod faults;
 mod files;
 mod formats;

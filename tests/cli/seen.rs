@@ -151,7 +151,63 @@ fn a_store_stays_under_the_least_cap() {
     folder
         .pipe(&format!("--seen long.seen -S {}", needed_cap(&message)), format!("b{}", long(0)))
         .bytes();
-    folder.pipe("--seen long.seen -S 16M", "a\n").fails(1, &["long.seen", "--mem 17M"]);
+}
+
+#[test]
+fn a_key_stored_under_a_large_cap_does_not_shut_out_a_small_one() {
+    let mut state = 1u64;
+    let mut letter = || {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        char::from(b'a' + (state >> 60) as u8)
+    };
+    let noisy: String = (0..3_000_000).map(|_| letter()).collect();
+    let long = format!("5{noisy}\n7{}\n", "7".repeat(3_000_000));
+    let folder = Folder::new().with("long.txt", &long);
+    folder.pipe("seen add s -S 1G", lines(0..9000) + &long).bytes();
+    folder.run("seen add s long.txt -S 1G").bytes();
+    for round in 1..12 {
+        let new =
+            folder.pipe("--seen s -S 16M --stats stats.json", lines(0..round * 3000 + 9000)).text();
+        assert_eq!(new, lines(round * 3000 + 6000..round * 3000 + 9000));
+        assert!(folder.stat("peak_rss_bytes") <= 16 << 20);
+    }
+    assert!(folder.run("seen info s --json -S 16M").text().contains("\"keys\": 42002"));
+    folder.run("seen verify s -S 16M").bytes();
+    let message = folder.run("seen export s -S 16M").fails(1, &["3000001 bytes"]);
+    assert!(
+        folder.run(&format!("seen export s -S {}", needed_cap(&message))).text().contains(&noisy)
+    );
+
+    folder.run("seen forget s long.txt -S 1G").bytes();
+    assert_eq!(folder.run("seen export s -S 16M").text().lines().count(), 42_000);
+    assert_eq!(folder.run("seen prune s --older-than 1d -S 16M").text(), "0 keys forgotten\n");
+    assert!(size_of_store(&folder) < 500_000);
+}
+
+fn size_of_store(folder: &Folder) -> u64 {
+    fs::read_dir(folder.path("s"))
+        .unwrap()
+        .map(|file| file.unwrap().metadata().unwrap().len())
+        .sum()
+}
+
+#[test]
+fn pruning_forgets_old_keys_and_frees_their_room() {
+    let folder = Folder::new();
+    folder.run("seen prune s --older-than 1s").fails(1, &["there is none"]);
+    folder.pipe("seen add s", lines(0..50_000)).bytes();
+    folder.pipe("seen add s", "few\n").bytes();
+    assert_eq!(folder.run("seen prune s --older-than 1d").text(), "0 keys forgotten\n");
+    let (full, began) = (size_of_store(&folder), std::time::Instant::now());
+    std::thread::sleep(Duration::from_secs(2));
+    folder.pipe("seen add s", "7\nrecent\n").bytes();
+    let age = began.elapsed().as_millis() - 1000;
+    assert_eq!(
+        folder.run(&format!("seen prune s --older-than {age}ms")).text(),
+        "50,000 keys forgotten\n"
+    );
+    assert_eq!(folder.run("seen export s").text(), "7\nrecent\n");
+    assert!(size_of_store(&folder) < full / 20);
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn what_is_appended_is_known_to_the_next_run() {
         .with("b.csv", "id,v\n1,b\n2,c\n")
         .with("c.csv", "v,id\nd,3\n");
     for (file, contents) in [("all.csv", "id,v\n1,a\n2,c\n"), ("keys.txt", "1\n2\n")] {
-        folder.run(&format!("a.csv -k id --append-to {file} -o new.csv")).bytes();
+        folder.run(&format!("a.csv -k id --append-to {file} -o new-{file}.csv")).bytes();
         assert_eq!(folder.run(&format!("b.csv -k id --append-to {file}")).text(), "id,v\n2,c\n");
         assert_eq!(folder.text(file), contents);
     }

@@ -179,8 +179,9 @@ impl Task<'_, '_, '_> {
         };
         receive(self.inbox, job, |_| Ok(Vec::new()), insert, |_| Ok(()))?;
         match (set.into_inner(), job.renderers().main) {
+            (None, _) => Ok(()),
             (Some(set), Renderer::Ids(writer)) => id_set::write(job, set, writer),
-            _ => Ok(()),
+            (Some(_), _) => unreachable!("a job on IDs writes IDs"),
         }
     }
 

@@ -54,6 +54,7 @@ pub fn check_options_suit(format: Format, job: &Job) -> Result<()> {
         .chain(job.except.iter().chain(&job.intersect).filter(is_stdin))
         .count();
     let problem = match converted {
+        _ if format == Format::Bytes(0) => "a record of bytes:N has at least one byte".into(),
         Some(other) if other != format => format!(
             "{format} cannot become {other}: only ID formats convert, so text IDs need --format decimal"
         ),
@@ -100,9 +101,10 @@ pub fn check_store_options(job: &Job) -> Result<()> {
         _ if job.seen.is_some() && job.bloom.is_some() => "say --seen or --bloom, not both",
         _ if options.funnel.is_some() && job.bloom.is_none() => "--funnel needs --bloom",
         _ if needs_folder && job.seen.is_none() => "--ttl and --changed need --seen",
-        recall if !job.has_history() && (options.force || recall != Recall::New) => {
-            "--dry-run and --force need --seen or --bloom"
+        recall if !job.has_history() && recall != Recall::New => {
+            "--dry-run needs --seen or --bloom"
         }
+        _ if options.force && !job.can_remember() => "--force needs --seen, --bloom or --append-to",
         Recall::DryRun if job.append_to.is_some() => {
             "--append-to would remember what --dry-run is not to; say --except"
         }

@@ -120,3 +120,10 @@ fn the_error_is_the_first_in_the_input_at_any_number_of_threads() {
         );
     }
 }
+
+#[test]
+fn records_of_no_bytes_are_refused() {
+    let mut job = Job::new([crate::Input::reader(&b"a"[..])], Output::Discard);
+    job.options.format = Some(Format::Bytes(0));
+    assert!(matches!(job.run(), Err(Error::Usage(_))));
+}

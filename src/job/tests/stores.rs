@@ -5,8 +5,8 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::testing::Faults;
-use crate::{Format, Input, Job, Output, Recall, Result, SeenOptions, SeenSet, Size};
+use crate::testing::{Faults, Image};
+use crate::{Error, Format, Input, Job, Output, Recall, Result, SeenOptions, SeenSet, Size};
 
 /// The keys of earlier runs, and of the run to be tested.
 type Case = (Format, &'static [Range<u64>], Range<u64>);
@@ -98,6 +98,8 @@ fn a_failure_of_any_write_or_sync_loses_no_record() {
             let site = Site::new(format, earlier);
             let (faults, outcome) = (Faults::arm(call), site.run_to_file(&keys));
             let (has_struck, segments) = (faults.has_struck(), segments(&site.store));
+            let has_output = site.outputs.join("batch").exists();
+            assert_eq!(has_output, matches!(outcome, Ok(()) | Err(Error::NotRemembered(_))));
             assert!(site.check(earlier, &keys) || outcome.is_err());
             if !has_struck {
                 assert!(
@@ -129,5 +131,32 @@ fn a_power_cut_at_any_call_never_makes_an_unwritten_key_seen() {
             }
             assert!(found.check(earlier, &keys) || !is_after);
         }
+    }
+}
+
+#[test]
+fn a_power_cut_at_any_call_never_lists_an_unwritten_record() {
+    for count in [5, 5000] {
+        let site = Site::new(Format::Lines, &[]);
+        let text: String = (0..count).map(|key| format!("{key}\n")).collect();
+        let mut job = Job::new([Input::reader(text.as_bytes())], site.outputs.join("batch"));
+        job.append_to = Some(site.store.join("list"));
+        fs::write(site.store.join("list"), "").unwrap();
+        let disk = Faults::watch(&[&site.store, &site.outputs]);
+        job.run().unwrap();
+        let during = std::mem::take(&mut disk.lock().images);
+        disk.lock().cut_power();
+        let is_written =
+            |image: &Image| image[1].get("batch").is_some_and(|batch| batch == text.as_bytes());
+        assert!(
+            during.len() > 2
+                && during.iter().all(|image| image[0]["list"].is_empty() || is_written(image))
+        );
+        assert!(
+            disk.lock()
+                .images
+                .iter()
+                .all(|image| is_written(image) && image[0]["list"] == text.as_bytes())
+        );
     }
 }

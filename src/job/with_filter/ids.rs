@@ -20,7 +20,9 @@ impl WithFilter<'_> {
         set: IdSet<K>,
         writer: IdWriter,
     ) -> Result<()> {
-        let KeyKind::Ids { domain, dotted } = job.key_kind else { return Ok(()) };
+        let KeyKind::Ids { domain, dotted } = job.key_kind else {
+            unreachable!("only a job on IDs has a set of them")
+        };
         let error_rate = self.filter.get_mut().sampled_error_rate()?;
         let screen = |keys: &[K], out: &mut Outbox| {
             let (mut hashes, mut new, mut bytes) =

@@ -4,9 +4,11 @@
 use std::sync::Arc;
 
 use super::{Folder, Owners, RecentKeys};
+use crate::crew::PATIENCE;
 use crate::error::Result;
 use crate::progress::Progress;
-use crate::seen::merging::{choose, merge};
+use crate::seen::merging::{Cleanup, choose, merge};
+use crate::seen::rule::Rule;
 use crate::seen::segment::{Segment, Writer};
 
 /// A segment that no other process is merging.
@@ -28,34 +30,72 @@ impl Folder {
     /// Does the merges that this process's own changes have made due.
     pub fn compact(&mut self, progress: &Progress) -> Result<()> {
         while std::mem::take(&mut self.has_new_segments) {
-            let Some((taken, is_oldest, owners)) = self.exclusively(Self::take_run)? else { break };
-            let segments: Vec<_> = taken.iter().map(|taken| &*taken.0).collect();
-            let writer = Writer::new(&self.path, self.holds_ids(), true);
-            let draft = merge(&segments, is_oldest, &owners, self.limits, writer, progress)?;
-            let (file, merged) = (draft.sync()?, draft.segment.listing);
-            self.exclusively(|folder| {
-                folder.add(file, RecentKeys::Stay, |listings| {
-                    listings
-                        .iter_mut()
-                        .filter(|listing| **listing == segments[0].listing)
-                        .for_each(|first| *first = merged);
-                    listings.retain(|listing| {
-                        // A claim that has lost all its keys to others is still to be committed.
-                        let is_needed = listing.entries > 0 || listing.owner != 0;
-                        is_needed && segments.iter().all(|old| old.listing != *listing)
-                    });
-                })
-            })?;
+            let Some((taken, cleanup)) = self.exclusively(Self::take_due)? else { break };
+            self.replace_by_merge(&taken, &cleanup, progress)?;
             self.has_new_segments = true;
         }
         Ok(())
     }
 
-    /// Also says whether the run starts with the oldest segment.
-    fn take_run(&mut self) -> Result<Option<(Vec<Taken>, bool, Owners)>> {
-        let listings: Vec<_> = self.view.segments.iter().map(|segment| segment.listing).collect();
-        let mut taken: Vec<_> = self.view.segments.iter().map(Taken::new).collect();
-        let Some(run) = choose(&listings, |index| taken[index].is_some()) else { return Ok(None) };
-        Ok(Some((taken.drain(run.clone()).flatten().collect(), run.start == 0, self.owners()?)))
+    /// Rewrites the whole store without the keys that have expired under `rule`, and counts those.
+    pub fn prune(&mut self, rule: Rule, progress: &Progress) -> Result<u64> {
+        self.exclusively(|folder| folder.rewrite(RecentKeys::BecomeSegment, |_| ()))?;
+        let (taken, running) = loop {
+            match self.exclusively(Self::take_all)? {
+                Some(all) => break all,
+                None => std::thread::sleep(PATIENCE),
+            }
+        };
+        let cleanup =
+            Cleanup { is_oldest: true, running, expiry: Some(rule), ..Cleanup::default() };
+        if !taken.is_empty() {
+            self.replace_by_merge(&taken, &cleanup, progress)?;
+        }
+        Ok(cleanup.expired.into_inner())
+    }
+
+    fn replace_by_merge(
+        &mut self,
+        taken: &[Taken],
+        cleanup: &Cleanup,
+        progress: &Progress,
+    ) -> Result<()> {
+        let segments: Vec<_> = taken.iter().map(|taken| &*taken.0).collect();
+        let writer = Writer::new(&self.path, self.holds_ids(), true);
+        let draft = merge(&segments, cleanup, self.limits, writer, progress)?;
+        let (file, merged) = (draft.sync()?, draft.segment.listing);
+        self.exclusively(|folder| {
+            folder.add(file, RecentKeys::Stay, |listings| {
+                if let Some(first) =
+                    listings.iter_mut().find(|listing| **listing == segments[0].listing)
+                {
+                    *first = merged;
+                }
+                listings.retain(|listing| {
+                    // A claim that has lost all its keys to others is still to be committed.
+                    let is_needed = listing.entries > 0 || listing.owner != 0;
+                    is_needed && segments.iter().all(|old| old.listing != *listing)
+                });
+            })
+        })
+    }
+
+    /// The segments that are due to be merged. Those with a key too long for this cap are left to
+    /// a process with a larger one.
+    fn take_due(&mut self) -> Result<Option<(Vec<Taken>, Cleanup)>> {
+        let segments = &self.view.segments;
+        let listings: Vec<_> = segments.iter().map(|segment| segment.listing).collect();
+        let mut taken: Vec<_> = segments.iter().map(Taken::new).collect();
+        let is_free = |index: usize| taken[index].is_some() && !segments[index].abbreviates();
+        let Some(run) = choose(&listings, is_free) else { return Ok(None) };
+        let cleanup =
+            Cleanup { is_oldest: run.start == 0, running: self.owners()?, ..Cleanup::default() };
+        Ok(Some((taken.drain(run).flatten().collect(), cleanup)))
+    }
+
+    /// `None` while another process is merging some.
+    fn take_all(&mut self) -> Result<Option<(Vec<Taken>, Owners)>> {
+        let taken: Option<Vec<_>> = self.view.segments.iter().map(Taken::new).collect();
+        Ok(taken.zip(Some(self.owners()?)))
     }
 }

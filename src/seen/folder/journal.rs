@@ -116,7 +116,8 @@ fn synced_field(len: u64) -> [u8; 8] {
 }
 
 impl Journal {
-    /// Puts a new journal in `folder`, whole and durably or not at all. `block` may be empty.
+    /// Puts a new journal in `folder`, whole or not at all. `block` may be empty. The change is
+    /// durable once the folder is synced.
     pub fn replace(folder: &Path, head: &Head, block: &[u8]) -> Result<()> {
         let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 8]].concat();
         let crc = push_frame(&head.to_bytes(), 0, &mut bytes);
@@ -128,7 +129,8 @@ impl Journal {
         let path = folder.join(NAME);
         let write = |staged: Staged| {
             staged.writer()?.write_all(&bytes)?;
-            staged.sync().and_then(|()| staged.commit())
+            staged.sync()?;
+            staged.rename().map(drop)
         };
         Staged::create(&path, true, true)
             .and_then(write)

@@ -17,7 +17,7 @@ use self::journal::{Head, Journal, Position};
 use self::owner::Owner;
 pub use self::owner::Owners;
 pub use self::view::{Finder, View};
-use super::keys::{Batch, HASH_LEN};
+use super::keys::Batch;
 use super::rule::{Act, Rule};
 use super::segment::{self, Builder, Draft, Listing, Packer, Segment, Writer};
 use super::store::{Access, Limits};
@@ -96,6 +96,7 @@ impl Folder {
                     .and_then(|parent| sink::sync(&parent))
                     .map_err(|error| folder.failed(error))?;
                 Journal::replace(&folder.path, &Head { scheme, listings: Vec::new() }, &[])?;
+                sink::sync(&folder.directory).map_err(|error| folder.failed(error))?;
             }
             Ok(is_absent)
         })?;
@@ -176,11 +177,12 @@ impl Folder {
     fn view_of(&self, head: &Head) -> Result<View> {
         let (mut view, holds_ids) = (View::default(), head.scheme.is_some_and(Scheme::holds_ids));
         for &listing in &head.listings {
-            let longest = (listing.longest_key as usize).saturating_sub(HASH_LEN);
-            self.limits.check_key(longest, || format!("{}: a key", self.name))?;
             let segment = match self.view.all().find(|open| open.listing == listing) {
                 Some(open) => open.clone(),
-                None => Segment::open(&self.path, listing, holds_ids)?.into(),
+                None => {
+                    Segment::open(&self.path, listing, holds_ids, self.limits.longest_stored_key())?
+                        .into()
+                }
             };
             if listing.owner == 0 { &mut view.segments } else { &mut view.claims }.push(segment);
         }
@@ -306,13 +308,13 @@ impl Folder {
         })
     }
 
-    /// Gives up the claim `id` for one on only the keys of `draft`.
-    pub fn narrow(&mut self, id: u64, draft: &Draft) -> Result<()> {
+    /// Gives up the claims `ids` for one on the keys of `draft`.
+    pub fn replace_claims(&mut self, ids: &[u64], draft: &Draft) -> Result<()> {
         let file = draft.sync()?;
         self.exclusively(|folder| {
             let owner = folder.owner()?;
             folder.add(file, RecentKeys::Stay, |listings| {
-                listings.retain(|listing| listing.id != id);
+                listings.retain(|listing| !ids.contains(&listing.id));
                 listings.push(Listing { owner, ..draft.segment.listing });
             })
         })
@@ -325,23 +327,32 @@ impl Folder {
         })
     }
 
-    /// Makes the claim `id` the newest segment.
-    pub fn commit(&mut self, id: u64) -> Result<()> {
+    /// Ends all of this process's claims at once. Unlike a release, it needs no room on the disk.
+    pub fn abandon_claims(&mut self) {
+        self.owner = None;
+    }
+
+    /// Makes the claims `ids` the newest segments, all or none. Returns false, and commits none, if
+    /// one has been abandoned.
+    pub fn commit(&mut self, ids: &[u64]) -> Result<bool> {
         self.exclusively(|folder| {
-            let Some(&claim) = folder.head.listings.iter().find(|listing| listing.id == id) else {
-                return Err(segment::damaged(
-                    &folder.name,
-                    "a file of this run was deleted from it",
-                ));
+            let is_ours = |listing: &&Listing| {
+                ids.contains(&listing.id) && Some(listing.owner) == folder.us()
             };
-            folder.rewrite(RecentKeys::BecomeSegment, |head| {
-                head.listings.retain(|listing| listing.id != id);
-                head.listings.push(Listing {
+            let claims: Vec<_> = folder.head.listings.iter().filter(is_ours).copied().collect();
+            if claims.len() < ids.len() {
+                return Ok(false);
+            }
+            let stamp = Rule::new(Act::Remember, None).outcome(0).stamp;
+            folder.replace_journal(RecentKeys::BecomeSegment, |head| {
+                head.listings.retain(|listing| !ids.contains(&listing.id));
+                head.listings.extend(claims.into_iter().map(|claim| Listing {
                     owner: 0,
-                    stamp: Rule::new(Act::Remember, None).outcome(0).stamp,
+                    stamp,
                     ..claim
-                });
-            })
+                }));
+            })?;
+            Ok(true)
         })
     }
 
@@ -368,6 +379,16 @@ impl Folder {
 
     /// Replaces the journal, which is how anything but an entry changes. Needs the lock.
     fn rewrite(&mut self, recent: RecentKeys, change: impl FnOnce(&mut Head)) -> Result<()> {
+        self.replace_journal(recent, change)?;
+        self.refresh()
+    }
+
+    /// If this fails, the store is as it was.
+    fn replace_journal(
+        &mut self,
+        recent: RecentKeys,
+        change: impl FnOnce(&mut Head),
+    ) -> Result<()> {
         let (mut head, owners) = (self.head.clone(), self.owners()?);
         head.listings.retain(|listing| listing.owner == 0 || owners.contains(listing.owner));
         let mut block = Builder::new(self.holds_ids());
@@ -381,8 +402,12 @@ impl Folder {
         change(&mut head);
         Journal::replace(&self.path, &head, &block.bytes)?;
         self.has_new_segments |= recent == RecentKeys::BecomeSegment;
-        self.sweep(&head);
-        self.refresh()
+        // Other processes see the change already, so a failure here is for the next sync to report.
+        match sink::sync(&self.directory) {
+            Ok(()) => self.sweep(&head),
+            Err(_) => self.has_unsynced = true,
+        }
+        Ok(())
     }
 
     fn draft_of_recent(&self) -> Result<Draft> {

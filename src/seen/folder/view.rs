@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::budget::KIB;
 use crate::error::Result;
 use crate::seen::keys::Batch;
+use crate::seen::limits::check_whole;
 use crate::seen::rule::{Entry, Found, Rule};
 use crate::seen::segment::{self, Cursor, Merge, Reader, Segment};
 
@@ -94,7 +95,6 @@ impl View {
     /// Shows `visit` the newest entry of each key in order.
     pub fn for_each(
         &self,
-
         reader: &mut Reader,
         mut visit: impl FnMut(&[u8], Entry) -> Result<()>,
     ) -> Result<()> {
@@ -108,6 +108,9 @@ impl View {
                 visit(newer_key, entry)?;
             }
             if !is_overruled {
+                if entry.stamp != 0 {
+                    check_whole(key, || self.longest_key())?;
+                }
                 visit(key, entry)?;
             }
             merge.advance(reader)?;

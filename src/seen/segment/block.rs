@@ -130,6 +130,11 @@ impl Cursor {
         if self.holds_ids { &self.id_key } else { &self.text[..self.len] }
     }
 
+    /// Where the next entry starts in the block.
+    pub fn offset(&self) -> usize {
+        self.next
+    }
+
     /// Returns false after the last entry.
     #[inline(always)]
     pub fn advance(&mut self, block: &[u8]) -> Option<bool> {

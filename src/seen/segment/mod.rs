@@ -3,6 +3,7 @@
 //! Each pointer carries the checksum of what it points to, and the root's is in the journal, so
 //! nothing is believed unchecked. Reading and writing hold one path of the tree at a time.
 
+mod abbreviate;
 mod block;
 mod filter;
 mod node;
@@ -25,6 +26,7 @@ pub use self::reader::Reader;
 pub use self::scan::{Merge, Scan};
 pub use self::writer::{Draft, Writer};
 use crate::error::{Error, Result, display_path};
+use crate::seen::keys::ABBREVIATED_LEN;
 use crate::seen::rule::Entry;
 use crate::sys;
 
@@ -111,6 +113,8 @@ enum Body {
 pub struct Segment {
     pub listing: Listing,
     pub holds_ids: bool,
+    /// Longer keys are abbreviated when they are read.
+    max_key_len: usize,
     name: String,
     body: Body,
 }
@@ -124,13 +128,18 @@ pub fn damaged(name: &str, how: impl std::fmt::Display) -> Error {
 }
 
 impl Segment {
-    pub fn open(folder: &Path, listing: Listing, holds_ids: bool) -> Result<Self> {
+    pub fn open(
+        folder: &Path,
+        listing: Listing,
+        holds_ids: bool,
+        max_key_len: usize,
+    ) -> Result<Self> {
         let path = path_of(folder, listing.id);
         let name = display_path(&path);
         let opened = File::open(&path).and_then(|file| Ok((file.metadata()?.len(), file)));
         match opened {
             Ok((len, file)) if len == listing.len => {
-                Ok(Self { listing, holds_ids, name, body: Body::File(file) })
+                Ok(Self { listing, holds_ids, max_key_len, name, body: Body::File(file) })
             }
             Ok((len, _)) => {
                 Err(damaged(&name, format!("this file has {len} bytes of {}", listing.len)))
@@ -146,6 +155,17 @@ impl Segment {
         if let Body::File(file) = &self.body { Some(file) } else { None }
     }
 
+    /// Whether it has keys that are too long for this process's cap.
+    pub fn abbreviates(&self) -> bool {
+        self.listing.longest_key > self.max_key_len as u64
+    }
+
+    /// Whether a block's filter admits `key`. Filters know an abbreviated key only by its whole.
+    #[inline(always)]
+    fn filter_admits<'k>(&self, filter: &[u8], hash: u64, key: impl FnOnce() -> &'k [u8]) -> bool {
+        filter::may_hold(filter, hash) || (self.abbreviates() && key().len() == ABBREVIATED_LEN)
+    }
+
     #[inline(always)]
     fn dated(&self, entry: Entry) -> Entry {
         if self.listing.stamp == 0 { entry } else { Entry { stamp: self.listing.stamp, ..entry } }
@@ -158,7 +178,7 @@ impl Segment {
 
     fn read(&self, pointer: Pointer, bytes: &mut Vec<u8>) -> Result<()> {
         bytes.clear();
-        let Pointer { offset, len, crc } = pointer;
+        let Pointer { offset, len, .. } = pointer;
         if len > self.longest_piece() || offset.saturating_add(len as u64) > self.listing.len {
             return Err(self.malformed());
         }
@@ -167,13 +187,15 @@ impl Segment {
                 .map_err(|error| Error::io("read", &self.name, error))?,
             Body::Memory(all) => bytes.extend_from_slice(&all[offset as usize..][..len]),
         }
-        if crc32fast::hash(bytes) != crc {
-            return Err(damaged(
-                &self.name,
-                format!("the {len} bytes at {offset} fail their checksum"),
-            ));
+        self.check_crc(pointer, crc32fast::hash(bytes))
+    }
+
+    fn check_crc(&self, pointer: Pointer, found: u32) -> Result<()> {
+        let Pointer { offset, len, crc } = pointer;
+        if found == crc {
+            return Ok(());
         }
-        Ok(())
+        Err(damaged(&self.name, format!("the {len} bytes at {offset} fail their checksum")))
     }
 
     pub fn malformed(&self) -> Error {

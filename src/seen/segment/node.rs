@@ -64,7 +64,7 @@ impl Piece {
         let shared =
             separators().map(|separator| shared_prefix(first, separator)).min().unwrap_or(0);
         (node.heads, node.shared) =
-            (separators().map(|separator| head_of(&separator[shared..])).collect(), shared);
+            (separators().map(|separator| first_word(&separator[shared..])).collect(), shared);
         Some(node)
     }
 
@@ -106,16 +106,11 @@ impl Piece {
         if matched < prefix.len() {
             return if key.get(matched) < prefix.get(matched) { 0 } else { self.heads.len() };
         }
-        let head = head_of(&key[matched..]);
+        let head = first_word(&key[matched..]);
         let below = self.heads.partition_point(|&other| other < head);
         let tied = self.heads[below..].iter().take_while(|&&other| other == head).count();
         below
             + self.children[1 + below..][..tied]
                 .partition_point(|child| self.separator_of(child) <= key)
     }
-}
-
-#[inline(always)]
-fn head_of(rest: &[u8]) -> u64 {
-    first_word(rest)
 }

@@ -9,7 +9,7 @@ use zstd::bulk::Decompressor;
 
 use super::block::Cursor;
 use super::node::{Piece, Pointer};
-use super::{Segment, filter};
+use super::{BLOCK_LEN, Segment, abbreviate};
 use crate::error::{Error, Result};
 use crate::seen::keys::Batch;
 use crate::seen::rule::Entry;
@@ -85,20 +85,26 @@ impl Reader {
     }
 
     fn load(&mut self, segment: &Segment, pointer: Pointer, height: u64) -> Result<Piece> {
+        let is_long = |len| height == 0 && len > 2 * BLOCK_LEN && segment.abbreviates();
+        if is_long(pointer.len) {
+            return abbreviate::read_block(segment, pointer).map(Piece::block);
+        }
         segment.read(pointer, &mut self.packed)?;
-        let piece = if height > 0 {
-            Piece::node(self.packed.clone())
-        } else {
-            let len = zstd::zstd_safe::get_frame_content_size(&self.packed).ok().flatten();
-            let len = len.map(|len| len as usize).filter(|&len| len <= segment.longest_piece());
-            len.and_then(|len| self.decompressor.decompress(&self.packed, len).ok())
-                .map(Piece::block)
+        if height > 0 {
+            return Piece::node(self.packed.clone()).ok_or_else(|| segment.malformed());
+        }
+        let len = zstd::zstd_safe::get_frame_content_size(&self.packed).ok().flatten();
+        let block = match len.map(|len| len as usize).filter(|&len| len <= segment.longest_piece())
+        {
+            Some(len) if is_long(len) => Some(abbreviate::read_block(segment, pointer)?),
+            Some(len) => self.decompressor.decompress(&self.packed, len).ok(),
+            None => None,
         };
-        piece.ok_or_else(|| segment.malformed())
+        block.map(Piece::block).ok_or_else(|| segment.malformed())
     }
 
     /// Fills in those `answers` that are `None` and whose keys `segment` has. `hashes`
-    /// are the keys' [`hash`](filter::hash).
+    /// are the keys' [`hash`](super::hash).
     pub fn find(
         &mut self,
         segment: &Segment,
@@ -150,7 +156,9 @@ impl Reader {
     ) -> Result<()> {
         let (filter, mut block) = (node.filter(child), None);
         for index in keys {
-            if search.answers[index].is_some() || !filter::may_hold(filter, search.hashes[index]) {
+            if search.answers[index].is_some()
+                || !segment.filter_admits(filter, search.hashes[index], || search.batch.key(index))
+            {
                 continue;
             }
             let block = match &mut block {

@@ -99,7 +99,7 @@ impl<'s> Scan<'s> {
                 && (separator.is_empty() || before < separator)
         };
         (!self.is_first_of_block || is_routed())
-            && filter::may_hold(leaf.filter(*child), filter::hash(key))
+            && self.segment.filter_admits(leaf.filter(*child), filter::hash(key), || key)
     }
 }
 

@@ -154,7 +154,7 @@ impl Writer {
         let (listing, holds_ids, name) = (self.listing, self.holds_ids, display_path(&self.path));
         let file = self.file.map(|(staged, _)| staged);
         Ok(Draft {
-            segment: Segment { listing, holds_ids, name, body },
+            segment: Segment { listing, holds_ids, max_key_len: usize::MAX, name, body },
             path: self.path,
             file: file.into(),
         })

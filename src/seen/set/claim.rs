@@ -2,7 +2,9 @@
 
 use super::SeenSet;
 use crate::error::Result;
-use crate::seen::store::Pending;
+use crate::key::Key;
+use crate::seen::pending::Pending;
+use crate::seen::rule::Act;
 
 /// Keys that are this process's to work on. Dropping it releases them, and so does the end of the
 /// process, however that comes.
@@ -10,12 +12,14 @@ use crate::seen::store::Pending;
 pub struct Claim {
     set: SeenSet,
     are_new: Vec<bool>,
-    pending: Option<Pending>,
+    /// One for each batch that had a new key.
+    pending: Vec<Pending>,
     process: u32,
 }
 
 impl Claim {
     pub(super) fn new(set: SeenSet, are_new: Vec<bool>, pending: Option<Pending>) -> Self {
+        let pending = pending.into_iter().filter(|pending| pending.is_claimed).collect();
         Self { set, are_new, pending, process: std::process::id() }
     }
 
@@ -29,9 +33,19 @@ impl Claim {
         &self.are_new
     }
 
-    /// Remembers the keys.
+    /// Claims those of `keys` that are new too. This takes more keys than fit in memory a batch at
+    /// a time, to be committed all or none. After an error, drop the claim.
+    pub fn extend<'k>(&mut self, keys: impl IntoIterator<Item = impl Into<Key<'k>>>) -> Result<()> {
+        let batch = self.set.encode(keys, Act::Claim)?;
+        let are_new = self.set.lock().extend_claim(&batch, &mut self.pending)?;
+        self.are_new.extend(are_new);
+        Ok(())
+    }
+
+    /// Remembers the keys. If that fails, they are new again.
     pub fn commit(mut self) -> Result<()> {
-        self.pending.take().map_or(Ok(()), |pending| self.set.lock().store.commit(pending))
+        let pending = std::mem::take(&mut self.pending);
+        self.set.lock().store.commit(&pending)
     }
 
     /// Makes the keys new again, as dropping it does, but tells of a failure.
@@ -40,13 +54,12 @@ impl Claim {
     }
 
     fn give_up(&mut self) -> Result<()> {
-        let Some(pending) = self.pending.take().filter(Pending::is_claimed) else { return Ok(()) };
+        let pending = std::mem::take(&mut self.pending);
         // A forked child has only a copy, and the lock may be held by a thread that it lacks.
-        if self.process == std::process::id() {
-            self.set.lock().store.release(pending)
-        } else {
-            Ok(())
+        if pending.is_empty() || self.process != std::process::id() {
+            return Ok(());
         }
+        self.set.lock().store.release(&pending)
     }
 }
 

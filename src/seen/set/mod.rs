@@ -13,6 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 pub use self::claim::Claim;
 use self::shared::Shared;
 use super::inspect::SeenInfo;
+use super::keys::Batch;
 use super::rule::Act;
 use super::store::Backend;
 use crate::budget::{KIB, Size};
@@ -21,6 +22,8 @@ use crate::error::{Result, usage};
 use crate::format::Format;
 use crate::key::Key;
 use crate::sink::{Output, resolve_links};
+
+const KEYS_PER_LOCK: usize = 512;
 
 /// How to open a [`SeenSet`].
 #[derive(Clone, Debug)]
@@ -99,19 +102,47 @@ impl SeenSet {
         self.0.lock()
     }
 
+    /// Turns keys into the store's form. The iterator may use this set, so it runs without the lock.
+    fn encode<'k>(
+        &self,
+        keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
+        act: Act,
+    ) -> Result<Batch> {
+        let mut keys = keys.into_iter().map(Into::into);
+        let mut batch = self.lock().batch_for(keys.size_hint().0)?;
+        let mut taken = Vec::new();
+        loop {
+            taken.extend(keys.by_ref().take(KEYS_PER_LOCK));
+            self.lock().encode(&taken, act, &mut batch)?;
+            if taken.len() < KEYS_PER_LOCK {
+                return Ok(batch);
+            }
+            taken.clear();
+        }
+    }
+
+    fn apply<'k>(
+        &self,
+        keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
+        act: Act,
+    ) -> Result<Vec<bool>> {
+        let batch = self.encode(keys, act)?;
+        let (passed, _) = self.lock().many(&batch, act)?;
+        Ok(passed)
+    }
+
     /// Remembers the key if it is new, and says whether it was.
     pub fn add<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
         self.lock().one(key.into(), Act::Admit)
     }
 
-    /// Says of each key whether it was new. Of equal ones, only the first can be.
+    /// Says of each key whether it was new. Of equal ones, only the first can be. After an error,
+    /// no key has been added.
     pub fn add_many<'k>(
         &self,
         keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
     ) -> Result<Vec<bool>> {
-        self.lock()
-            .many(&mut keys.into_iter().map(Into::into), Act::Admit)
-            .map(|(passed, _)| passed)
+        self.apply(keys, Act::Admit)
     }
 
     /// Whether the key is remembered, or claimed by a process that is still running.
@@ -124,9 +155,7 @@ impl SeenSet {
         &self,
         keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
     ) -> Result<Vec<bool>> {
-        self.lock()
-            .many(&mut keys.into_iter().map(Into::into), Act::AskKnown)
-            .map(|(passed, _)| passed)
+        self.apply(keys, Act::AskKnown)
     }
 
     /// Makes the key new again, and says whether it was remembered.
@@ -139,9 +168,7 @@ impl SeenSet {
         &self,
         keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
     ) -> Result<Vec<bool>> {
-        self.lock()
-            .many(&mut keys.into_iter().map(Into::into), Act::Forget)
-            .map(|(passed, _)| passed)
+        self.apply(keys, Act::Forget)
     }
 
     /// Takes the key for this process if it is new. Until the claim ends, it is new to nobody else.
@@ -154,9 +181,15 @@ impl SeenSet {
         &self,
         keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
     ) -> Result<Claim> {
-        let (are_new, pending) =
-            self.lock().many(&mut keys.into_iter().map(Into::into), Act::Claim)?;
+        let batch = self.encode(keys, Act::Claim)?;
+        let (are_new, pending) = self.lock().many(&batch, Act::Claim)?;
         Ok(Claim::new(self.clone(), are_new, pending))
+    }
+
+    /// Forgets the keys that were remembered longer ago than `age`, frees their room, and returns
+    /// their number. This rewrites the whole store, which must be a folder.
+    pub fn prune(&self, age: Duration) -> Result<u64> {
+        self.lock().prune(age)
     }
 
     /// Counts the keys, which reads all but the oldest and usually largest of a folder's files.

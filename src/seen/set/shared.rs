@@ -1,6 +1,7 @@
 //! What a set's clones share, and how a call's keys reach the store.
 
 use std::path::Path;
+use std::time::Duration;
 
 use super::SeenOptions;
 use crate::budget::Budget;
@@ -11,9 +12,10 @@ use crate::progress::Progress;
 use crate::remote;
 use crate::seen::content::Masks;
 use crate::seen::keys::{Batch, id_key, push_stored};
+use crate::seen::pending::Pending;
 use crate::seen::rule::{Act, Rule};
 use crate::seen::sieve::Tag;
-use crate::seen::store::{Access, Backend, Limits, Pending, Store};
+use crate::seen::store::{Access, Backend, Limits, Sifted, Store};
 use crate::sink::Queue;
 use crate::sort::parts_of;
 use crate::sys::{self, Scratch};
@@ -24,8 +26,8 @@ pub struct Shared {
     masks: Masks,
     /// What the keys' options are, unless a folder is to say.
     scheme: Option<Scheme>,
-    /// The keys of the call in hand, as they were given.
-    given: Batch,
+    /// Is reused by each call with a single key.
+    single: Batch,
     spare: [Vec<u8>; 2],
     passed: Vec<bool>,
     /// From a compaction that no call had asked for, to be told at the next flush.
@@ -46,7 +48,7 @@ impl Shared {
             );
         }
         budget.reserve(Limits::new(cap, threads, 0).memory(is_remote) + cap / 8);
-        budget.reserve(Masks::memory(options.masks.len(), cap, 1));
+        budget.reserve(masks.memory(1));
         let limits = Limits::new(cap, threads, budget.left() / 3);
         let scheme =
             Scheme::new(Spelling::Text, Rules { ignore_case, trim, url, ..Rules::default() });
@@ -59,7 +61,7 @@ impl Shared {
             options,
             masks,
             scheme,
-            given: Batch::default(),
+            single: Batch::default(),
             spare: Default::default(),
             passed: Vec::new(),
             upkeep_failure: None,
@@ -68,14 +70,24 @@ impl Shared {
         })
     }
 
-    /// Upkeep comes first, so that a kill during it cannot part a change from its answer.
-    fn begin(&mut self, act: Act) -> Result<Rule> {
+    fn check_allowed(&self, act: Act) -> Result<()> {
         if act.writes() && self.options.read_only {
             return usage(format!("{} was opened read-only", self.store.name));
         }
+        Ok(())
+    }
+
+    /// Upkeep comes first, so that a kill during it cannot part a change from its answer.
+    fn begin(&mut self, act: Act) -> Rule {
         self.compact();
-        self.given.clear();
-        Ok(Rule::new(act, self.options.ttl))
+        Rule::new(act, self.options.ttl)
+    }
+
+    pub fn prune(&mut self, age: Duration) -> Result<u64> {
+        self.check_allowed(Act::Forget)?;
+        let count = self.store.prune(age, &self.progress)?;
+        self.store.sync()?;
+        Ok(count)
     }
 
     fn compact(&mut self) {
@@ -104,7 +116,7 @@ impl Shared {
         self.store.agree(scheme, act.writes() && act != Act::Forget).map(|()| scheme)
     }
 
-    fn push(&mut self, key: Key, scheme: Scheme) -> Result<()> {
+    fn push(&mut self, key: Key, scheme: Scheme, batch: &mut Batch) -> Result<()> {
         let is_remote = matches!(self.store.backend, Backend::Redis(_));
         if is_remote && key.content.is_some() {
             return usage(
@@ -115,7 +127,7 @@ impl Shared {
             (key.content.map_or(0, |content| self.masks.digest(content)), itoa::Buffer::new());
         let mut text = match (key.name, scheme.holds_ids()) {
             (Name::Id(id), true) => {
-                self.given.push(&id_key(id), digest);
+                batch.push(&id_key(id), digest);
                 return Ok(());
             }
             (Name::Id(id), false) if is_remote => digits.format(id).as_bytes(),
@@ -137,61 +149,103 @@ impl Shared {
             text = normal;
         }
         self.store.limits.check_key(text.len(), || "a key".into())?;
-        self.given.push_with(digest, |bytes| push_stored(text, bytes));
+        batch.push_with(digest, |bytes| push_stored(text, bytes));
         Ok(())
     }
 
-    pub fn one(&mut self, key: Key, act: Act) -> Result<bool> {
-        let (rule, scheme) = (self.begin(act)?, self.scheme_for(key, act)?);
-        self.push(key, scheme)?;
-        if self.given.is_full() {
-            return self.many(&mut [key].into_iter(), act).map(|(passed, _)| passed[0]);
+    /// An empty batch for about `count` keys.
+    pub fn batch_for(&self, count: usize) -> Result<Batch> {
+        if count <= 1 << 15 {
+            return Ok(Batch::default());
         }
-        self.store.apply(&self.given, &rule, &mut self.passed).map(|()| self.passed[0])
+        Batch::roomy(count.saturating_mul(128).min(self.options.mem.0 as usize))
     }
 
-    pub fn many(
-        &mut self,
-        keys: &mut dyn Iterator<Item = Key>,
-        act: Act,
-    ) -> Result<(Vec<bool>, Option<Pending>)> {
-        let (rule, mut keys) = (self.begin(act)?, keys.peekable());
-        let Some(&first) = keys.peek() else { return Ok((Vec::new(), None)) };
-        let scheme = self.scheme_for(first, act)?;
-        if keys.size_hint().0 > 1 << 15 {
-            self.given = Batch::roomy(
-                keys.size_hint().0.saturating_mul(128).min(self.options.mem.0 as usize),
-            )?;
-        }
-        keys.try_for_each(|key| self.push(key, scheme))
-            .inspect_err(|_| self.given = Batch::default())?;
-        let given = std::mem::take(&mut self.given);
-        let mut answers = vec![false; given.len()];
-        let pending = if given.is_full() {
-            self.sift(&given, rule, &mut answers)?
-        } else {
-            let (order, mut batch, mut won) =
-                (in_order(&given, act), Batch::default(), Batch::default());
-            order.iter().for_each(|&index| batch.push(given.key(index), given.digests[index]));
-            self.store.apply(&batch, &rule, &mut self.passed)?;
-            for (&index, _) in order.iter().zip(&self.passed).filter(|(_, passed)| **passed) {
-                answers[index] = true;
-                won.push(given.key(index), given.digests[index]);
-            }
-            (act == Act::Claim).then(|| Pending::claimed(won))
+    /// Appends the store's form of each key to `batch`.
+    pub fn encode(&mut self, keys: &[Key], act: Act, batch: &mut Batch) -> Result<()> {
+        self.check_allowed(act)?;
+        let Some(&first) = keys.first() else { return Ok(()) };
+        let scheme = match self.store.scheme.filter(|_| !batch.is_empty()) {
+            Some(scheme) => scheme,
+            None => self.scheme_for(first, act)?,
         };
+        keys.iter().try_for_each(|&key| self.push(key, scheme, batch))
+    }
+
+    pub fn one(&mut self, key: Key, act: Act) -> Result<bool> {
+        let mut batch = std::mem::take(&mut self.single);
+        batch.clear();
+        self.encode(&[key], act, &mut batch)?;
+        if batch.is_full() {
+            return Ok(self.many(&batch, act)?.0[0]);
+        }
+        let rule = self.begin(act);
+        self.store.apply(&batch, &rule, &mut self.passed)?;
+        self.single = batch;
+        Ok(self.passed[0])
+    }
+
+    /// Says of each key whether it passes. A claim also returns the keys that it has won.
+    pub fn many(&mut self, given: &Batch, act: Act) -> Result<(Vec<bool>, Option<Pending>)> {
+        if given.is_empty() {
+            return Ok((Vec::new(), None));
+        }
+        if given.is_full() {
+            let rule = self.begin(if act == Act::Admit { Act::Claim } else { act });
+            let (sifted, passed) = self.sift(given, rule)?;
+            let (answers, pending) = self.settle(sifted, &passed, given.len())?;
+            if act != Act::Admit {
+                return Ok((answers, Some(pending)));
+            }
+            self.store.commit(&[pending])?;
+            return Ok((answers, None));
+        }
+        let rule = self.begin(act);
+        let (order, mut batch, mut won) =
+            (in_order(given, act), Batch::default(), Batch::default());
+        order.iter().for_each(|&index| batch.push(given.key(index), given.digests[index]));
+        self.store.apply(&batch, &rule, &mut self.passed)?;
+        let mut answers = vec![false; given.len()];
+        for (&index, _) in order.iter().zip(&self.passed).filter(|(_, passed)| **passed) {
+            answers[index] = true;
+            won.push(given.key(index), given.digests[index]);
+        }
+        Ok((answers, (act == Act::Claim).then(|| Pending::claimed(won))))
+    }
+
+    /// Claims the new keys of `given`, adds them to `claims`, and says which they are.
+    pub fn extend_claim(&mut self, given: &Batch, claims: &mut Vec<Pending>) -> Result<Vec<bool>> {
+        if given.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.store.merge_claims(claims, &self.progress)?;
+        let rule = self.begin(Act::Claim);
+        let (sifted, passed) = self.sift(given, rule)?;
+        let (answers, pending) = self.settle(sifted.always_listed(), &passed, given.len())?;
+        if pending.is_claimed {
+            claims.push(pending);
+        }
+        Ok(answers)
+    }
+
+    /// The answers for `count` keys, of which those at `passed` were sifted through.
+    fn settle(
+        &mut self,
+        sifted: Sifted,
+        passed: &[usize],
+        count: usize,
+    ) -> Result<(Vec<bool>, Pending)> {
+        let mut answers = vec![false; count];
+        passed.iter().for_each(|&index| answers[index] = true);
+        let pending = self.store.settle(sifted, &self.progress, &mut |number| {
+            answers[passed[number as usize]] = false;
+            Ok(())
+        })?;
         Ok((answers, pending))
     }
 
-    fn sift(
-        &mut self,
-        given: &Batch,
-
-        mut rule: Rule,
-        answers: &mut [bool],
-    ) -> Result<Option<Pending>> {
-        let commits = rule.act == Act::Admit;
-        rule.act = if commits { Act::Claim } else { rule.act };
+    /// Also returns the indexes of the keys that pass, in the order of those keys.
+    fn sift(&mut self, given: &Batch, rule: Rule) -> Result<(Sifted, Vec<usize>)> {
         let (longest, out_bytes) = (
             given.iter().map(|(key, _)| key.len()).max().unwrap_or(0),
             self.store.limits.out_bytes,
@@ -226,12 +280,7 @@ impl Shared {
                 Ok(())
             })
         })?;
-        passed.iter().for_each(|&index| answers[index] = true);
-        let pending = self.store.settle(sifted, &self.progress, &mut |number| {
-            answers[passed[number as usize]] = false;
-            Ok(())
-        })?;
-        if commits { self.store.commit(pending).map(|()| None) } else { Ok(Some(pending)) }
+        Ok((sifted, passed))
     }
 }
 

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use tempfile::SpooledTempFile;
 
 use crate::error::{Error, display_path};
-use crate::sink::Stage;
 
 #[derive(Clone, Debug)]
 pub struct Spooling {
@@ -26,6 +25,10 @@ impl Deferred {
             spooling: spooling.clone(),
             body: tempfile::spooled_tempfile_in(spooling.in_memory, &spooling.folder),
         }
+    }
+
+    pub fn len(&mut self) -> io::Result<u64> {
+        self.body.stream_position()
     }
 
     /// Writes all that has been held back, and starts anew.
@@ -51,28 +54,5 @@ impl Write for Deferred {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// Holds all that is written back until it is closed.
-pub struct HeldBack<'a> {
-    pub body: Deferred,
-    pub next: Box<dyn Stage + 'a>,
-}
-
-impl Write for HeldBack<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.body.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Stage for HeldBack<'_> {
-    fn close(mut self: Box<Self>) -> io::Result<()> {
-        self.body.release(&mut self.next)?;
-        self.next.close()
     }
 }

@@ -117,7 +117,7 @@ fn without_password(text: &str) -> String {
         return format!("{scheme}:{user}{rest}");
     };
     let shown = |parameter| {
-        if ["key=", "db="].iter().any(|name| str::starts_with(parameter, name)) {
+        if ["key=", "db=", "evictable="].iter().any(|name| str::starts_with(parameter, name)) {
             parameter
         } else {
             "***"

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use super::folder::{Finder, View};
 use super::keys::{Batch, push_hex, text_of};
-use super::redis::is_digest;
+use super::redis::check_member;
 use super::rule::{Act, Entry, Rule};
 use super::segment::{Merge, Ranges, Reader, Segment};
 use super::store::{Backend, Limits, Store};
 use crate::crew;
-use crate::error::{Error, Result, quoted};
+use crate::error::Result;
 use crate::key::Spelling;
 use crate::progress::Progress;
 
@@ -68,16 +68,7 @@ impl Store {
                 folder.reload();
                 folder.contents()?.0.all().try_for_each(|segment| segment.verify())
             }
-            Backend::Redis(set) => set.for_each_member(|member| {
-                if is_digest(member) {
-                    return Ok(());
-                }
-                let problem = format!(
-                    "its member {} is no SHA-1 in lower-case hex, so no key can match it",
-                    quoted(member)
-                );
-                Err(Error::input(&self.name, problem))
-            }),
+            Backend::Redis(set) => set.for_each_member(|member| check_member(member, &self.name)),
         }
     }
 

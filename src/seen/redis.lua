@@ -2,16 +2,25 @@
 -- only a `forget` then answers otherwise.
 --
 -- KEYS[1] is the set. KEYS[2] is a hash with "DIGEST" -> "OWNER:CALL" for each claim, and
--- "OWNER" -> the time of its last sign of life. Answers 1 or 0 for each digest, or ? if that
--- depends on an owner that has shown no sign of life since the caller started.
-local set, claims = KEYS[1], KEYS[2]
+-- "OWNER" -> the time of its last sign of life. KEYS[3] exists while the set is absent because its
+-- last member was forgotten.
+--
+-- Answers 1 or 0 for each digest, or ? if that depends on an owner that has shown no sign of life
+-- since the caller started. One more 1 or 0 follows: whether the set now exists with no expiry. The
+-- caller sends that back as `must_exist`, and gets nil if the set has vanished.
+local set, claims, emptied = KEYS[1], KEYS[2], KEYS[3]
 local act, us, call, started, lease = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
+local must_exist = ARGV[6] == '1'
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local token = us .. ':' .. call
 
 if act == 'time' then return now end
 if act == 'leave' then return redis.call('HDEL', claims, us) end
+local existed = redis.call('PTTL', set) ~= -2
+if must_exist and not existed and act ~= 'release' and not redis.call('HGET', emptied, 'at') then
+  return false
+end
 if act == 'claim' or act == 'beat' then
   redis.call('HSET', claims, us, string.format('%d', now))
   redis.call('PEXPIRE', claims, 2 * lease)
@@ -37,7 +46,7 @@ if act == 'beat' then
 end
 
 local answers = {}
-for first = 6, #ARGV, 1000 do
+for first = 7, #ARGV, 1000 do
   local digests = {unpack(ARGV, first, math.min(first + 999, #ARGV))}
   if act == 'remember' then
     redis.call('SADD', set, unpack(digests))
@@ -66,4 +75,9 @@ for first = 6, #ARGV, 1000 do
     if act == 'forget' then redis.call('SREM', set, unpack(digests)) end
   end
 end
+
+local ttl = redis.call('PTTL', set)
+if existed and ttl == -2 then redis.call('HSET', emptied, 'at', string.format('%d', now)) end
+if not existed and ttl ~= -2 then redis.call('HDEL', emptied, 'at') end
+answers[#answers + 1] = (ttl == -1 or (must_exist and act == 'release')) and '1' or '0'
 return table.concat(answers)

@@ -1,11 +1,12 @@
 //! The seen store in Redis.
 
+use std::io::Read;
 use std::process::{Command, Stdio};
 use std::sync::atomic::Ordering::Relaxed;
 
 use extdedup::SeenSet;
 
-use crate::server::{Redis, free_port};
+use crate::server::{Redis, free_port, wait_until};
 use crate::{Folder, Live, Outcome, lines, u32s};
 
 fn sha1(text: &str) -> String {
@@ -174,5 +175,166 @@ fn any_node_of_a_cluster_will_do() {
             );
             folder.run(&format!("seen info {url}")).bytes();
         }
+    }
+}
+
+#[test]
+fn names_that_differ_are_different_sets() {
+    let redis = Redis::new("");
+    for key in ["c++", "c%20%20", "c%231", "c%232"] {
+        assert_eq!(redis.folder.pipe(&format!("--seen {}", redis.url(key)), "a\n").text(), "a\n");
+    }
+    assert_eq!([redis.cli("scard c++"), redis.cli("scard c#1")], ["1", "1"]);
+    redis.folder.pipe(&format!("--seen {}", redis.url("c#1")), "a\n").fails(2, &["%23"]);
+    assert_eq!(redis.cli("dbsize"), "4");
+}
+
+#[test]
+fn a_set_of_other_things_is_refused_and_left_alone() {
+    let redis = Redis::new("");
+    for member in ["1", "https://example.com/", &sha1("a").to_uppercase(), &"ab".repeat(32)] {
+        redis.cli("del k");
+        redis.cli(&format!("sadd k {member} {}", sha1("b")));
+        for command in ["--seen", "seen add", "seen check", "seen forget"] {
+            redis
+                .folder
+                .pipe(&format!("{command} {}", redis.url("k")), "b\nc\n")
+                .fails(1, &[member]);
+        }
+        assert_eq!([redis.cli("scard k"), redis.cli("dbsize")], ["2", "1"]);
+    }
+}
+
+#[test]
+fn a_server_that_could_evict_the_set_is_refused() {
+    let redis = Redis::new("");
+    let run = |key: &str| redis.folder.pipe(&format!("--seen {}", redis.url(key)), "a\n");
+    redis.cli(&format!("sadd expiring {}", sha1("b")));
+    redis.cli("expire expiring 1000");
+    for (limit, policy, key, is_refused) in [
+        ("50mb", "allkeys-lru", "k", true),
+        ("50mb", "allkeys-random", "k", true),
+        ("50mb", "volatile-lru", "expiring", true),
+        ("50mb", "volatile-lru", "k", false),
+        ("50mb", "noeviction", "expiring", false),
+        ("0", "allkeys-lfu", "k", false),
+    ] {
+        redis.cli(&format!("config set maxmemory {limit}"));
+        redis.cli(&format!("config set maxmemory-policy {policy}"));
+        if is_refused {
+            run(key).fails(1, &["maxmemory-policy", policy, "evictable=yes"]);
+            run(&format!("{key}&evictable=yes")).bytes();
+        } else {
+            run(key).bytes();
+        }
+    }
+}
+
+#[test]
+fn a_set_that_vanishes_is_an_error_unless_that_was_meant() {
+    let redis = Redis::new("");
+    let open = |key: &str| {
+        let set = SeenSet::open(redis.url(key)).unwrap();
+        set.add("a").unwrap();
+        set
+    };
+    let (set, evictable) = (open("k"), open("k&evictable=yes"));
+    redis.cli("flushall");
+    for outcome in [set.contains("a"), set.add("a"), set.forget("a")] {
+        assert!(outcome.unwrap_err().to_string().contains("vanished"));
+    }
+    assert!(redis.cli("dbsize") == "0" && evictable.add("a").unwrap());
+
+    let (set, other) = (open("k"), open("k"));
+    assert!(other.forget("a").unwrap() && set.add("a").unwrap());
+    redis.cli("del k");
+    assert!(set.add("a").is_err());
+
+    let set = open("k");
+    redis.cli("expire k 1000");
+    assert!(set.contains("a").unwrap());
+    redis.cli("expire k 0");
+    assert!(set.add("a").unwrap());
+}
+
+#[test]
+fn an_export_is_whole_or_fails() {
+    let mut redis = Redis::new("");
+    redis.folder.pipe(&format!("seen add {}", redis.url("k")), lines(0..60_000)).bytes();
+    // The export waits for its reader, which meanwhile does this.
+    let mut export = |meanwhile: fn(&mut Redis)| {
+        let mut command = redis.folder.command(&format!("seen export {}", redis.url("k")));
+        let mut child = command.spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0; 41]).unwrap();
+        meanwhile(&mut redis);
+        let output = child.wait_with_output().unwrap();
+        match output.status.code() {
+            Some(0) => Ok(1 + output.stdout.len() / 41),
+            _ => Err(String::from_utf8(output.stderr).unwrap()),
+        }
+    };
+    assert_eq!(export(|redis| _ = redis.cli("client kill type normal")), Ok(60_000));
+    assert!(export(Redis::restart).unwrap_err().contains("run the command again"));
+    let without_info = export(|redis| {
+        redis.cli("acl setuser default -info");
+        redis.restart();
+    });
+    assert!(without_info.unwrap_err().contains("run the command again"));
+    assert!(export(|redis| _ = redis.cli("del k")).unwrap_err().contains("vanished"));
+}
+
+#[test]
+fn a_failover_or_a_long_script_is_waited_for() {
+    let redis = Redis::new("--lua-time-limit 10");
+    // A primary that never answers.
+    let primary = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let follow = format!("replicaof 127.0.0.1 {}", primary.local_addr().unwrap().port());
+    let run = |key: &str| {
+        let url = format!("redis://127.0.0.1:{}/1?key={key}", redis.port);
+        assert_eq!(redis.folder.pipe(&format!("--seen {url}"), "a\n").text(), "a\n");
+    };
+    for (code, serves_stale_data) in [("READONLY", "yes"), ("MASTERDOWN", "no")] {
+        redis.cli(&format!("config set replica-serve-stale-data {serves_stale_data}"));
+        redis.cli(&follow);
+        std::thread::scope(|scope| {
+            scope.spawn(|| run(code));
+            wait_until(|| redis.errors(code) > 0);
+            redis.cli("replicaof no one");
+        });
+    }
+    let script =
+        "local start = redis.call('TIME')[1] while redis.call('TIME')[1] - start < 2 do end";
+    std::fs::write(redis.folder.path("script"), script).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| redis.cli(&format!("--eval {}", redis.folder.path("script").display())));
+        wait_until(|| redis.cli("ping").contains("BUSY"));
+        run("busy");
+    });
+}
+
+#[test]
+fn the_documented_rights_are_enough() {
+    let redis = Redis::new("");
+    let [writer, reader] =
+        ["set-writer", "set-reader"].map(|user| redis.documented_user(user, "crawl"));
+    let run = |command: &str, input: &str| redis.folder.pipe(command, input);
+    assert_eq!(run(&format!("--seen {writer}"), "a\n").text(), "a\n");
+    run(&format!("seen forget {writer}"), "a\n").bytes();
+    run(&format!("seen add {writer}"), "b\n").bytes();
+    let set = SeenSet::open(&writer).unwrap();
+    let claim = set.claim("c").unwrap();
+    wait_until(|| redis.cli("info commandstats").contains("hrandfield"));
+    claim.release().unwrap();
+    for url in [&writer, &reader] {
+        assert_eq!(run(&format!("seen check {url}"), "a\nb\n").text(), "b\n");
+        assert_eq!(run(&format!("--seen {url} --dry-run"), "a\nb\n").text(), "a\n");
+        assert_eq!(run(&format!("seen export {url}"), "").text(), sha1("b") + "\n");
+        run(&format!("seen verify {url}"), "").bytes();
+        run(&format!("seen info {url}"), "").bytes();
+    }
+    run(&format!("--seen {reader}"), "a\n").fails(1, &["ACL LOG"]);
+    redis.cli("config set maxmemory 50mb maxmemory-policy allkeys-lru");
+    for url in [&writer, &reader] {
+        run(&format!("seen check {url}"), "a\n").fails(1, &["maxmemory-policy"]);
     }
 }

@@ -27,31 +27,28 @@ pub fn wait_until(mut is_done: impl FnMut() -> bool) {
     }
 }
 
+fn start(folder: &Folder, port: u16, options: &str) -> Child {
+    let socket = folder.path("socket");
+    let process = Command::new("redis-server")
+        .args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string(), "--unixsocket"])
+        .arg(&socket)
+        .args(options.split_whitespace())
+        .current_dir(folder.0.path())
+        .stdout(Stdio::null())
+        .spawn()
+        .expect("redis-server is installed");
+    wait_until(|| socket.exists());
+    process
+}
+
 impl Redis {
     pub fn new(options: &str) -> Self {
         Self::in_folder(Folder::new(), options)
     }
 
     pub fn in_folder(folder: Folder, options: &str) -> Self {
-        let (port, socket) = (free_port(), folder.path("socket"));
-        let process = Command::new("redis-server")
-            .args([
-                "--bind",
-                "127.0.0.1",
-                "--save",
-                "",
-                "--port",
-                &port.to_string(),
-                "--unixsocket",
-            ])
-            .arg(&socket)
-            .args(options.split_whitespace())
-            .current_dir(folder.0.path())
-            .stdout(Stdio::null())
-            .spawn()
-            .expect("redis-server is installed");
-        wait_until(|| socket.exists());
-        Self { process, folder, port }
+        let port = free_port();
+        Self { process: start(&folder, port, options), folder, port }
     }
 
     pub fn cluster() -> [Self; 3] {
@@ -73,6 +70,34 @@ impl Redis {
         let mut command = Command::new("redis-cli");
         command.arg("-s").arg(self.folder.path("socket")).args(arguments.split_whitespace());
         Outcome::of(command.stdin(Stdio::piped()).stdout(Stdio::piped()), b"").text().trim().into()
+    }
+
+    /// Restarts the server on its port, from a snapshot of what it holds.
+    pub fn restart(&mut self) {
+        self.cli("save");
+        self.stop();
+        std::fs::remove_file(self.folder.path("socket")).unwrap();
+        self.process = start(&self.folder, self.port, "");
+    }
+
+    fn stop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+    }
+
+    /// Makes a user with the rules that the manual gives for `name`, and returns its address
+    /// for `key`.
+    pub fn documented_user(&self, name: &str, key: &str) -> String {
+        let manual = include_str!("../../docs/redis.md");
+        let start = manual.find(&format!("ACL SETUSER {name} ")).unwrap();
+        let rules = manual[start..].split("\n\n").next().unwrap().split("```").next().unwrap();
+        assert_eq!(self.cli(rules), "OK");
+        format!("redis://{name}:PASSWORD@127.0.0.1:{}/0?key={key}", self.port)
+    }
+
+    /// How often the server has answered with this error code.
+    pub fn errors(&self, code: &str) -> u64 {
+        let (info, prefix) = (self.cli("info errorstats"), format!("errorstat_{code}:count="));
+        info.lines().find_map(|line| line.strip_prefix(&prefix)?.trim().parse().ok()).unwrap_or(0)
     }
 
     /// A port that leads to the server, but hangs up in place of every `period`th answer to a
@@ -111,6 +136,6 @@ impl Redis {
 
 impl Drop for Redis {
     fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+        self.stop();
     }
 }

@@ -1,13 +1,13 @@
 //! The cells of our own filters: blocks of eight lanes, of bits or of 4-bit counters.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Simd, u64x8};
 
 use super::cells::Op;
 use super::file::Window;
-use super::shape::{BLOCK_CELLS, LANES, Layer};
+use super::shape::{BLOCK_CELLS, LANES, Layer, Shape};
 use crate::sys::{LINE, vectorized};
 
 /// How many keys ahead a block is fetched.
@@ -20,6 +20,13 @@ const SATURATED: u8 = 15;
 #[inline(always)]
 pub fn block_of(hash: u64, layer: Layer) -> u64 {
     ((u128::from(hash) * u128::from(layer.cells / BLOCK_CELLS)) >> 64) as u64
+}
+
+/// The bytes, within a layer, of the last block that any of `hashes` is in.
+#[inline]
+pub fn last_block(shape: &Shape, layer: Layer, hashes: &[u64]) -> Range<u64> {
+    let block = block_of(hashes.iter().copied().fold(0, u64::max), layer);
+    shape.bytes_of(block * BLOCK_CELLS)..shape.bytes_of((block + 1) * BLOCK_CELLS)
 }
 
 /// Its 6-bit fields say which cell of each lane a key has. Each `round` of each layer has its own.
@@ -92,7 +99,7 @@ pub fn run_bits(
                 window.map.set_line(offset, bytemuck::cast(<[u64; LANES]>::from(block | mask).map(u64::to_le)));
             } else {
                 for (lane, bits) in <[u64; LANES]>::from(mask).into_iter().enumerate() {
-                    window.map.word(offset + 8 * lane, true).fetch_or(bits.to_le(), Relaxed);
+                    window.map.or_word(offset + 8 * lane, bits.to_le());
                 }
             }
         }
@@ -109,17 +116,15 @@ pub fn run_counters(
 ) {
     for_each_block::<{ 4 * LINE }>(window, layer, hashes, present, |window, hash, offset| {
         let counters = cells_of(hash, number, layer).map(|cell| (offset + cell / 2, cell % 2 * 4));
-        let has_all = counters.clone().fold(true, |all, (at, shift)| {
-            all & (window.map.byte(at, false).load(Relaxed) >> shift & 15 != 0)
-        });
+        let has_all = counters
+            .clone()
+            .fold(true, |all, (at, shift)| all & (window.map.byte(at) >> shift & 15 != 0));
         if op == Op::Add || (op == Op::Remove && has_all) {
             counters.for_each(|(at, shift)| {
-                let _ = window.map.byte(at, true).fetch_update(Relaxed, Relaxed, |byte| {
-                    match (byte >> shift & 15, op) {
-                        (SATURATED, _) | (0, Op::Remove) => None,
-                        (_, Op::Remove) => Some(byte - (1 << shift)),
-                        _ => Some(byte + (1 << shift)),
-                    }
+                window.map.update_byte(at, |byte| match (byte >> shift & 15, op) {
+                    (SATURATED, _) | (0, Op::Remove) => None,
+                    (_, Op::Remove) => Some(byte - (1 << shift)),
+                    _ => Some(byte + (1 << shift)),
                 });
             });
         }

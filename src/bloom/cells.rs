@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::guava;
 use super::shape::{BLOCK_CELLS, BloomKind, Shape, State};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Op {
@@ -55,9 +55,18 @@ impl Router {
     }
 }
 
+/// The error for a filter that is no longer the one that was opened.
+pub fn replaced(name: &str, how: &str) -> Error {
+    Error::input(name, format!("this filter has been {how} since it was opened; open it again"))
+}
+
+/// Every method fails, rather than answer from other cells, once the filter has been replaced.
 pub trait Cells: Send {
     /// As it is now, with what other processes have done.
     fn state(&mut self) -> Result<State>;
+
+    /// Sets space aside for the next `layers`, without putting them to use.
+    fn reserve(&mut self, layers: Range<usize>) -> Result<()>;
 
     /// Makes room for any new layer, and changes the state unless another process has been first.
     fn change(&mut self, old: State, new: State) -> Result<()>;
@@ -76,5 +85,6 @@ pub trait Cells: Send {
         present: &mut [bool],
     ) -> Result<()>;
 
+    /// Also fails if the filter has been replaced since the last call.
     fn sync(&mut self) -> Result<()>;
 }

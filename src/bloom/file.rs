@@ -8,11 +8,10 @@ use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::time::{Duration, Instant};
 
 use super::cells::{Cells, Op, Slice};
 use super::shape::{self, BloomKind, STATE_AT, Shape, State, damaged};
+use super::watch::Watch;
 use super::{blocks, guava};
 use crate::budget::Size;
 use crate::error::{Error, Result, display_path};
@@ -24,6 +23,9 @@ const PADDING: u64 = 64;
 
 /// A batch smaller than this is not worth two calls for the lock.
 const WORTH_LOCKING: usize = 256;
+
+/// A batch smaller than this is not worth a system call to see whether the file has changed.
+const WORTH_CHECKING: usize = 512;
 
 /// The mapped part of one layer.
 pub struct Window {
@@ -41,8 +43,9 @@ pub struct FileCells {
     /// Why it cannot be written, if that is so.
     refusal: Option<ErrorKind>,
     is_writer: bool,
-    /// When the file was last seen to have a name.
-    checked_at: Instant,
+    watch: Watch,
+    /// The file was synced with at least this length.
+    synced_len: u64,
     header: Mapping,
     /// The last that was checked against the file's length.
     known: Option<([u8; 8], State)>,
@@ -59,7 +62,7 @@ pub fn offset_of(shape: &Shape, layer: usize) -> u64 {
 }
 
 /// Makes the file as long as `len` or leaves it so. Its blocks are set aside now, since a full disk
-/// under a mapping would kill the process.
+/// under a mapping would stop a batch half-way.
 fn lengthen(file: &File, len: u64) -> io::Result<()> {
     let (old_len, disk) = (file.metadata()?.len(), rustix::fs::fstatvfs(file)?);
     let (needed, free) = (len.saturating_sub(old_len), disk.f_bavail.saturating_mul(disk.f_frsize));
@@ -130,6 +133,14 @@ impl FileCells {
                 ));
             }
         };
+        if shape.kind == BloomKind::Guava {
+            header.truncate(guava::HEADER_LEN);
+        }
+        let mut watch = Watch::new(&file, path, shape.kind, &header).map_err(failed)?;
+        // The others are extended when their state is read.
+        if shape.kind == BloomKind::Guava {
+            watch.extend(&file, len)?;
+        }
         let header =
             Mapping::new(&file, 0..header.len() as u64, refusal.is_none()).map_err(failed)?;
         let cells = Self {
@@ -138,7 +149,8 @@ impl FileCells {
             shape: shape.clone(),
             refusal,
             is_writer: false,
-            checked_at: Instant::now(),
+            watch,
+            synced_len: 0,
             header,
             known: None,
             slice: Slice::default(),
@@ -160,22 +172,72 @@ impl FileCells {
                 return Err(self.failed("write")(error));
             }
         }
-        self.check_linked().map(|()| self.is_writer = true)
-    }
-
-    fn check_linked(&mut self) -> Result<()> {
-        if self.file.metadata().map_err(self.failed("read"))?.nlink() == 0 {
-            return Err(Error::input(
-                &self.name,
-                "it has been replaced or deleted since it was opened; open it again",
-            ));
-        }
-        self.checked_at = Instant::now();
+        // A merge may have replaced the file while it was not locked.
+        self.watch.check_len_and_links(&self.file)?;
+        self.is_writer = true;
         Ok(())
     }
 
     fn begin_writing(&mut self) -> Result<()> {
-        if self.is_writer { Ok(()) } else { self.share_lock() }
+        if self.is_writer {
+            return Ok(());
+        }
+        self.share_lock()?;
+        // `cp` leaves holes for zeros, and filling one could find the disk full in mid-batch.
+        let metadata = self.file.metadata().map_err(self.failed("read"))?;
+        if metadata.blocks() * 512 < metadata.len() {
+            let reserved = sys::reserve_space(&self.file, 0..metadata.len());
+            self.is_writer = reserved.is_ok();
+            reserved.map_err(self.failed("make room for"))?;
+        }
+        Ok(())
+    }
+
+    /// Explains a mapping that has faulted.
+    #[cold]
+    fn fault<T>(&mut self) -> Result<T> {
+        self.watch.check_all(&self.file)?;
+        self.watch.fail("truncated, or its disk has failed or filled up,")
+    }
+
+    #[cold]
+    fn learn_state(&mut self, bytes: [u8; 8]) -> Result<State> {
+        if self.header.has_faulted() {
+            return self.fault();
+        }
+        self.watch.check_all(&self.file)?;
+        let state = State::from_bytes(bytes, &self.shape, &self.name)?;
+        if self.known.is_some_and(|(_, known)| !state.can_follow(known)) {
+            return self.watch.fail("overwritten");
+        }
+        let len = self.file.metadata().map_err(self.failed("read"))?.len();
+        let promised = offset_of(&self.shape, state.layers);
+        if len < promised {
+            let how = format!("it is cut short, to {len} bytes of {promised}");
+            return Err(damaged(&self.name, how));
+        }
+        self.watch.extend(&self.file, promised)?;
+        self.known = Some((bytes, state));
+        Ok(state)
+    }
+
+    /// Fails unless the batch that has just run in a layer met this filter's own cells.
+    #[inline]
+    fn check_batch(&mut self, layer: usize, is_large: bool, touched: Range<u64>) -> Result<()> {
+        let window = self.windows[layer].as_ref().expect("the batch ran in it");
+        if window.map.has_faulted() {
+            return self.fault();
+        }
+        let offset = offset_of(&self.shape, layer);
+        let in_file = offset + touched.start..offset + touched.end;
+        if is_large || in_file.end > self.watch.last_page_start() {
+            self.watch.check_len_and_links(&self.file)?;
+        }
+        let is_set = |at: u64| window.map.byte((at - window.start) as usize) != 0;
+        if self.watch.wants_set_cells() && touched.rev().take(8).any(is_set) {
+            self.watch.sample_set_cells(&self.file, in_file)?;
+        }
+        if is_large { self.watch.check_contents() } else { self.watch.check_canary() }
     }
 
     fn window(&mut self, layer: usize, slice: Slice) -> Result<&mut Window> {
@@ -205,42 +267,45 @@ impl Cells for FileCells {
         if self.shape.kind == BloomKind::Guava {
             return Ok(State::NEW);
         }
-        let bytes = self.header.word(STATE_AT, false).load(Relaxed).to_ne_bytes();
-        if let Some((_, state)) = self.known.filter(|(known, _)| *known == bytes) {
-            return Ok(state);
+        let bytes = self.header.word(STATE_AT).to_ne_bytes();
+        match self.known {
+            Some((known, state)) if known == bytes => Ok(state),
+            _ => self.learn_state(bytes),
         }
-        let state = State::from_bytes(bytes, &self.shape, &self.name)?;
-        let (len, promised) = (
-            self.file.metadata().map_err(self.failed("read"))?.len(),
-            offset_of(&self.shape, state.layers),
-        );
-        if len < promised {
-            return Err(damaged(
-                &self.name,
-                format!("it is cut short, to {len} bytes of {promised}"),
-            ));
+    }
+
+    fn reserve(&mut self, layers: Range<usize>) -> Result<()> {
+        self.begin_writing()?;
+        self.watch.check_all(&self.file)?;
+        if layers.is_empty() {
+            return Ok(());
         }
-        Ok(self.known.insert((bytes, state)).1)
+        let len = offset_of(&self.shape, layers.end);
+        lengthen(&self.file, len).map_err(self.failed("add a layer to"))?;
+        // The header must never promise a layer that a power cut could take.
+        if len > self.synced_len {
+            sink::sync(&self.file).map_err(self.failed("add a layer to"))?;
+            self.synced_len = len;
+        }
+        Ok(())
     }
 
     fn change(&mut self, old: State, new: State) -> Result<()> {
-        self.begin_writing()?;
-        if new.layers > old.layers {
-            // The header must never promise a layer that a power cut could take.
-            let lengthened = lengthen(&self.file, offset_of(&self.shape, new.layers));
-            lengthened
-                .and_then(|()| sink::sync(&self.file))
-                .map_err(self.failed("add a layer to"))?;
-        }
+        self.reserve(old.layers..new.layers)?;
+        // The sync may have taken long.
+        self.watch.check_canary()?;
         let [old, new] = [old, new].map(|state| u64::from_ne_bytes(state.to_bytes()));
-        let _ = self.header.word(STATE_AT, true).compare_exchange(old, new, AcqRel, Relaxed);
+        self.header.replace_word(STATE_AT, old, new);
         Ok(())
     }
 
     fn read(&mut self, layer: usize, range: Range<u64>, bytes: &mut Vec<u8>) -> Result<()> {
         let (offset, len) =
             (offset_of(&self.shape, layer) + range.start, (range.end - range.start) as usize);
-        sys::append_at(&self.file, offset, len, bytes).map_err(self.failed("read"))
+        let outcome = sys::append_at(&self.file, offset, len, bytes);
+        self.watch.check_len_and_links(&self.file)?;
+        self.watch.check_if_due(&self.file)?;
+        outcome.map_err(self.failed("read"))
     }
 
     fn run(
@@ -251,14 +316,14 @@ impl Cells for FileCells {
         hashes: &[u64],
         present: &mut [bool],
     ) -> Result<()> {
+        if hashes.is_empty() {
+            return Ok(());
+        }
         let (kind, layer, writes) = (self.shape.kind, self.shape.layers[number], op != Op::Test);
         if writes {
             self.begin_writing()?;
         }
-        // A file that was replaced would go on missing the keys of the new one.
-        if self.checked_at.elapsed() > Duration::from_millis(1) {
-            self.check_linked()?;
-        }
+        self.watch.check_if_due(&self.file)?;
         let window = self.window(number, slice)?;
         let patience = &mut window.patience[usize::from(writes)];
         if patience.take_if(|left| *left <= present.len()).is_some() {
@@ -273,22 +338,33 @@ impl Cells for FileCells {
             self.share_lock()?;
         }
         let window = self.windows[number].as_mut().expect("it was just mapped");
-        match kind {
+        // The last cells in the layer that the batch touched; for a large one, any that it did.
+        let is_large = present.len() >= WORTH_CHECKING;
+        let touched = match kind {
             BloomKind::Blocked => {
-                blocks::run_bits(op, is_alone, window, (number, layer), hashes, present)
+                blocks::run_bits(op, is_alone, window, (number, layer), hashes, present);
+                blocks::last_block(&self.shape, layer, if is_large { &hashes[..1] } else { hashes })
             }
             BloomKind::Counting => {
-                blocks::run_counters(op, window, (number, layer), hashes, present)
+                blocks::run_counters(op, window, (number, layer), hashes, present);
+                blocks::last_block(&self.shape, layer, hashes)
             }
             BloomKind::Guava => {
                 let probes = slice.probe.map_or(0..layer.hashes, |probe| probe..probe + 1);
-                guava::run(op, window, &self.shape, probes, hashes, present);
+                let last_byte = guava::run(op, window, &self.shape, probes, hashes, present);
+                last_byte..last_byte + 1
             }
+        };
+        if is_alone {
+            self.share_lock()?;
         }
-        if is_alone { self.share_lock() } else { Ok(()) }
+        self.check_batch(number, is_large, touched)
     }
 
     fn sync(&mut self) -> Result<()> {
-        if self.is_writer { sink::sync(&self.file).map_err(self.failed("write")) } else { Ok(()) }
+        if self.is_writer {
+            sink::sync(&self.file).map_err(self.failed("write"))?;
+        }
+        self.watch.check_all(&self.file)
     }
 }

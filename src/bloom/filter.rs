@@ -1,6 +1,7 @@
 //! Batches of hashes against all of a filter's layers: which one takes a new key, and in slices if
 //! the filter is larger than its memory.
 
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::Path;
 
@@ -28,6 +29,15 @@ const LEAST_WINDOW: u64 = 8 * FEWEST_BLOCKS * BLOCK_CELLS / 8;
 /// be filling it too.
 const QUOTAS_PER_LAYER: f64 = 256.0;
 
+/// Room is reserved by estimates, so an add that has reserved it may take the last layer a little
+/// past its limit rather than stop half-way.
+#[derive(Clone, Copy, PartialEq)]
+enum Overfill {
+    Forbidden,
+    Allowed,
+    InLayer(usize),
+}
+
 pub struct Filter {
     pub(super) cells: Box<dyn Cells>,
     pub(super) shape: Shape,
@@ -38,6 +48,7 @@ pub struct Filter {
     /// For each layer: how many keys it may still get before it is looked at again, and the slice
     /// in which it was last found full.
     room: Vec<(usize, Option<Slice>)>,
+    overfill: Overfill,
     sample: Vec<u8>,
 }
 
@@ -72,6 +83,7 @@ impl Filter {
             is_remote,
             window_bytes: LEAST_WINDOW.max(window_bytes as u64),
             room,
+            overfill: Overfill::Forbidden,
             sample: Vec::new(),
         })
     }
@@ -152,7 +164,7 @@ impl Filter {
         Router { shape: self.shape.clone(), slice, bits }
     }
 
-    fn words(&self) -> usize {
+    pub(super) fn words(&self) -> usize {
         if self.shape.kind == BloomKind::Guava { 2 } else { 1 }
     }
 
@@ -171,7 +183,38 @@ impl Filter {
         self.apply_in(Slice::default(), op, hashes, present)
     }
 
-    /// The same for hashes that are all in `slice`.
+    /// Whether the layers in use would take so many new keys.
+    pub(super) fn has_room_for(&mut self, keys: u64) -> Result<bool> {
+        if self.room.iter().any(|&(quota, _)| quota as u64 >= keys) {
+            return Ok(true);
+        }
+        let last_layer = self.cells.state()?.layers - 1;
+        Ok(self.room_in(last_layer)? >= keys)
+    }
+
+    /// Sets aside any layers that so many new keys need, or fails without changing a cell.
+    pub(super) fn reserve(&mut self, new_keys: u64) -> Result<()> {
+        let in_use = self.cells.state()?.layers;
+        let (mut layers, mut room) = (in_use, self.room_in(in_use - 1)?);
+        while room < new_keys {
+            room += self.shape.layers.get(layers).ok_or_else(|| self.full())?.limit;
+            layers += 1;
+        }
+        self.cells.reserve(in_use..layers)
+    }
+
+    /// Adds hashes that [`has_room_for`](Self::has_room_for) or [`reserve`](Self::reserve) allowed.
+    pub(super) fn add_reserved(&mut self, hashes: &[u64], present: &mut [bool]) -> Result<()> {
+        self.overfill = Overfill::Allowed;
+        let outcome = self.apply(Op::Add, hashes, present);
+        if let Overfill::InLayer(layer) = self.overfill {
+            self.room[layer] = (0, None);
+        }
+        self.overfill = Overfill::Forbidden;
+        outcome
+    }
+
+    /// The same as [`apply`](Self::apply) for hashes that are all in `slice`.
     pub fn apply_in(
         &mut self,
         slice: Slice,
@@ -285,7 +328,11 @@ impl Filter {
         {
             return Ok(0);
         }
-        let (limit, fill) = (self.shape.layers[layer].limit as f64, self.fill(layer, slice)?);
+        let (mut limit, fill) = (self.shape.layers[layer].limit as f64, self.fill(layer, slice)?);
+        if self.overfill == Overfill::InLayer(layer) {
+            // Several times the error of the estimates.
+            limit += limit / 20.0 + 4.0 * limit.sqrt();
+        }
         let left = limit - self.shape.keys_at(layer, fill);
         let quota = ((left / 8.0).min(limit / QUOTAS_PER_LAYER) * 0.5f64.powi(slice.bits as i32))
             .ceil() as usize;
@@ -309,13 +356,27 @@ impl Filter {
     }
 
     fn grow(&mut self, old: State) -> Result<()> {
-        if old.layers < self.shape.layers.len() {
-            return self.cells.change(old, State { layers: old.layers + 1, ..old });
+        let grown = if old.layers < self.shape.layers.len() {
+            self.cells.change(old, State { layers: old.layers + 1, ..old })
+        } else {
+            Err(self.full())
+        };
+        let is_out_of_room = match &grown {
+            Err(Error::Io { source, .. }) => matches!(
+                source.kind(),
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge
+            ),
+            _ => old.layers == self.shape.layers.len(),
+        };
+        if is_out_of_room && self.overfill == Overfill::Allowed {
+            let last_layer = old.layers - 1;
+            (self.overfill, self.room[last_layer]) = (Overfill::InLayer(last_layer), (0, None));
+            return Ok(());
         }
-        Err(self.full())
+        grown
     }
 
-    fn can_grow(&self) -> bool {
+    pub(super) fn can_grow(&self) -> bool {
         self.shape.kind == BloomKind::Blocked
     }
 
@@ -324,8 +385,12 @@ impl Filter {
         if self.can_grow() {
             return Ok(None);
         }
-        let fill = self.fill(0, Slice::default())?;
-        Ok(Some((self.shape.layers[0].limit as f64 - self.shape.keys_at(0, fill)) as u64))
+        self.room_in(0).map(Some)
+    }
+
+    fn room_in(&mut self, layer: usize) -> Result<u64> {
+        let fill = self.fill(layer, Slice::default())?;
+        Ok((self.shape.layers[layer].limit as f64 - self.shape.keys_at(layer, fill)) as u64)
     }
 
     pub fn full(&self) -> Error {

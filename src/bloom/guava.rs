@@ -2,7 +2,6 @@
 
 use std::f64::consts::LN_2;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::cells::Op;
 use super::file::Window;
@@ -66,15 +65,16 @@ pub fn bit(shape: &Shape, [first, second]: [u64; 2], probe: u64) -> u64 {
     index % shape.layers[0].cells
 }
 
+/// Returns the offset in the layer of the last byte that it looked at.
 pub fn run(
     op: Op,
-    window: &Window,
+    window: &mut Window,
     shape: &Shape,
     probes: Range<u64>,
     hashes: &[u64],
     present: &mut [bool],
-) {
-    let mut places = Vec::new();
+) -> u64 {
+    let (mut places, mut last_offset) = (Vec::new(), 0);
     let keys_ahead = (64 / probes.clone().count()).max(1);
     for (hashes, present) in
         hashes.as_chunks().0.chunks(keys_ahead).zip(present.chunks_mut(keys_ahead))
@@ -86,18 +86,20 @@ pub fn run(
             // The words are big-endian.
             let offset = (((bit / 8) ^ 7) - window.start) as usize;
             window.map.prefetch(offset);
+            last_offset = last_offset.max(offset);
             places.push((offset, 1u8 << (bit % 8)));
         }
         for (places, present) in places.chunks(probes.clone().count()).zip(present) {
             let mut has_all = true;
             for &(offset, bit) in places {
-                let is_set = window.map.byte(offset, false).load(Relaxed) & bit != 0;
+                let is_set = window.map.byte(offset) & bit != 0;
                 if op == Op::Add && !is_set {
-                    window.map.byte(offset, true).fetch_or(bit, Relaxed);
+                    window.map.or_byte(offset, bit);
                 }
                 has_all &= is_set;
             }
             *present |= has_all;
         }
     }
+    window.start + last_offset as u64
 }

@@ -5,6 +5,7 @@
 //! there is no count for a crash or another process to put wrong.
 
 mod blocks;
+mod calls;
 mod cells;
 mod census;
 mod file;
@@ -13,10 +14,13 @@ mod guava;
 mod hash;
 mod merge;
 mod redis;
+mod sample;
 mod set;
 mod shape;
+mod spool;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 pub use cells::{Op, Router, Slice};
 pub use census::{BloomInfo, Overlap};

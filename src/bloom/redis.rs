@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use super::blocks::{block_of, cells_of};
-use super::cells::{Cells, Op, Slice};
+use super::cells::{Cells, Op, Slice, replaced};
 use super::shape::{BLOCK_CELLS, BloomKind, MAGIC, Shape, State, damaged};
 use crate::budget::Size;
 use crate::error::{Error, Result, usage};
@@ -19,14 +19,20 @@ const KEYS_PER_CALL: usize = 2048;
 pub struct RedisCells {
     connection: Connection,
     shape: Shape,
+    /// Random for each filter, so one that was built again under the same name has another.
+    maker: String,
+    last_state: State,
+    /// The layers that the server is known to have had room for.
+    reserved_layers: usize,
     reply_key: String,
     calls: u64,
 }
 
 impl RedisCells {
-    fn new(connection: Connection, shape: Shape) -> Self {
+    fn new(connection: Connection, shape: Shape, maker: String) -> Self {
         let reply_key = connection.address.key_beside(&format!("reply:{:016x}", sys::random_id()));
-        Self { connection, shape, reply_key, calls: 0 }
+        let last_state = State::NEW;
+        Self { connection, shape, maker, last_state, reserved_layers: 0, reply_key, calls: 0 }
     }
 
     pub fn create(address: Address, shape: &Shape) -> Result<()> {
@@ -35,15 +41,17 @@ impl RedisCells {
                 "a filter of Guava's is a file; in Redis, use --kind blocked or counting",
             );
         }
-        let mut cells = Self::new(Connection::open(address)?, shape.clone());
+        let maker = format!("{:016x}", sys::random_id());
+        let mut cells = Self::new(Connection::open(address)?, shape.clone(), maker);
         cells.check_room(0)?;
         // The maker's name lets a repeated call know its own work.
         let claim = "if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('HSET', KEYS[1], 'header', ARGV[1], 'maker', ARGV[2]) end
             return redis.pcall('HGET', KEYS[1], 'maker') == ARGV[2]";
         let (key, name) = (cells.connection.address.key.clone(), cells.name().to_owned());
-        if !cells.connection.call::<bool>(
-            script(claim, &[&key]).arg(shape.header(State::NEW)).arg(&cells.reply_key),
-        )? {
+        if !cells
+            .connection
+            .call::<bool>(script(claim, &[&key]).arg(shape.header(State::NEW)).arg(&cells.maker))?
+        {
             return Err(Error::io(
                 "create",
                 &name,
@@ -69,8 +77,10 @@ impl RedisCells {
     pub fn open(address: Address) -> Result<(Self, Shape)> {
         let (key, name, mut connection) =
             (address.key.clone(), address.name.clone(), Connection::open(address)?);
-        let header: Option<Vec<u8>> = connection.call(redis::cmd("HGET").arg(key).arg("header"))?;
-        let Some(header) = header.filter(|header| header.starts_with(MAGIC)) else {
+        let (header, maker): (Option<Vec<u8>>, Option<String>) =
+            connection.call(redis::cmd("HMGET").arg(key).arg(&["header", "maker"]))?;
+        let Some((header, maker)) = header.filter(|header| header.starts_with(MAGIC)).zip(maker)
+        else {
             return Err(Error::io(
                 "open",
                 &name,
@@ -81,7 +91,7 @@ impl RedisCells {
             ));
         };
         let shape = Shape::from_header(&header, &name)?;
-        Ok((Self::new(connection, shape.clone()), shape))
+        Ok((Self::new(connection, shape.clone(), maker), shape))
     }
 
     fn name(&self) -> &str {
@@ -95,20 +105,12 @@ impl RedisCells {
     }
 
     fn check_room(&mut self, layer: usize) -> Result<()> {
-        // In a script it goes to the node that has the key.
-        let info: String = self
-            .connection
-            .call(&script("return redis.pcall('INFO', 'memory')", &[&self.connection.address.key]))
-            .unwrap_or_default();
-        let figure = |name| {
-            info.lines()
-                .find_map(|line| line.strip_prefix(name)?.parse::<u64>().ok())
-                .filter(|&bytes| bytes > 0)
-        };
-        let room = figure("maxmemory:").or(figure("total_system_memory:")).unwrap_or(u64::MAX / 2);
+        let memory = self.connection.info("memory")?;
+        let figure = |name| memory.get::<u64>(name).filter(|&bytes| bytes > 0);
+        let room = figure("maxmemory").or(figure("total_system_memory")).unwrap_or(u64::MAX / 2);
         let (needed, free) = (
             self.shape.layer_bytes(layer),
-            room.saturating_sub(figure("used_memory:").unwrap_or(0)),
+            room.saturating_sub(figure("used_memory").unwrap_or(0)),
         );
         if needed <= free {
             return Ok(());
@@ -131,30 +133,52 @@ impl RedisCells {
         })
     }
 
-    fn lost_string(&self) -> Error {
-        damaged(self.name(), "one of its strings is missing or cut short")
+    /// Why a string was not as long as it should be.
+    fn lost_string(&mut self) -> Error {
+        match self.state() {
+            Ok(_) => damaged(self.name(), "one of its strings is missing or cut short"),
+            Err(error) => error,
+        }
     }
 }
 
 impl Cells for RedisCells {
     fn state(&mut self) -> Result<State> {
-        let state: Option<Vec<u8>> = self
+        let (maker, state): (Option<String>, Option<Vec<u8>>) = self
             .connection
-            .call(redis::cmd("HGET").arg(&self.connection.address.key).arg("state"))?;
+            .call(redis::cmd("HMGET").arg(&self.connection.address.key).arg(&["maker", "state"]))?;
+        if maker.as_ref() != Some(&self.maker) {
+            return Err(replaced(self.name(), "deleted, evicted or replaced"));
+        }
         let state = state
             .and_then(|bytes| bytes.try_into().ok())
-            .ok_or_else(|| damaged(self.name(), "it was deleted, or is not yet complete"))?;
-        State::from_bytes(state, &self.shape, self.name())
+            .ok_or_else(|| damaged(self.name(), "it is not yet complete"))?;
+        let state = State::from_bytes(state, &self.shape, self.name())?;
+        if !state.can_follow(self.last_state) {
+            return Err(replaced(self.name(), "replaced by an older copy"));
+        }
+        self.last_state = state;
+        Ok(state)
+    }
+
+    fn reserve(&mut self, layers: Range<usize>) -> Result<()> {
+        for layer in layers {
+            if layer >= self.reserved_layers {
+                self.check_room(layer)?;
+            }
+            // A string that is not yet in use may have been evicted since.
+            self.allocate(layer)?;
+            self.reserved_layers = self.reserved_layers.max(layer + 1);
+        }
+        Ok(())
     }
 
     fn change(&mut self, old: State, new: State) -> Result<()> {
-        for layer in old.layers..new.layers {
-            self.check_room(layer).and_then(|()| self.allocate(layer))?;
-        }
-        let swap = "if redis.call('HGET', KEYS[1], 'state') == ARGV[1] then redis.call('HSET', KEYS[1], 'state', ARGV[2]) end";
-        self.connection.call(
-            script(swap, &[&self.connection.address.key]).arg(&old.to_bytes()).arg(&new.to_bytes()),
-        )
+        self.reserve(old.layers..new.layers)?;
+        let swap = "local now = redis.call('HMGET', KEYS[1], 'maker', 'state')
+            if now[1] == ARGV[1] and now[2] == ARGV[2] then redis.call('HSET', KEYS[1], 'state', ARGV[3]) end";
+        let mut command = script(swap, &[&self.connection.address.key]);
+        self.connection.call(command.arg(&self.maker).arg(&old.to_bytes()).arg(&new.to_bytes()))
     }
 
     fn read(&mut self, layer: usize, mut range: Range<u64>, bytes: &mut Vec<u8>) -> Result<()> {
@@ -171,7 +195,8 @@ impl Cells for RedisCells {
             bytes.extend(part);
             range.start += len;
         }
-        Ok(())
+        // The bytes are this filter's only if it is still there.
+        self.state().map(drop)
     }
 
     fn run(
@@ -193,8 +218,10 @@ impl Cells for RedisCells {
         for indexes in of_one_shard.flat_map(|indexes| indexes.chunks(KEYS_PER_CALL)) {
             let (key, len) = self.shard(number, offset(indexes[0]) / SHARD_LEN);
             self.calls += 1;
-            let mut command = script(include_str!("redis.lua"), &[&key, &self.reply_key]);
+            let keys = [&self.connection.address.key, &key, &self.reply_key];
+            let mut command = script(include_str!("redis.lua"), &keys);
             command
+                .arg(&self.maker)
                 .arg(["test", "add", "remove"][op as usize])
                 .arg(self.calls)
                 .arg(width)
@@ -218,6 +245,6 @@ impl Cells for RedisCells {
     }
 
     fn sync(&mut self) -> Result<()> {
-        Ok(())
+        self.state().map(drop)
     }
 }

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use parking_lot::Mutex;
-
+use super::calls::Calls;
 use super::cells::Op;
 use super::census::{BloomInfo, Overlap};
 use super::filter::Filter;
@@ -12,11 +11,8 @@ use super::merge;
 use super::shape::{BloomKind, Shape};
 use crate::budget::{Budget, Size};
 use crate::error::Result;
-use crate::key::{Key, Name, Rules, Scheme, Spelling};
+use crate::key::{Key, Rules, Scheme, Spelling};
 use crate::remote;
-
-/// Keys are hashed so many at a time, which keeps their hashes in the cache.
-const BATCH: usize = 4096;
 
 /// How to make or open a [`BloomFilter`].
 #[derive(Clone, Debug)]
@@ -60,6 +56,10 @@ impl Default for BloomOptions {
 /// decimal text are one key. A change is seen by all, and safe from `kill -9`, when its call returns,
 /// and safe from a power cut after [`flush`](Self::flush). After a `fork`, the child opens its own.
 ///
+/// Once the filter is overwritten, truncated, replaced or deleted, calls fail until it is opened
+/// again. To survive truncation, opening a file installs a handler for `SIGBUS`, which passes on
+/// every signal that is not from a filter.
+///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
 /// # let path = folder.path().join("blocked.bloom");
@@ -68,20 +68,7 @@ impl Default for BloomOptions {
 /// assert_eq!(filter.contains_many(["13800138000", "555"])?, [true, false]);
 /// # Ok::<(), extdedup::Error>(())
 /// ```
-pub struct BloomFilter(Mutex<Inner>);
-
-struct Inner {
-    filter: Filter,
-    funnel: Option<Funnel>,
-    /// The key options that were asked for.
-    scheme: Option<Scheme>,
-    /// Those that the filter has, once they can no longer change.
-    settled: Option<Scheme>,
-    /// How many keys to take at a time if it is in slices.
-    large_batch: usize,
-    hashes: Vec<u64>,
-    spare: [Vec<u8>; 2],
-}
+pub struct BloomFilter(Calls);
 
 impl BloomFilter {
     /// Makes a file, or `redis://HOST:PORT/DB?key=NAME`, for `capacity` keys. One that exists is an
@@ -107,37 +94,32 @@ impl BloomFilter {
             Some(Scheme::new(Spelling::Text, Rules { ignore_case, trim, url, ..Rules::default() }))
                 .filter(|scheme| scheme.rewrites());
         scheme.into_iter().try_for_each(|scheme| filter.agree(scheme, false))?;
-        // Sorting a batch by slice takes several words for each key.
-        let large_batch = (budget.left() / 4 / 64).max(BATCH);
-        Ok(Self(Mutex::new(Inner {
-            filter,
-            funnel,
-            scheme,
-            settled: None,
-            large_batch,
-            hashes: Vec::new(),
-            spare: Default::default(),
-        })))
+        Ok(Self(Calls::new(filter, funnel, scheme, budget.left() / 4)))
     }
 
     /// Says whether the key was surely new.
     pub fn add<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
-        self.0.lock().one(key.into(), Op::Add).map(|was_there| !was_there)
+        self.0.one(key.into(), Op::Add).map(|was_there| !was_there)
     }
 
-    /// [`add`](Self::add) for each key. After an error, some of them may have been added.
+    /// [`add`](Self::add) for each key. A bad key, or a filter, disk or server without room for all
+    /// the new keys, is an error before any is added. A call with very many keys may keep their
+    /// hashes in a temporary file meanwhile.
+    ///
+    /// Some keys may have been added if Redis fails during the call, or if another process takes the
+    /// last room.
     pub fn add_many<'k>(
         &self,
         keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
     ) -> Result<Vec<bool>> {
-        let mut answers = self.0.lock().many(keys.into_iter().map(Into::into), Op::Add)?;
+        let mut answers = self.0.many(keys.into_iter().map(Into::into), Op::Add)?;
         answers.iter_mut().for_each(|was_there| *was_there = !*was_there);
         Ok(answers)
     }
 
     /// False if the key is surely not in it.
     pub fn contains<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
-        self.0.lock().one(key.into(), Op::Test)
+        self.0.one(key.into(), Op::Test)
     }
 
     /// [`contains`](Self::contains) for each key.
@@ -145,36 +127,36 @@ impl BloomFilter {
         &self,
         keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
     ) -> Result<Vec<bool>> {
-        self.0.lock().many(keys.into_iter().map(Into::into), Op::Test)
+        self.0.many(keys.into_iter().map(Into::into), Op::Test)
     }
 
     /// Undoes one `add` to a counting filter, and says whether the key seemed to be there. Removing
     /// one that was never added can make it miss others.
     pub fn remove<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
-        self.0.lock().one(key.into(), Op::Remove)
+        self.0.one(key.into(), Op::Remove)
     }
 
-    /// [`remove`](Self::remove) for each key.
+    /// [`remove`](Self::remove) for each key. A bad key is an error before any is removed.
     pub fn remove_many<'k>(
         &self,
         keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
     ) -> Result<Vec<bool>> {
-        self.0.lock().many(keys.into_iter().map(Into::into), Op::Remove)
+        self.0.many(keys.into_iter().map(Into::into), Op::Remove)
     }
 
     /// How many keys a call must have to be fastest by the key: far more if the filter is in slices.
     pub fn batch_len(&self) -> Result<usize> {
-        self.0.lock().batch_len()
+        self.0.with_filter(|filter| self.0.batch_len(filter))
     }
 
     /// Reads the whole filter.
     pub fn info(&self) -> Result<BloomInfo> {
-        self.0.lock().filter.info()
+        self.0.with_filter(Filter::info)
     }
 
     /// Makes every change so far safe from a power cut.
     pub fn flush(&self) -> Result<()> {
-        self.0.lock().filter.sync()
+        self.0.with_filter(Filter::sync)
     }
 
     /// Reads two filters of one shape.
@@ -198,65 +180,6 @@ impl BloomFilter {
 
 impl std::fmt::Debug for BloomFilter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "BloomFilter({})", self.0.lock().filter.name)
-    }
-}
-
-impl Inner {
-    fn batch_len(&mut self) -> Result<usize> {
-        Ok(if self.filter.slice_bits(0)? > 0 { self.large_batch } else { BATCH })
-    }
-
-    fn scheme_for(&mut self, op: Op) -> Result<Scheme> {
-        if let Some(scheme) = self.settled {
-            return Ok(scheme);
-        }
-        let scheme = self.scheme.or(self.filter.scheme()?).unwrap_or_default();
-        self.filter.agree(scheme, op == Op::Add)?;
-        self.settled = self.filter.scheme()?;
-        Ok(scheme)
-    }
-
-    /// Hashes keys until there are `most`, and returns how many there are.
-    #[inline(always)]
-    fn hash<'k>(
-        &mut self,
-        keys: impl Iterator<Item = Key<'k>>,
-        most: usize,
-        op: Op,
-    ) -> Result<usize> {
-        self.filter.check_op(op)?;
-        let (hasher, scheme) = (self.filter.hasher(self.funnel)?, self.scheme_for(op)?);
-        let Self { hashes, spare: [normal, spare], .. } = self;
-        hashes.clear();
-        for key in keys.take(most) {
-            match key.name {
-                Name::Id(id) => hasher.push_id(id, hashes)?,
-                Name::Text(text) if scheme.rewrites() => {
-                    normal.clear();
-                    scheme.normalise(text, normal, spare)?;
-                    hasher.push_text(normal, hashes)?;
-                }
-                Name::Text(text) => hasher.push_text(text, hashes)?,
-            }
-        }
-        Ok(hashes.len() / hasher.words())
-    }
-
-    fn one(&mut self, key: Key, op: Op) -> Result<bool> {
-        let mut present = [false];
-        self.hash([key].into_iter(), 1, op)?;
-        self.filter.apply(op, &self.hashes, &mut present).map(|()| present[0])
-    }
-
-    fn many<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>, op: Op) -> Result<Vec<bool>> {
-        let (mut present, mut keys) = (Vec::with_capacity(keys.size_hint().0), keys.peekable());
-        while keys.peek().is_some() {
-            let most = self.batch_len()?;
-            let (done, count) = (present.len(), self.hash(&mut keys, most, op)?);
-            present.resize(done + count, false);
-            self.filter.apply(op, &self.hashes, &mut present[done..])?;
-        }
-        Ok(present)
+        write!(f, "BloomFilter({})", self.0.with_filter(|filter| filter.name.clone()))
     }
 }

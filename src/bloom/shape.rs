@@ -88,6 +88,11 @@ pub struct State {
 impl State {
     pub const NEW: Self = Self { layers: 1, scheme: None };
 
+    /// Layers are only added, and a scheme is recorded once.
+    pub fn can_follow(self, earlier: Self) -> bool {
+        self.layers >= earlier.layers && (earlier.scheme.is_none() || self.scheme == earlier.scheme)
+    }
+
     pub fn to_bytes(self) -> [u8; 8] {
         let fields = [self.layers as u8, Scheme::to_byte(self.scheme), 0, 0];
         bytemuck::cast([fields, crc32fast::hash(&fields).to_le_bytes()])

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use super::{Filter, Op};
 use crate::testing::{Faults, Random};
-use crate::{BloomFilter, BloomKind, BloomOptions, Funnel};
+use crate::{BloomFilter, BloomKind, BloomOptions, Funnel, Size};
 
 const KINDS: [BloomKind; 3] = [BloomKind::Blocked, BloomKind::Counting, BloomKind::Guava];
 
@@ -322,7 +323,159 @@ fn a_failure_to_grow_forgets_nothing() {
             9000
         );
         if outcome.is_ok() {
-            return assert!(call > 3);
+            return assert!(call > 2);
         }
+    }
+}
+
+#[test]
+fn an_add_that_cannot_grow_the_file_leaves_every_key_new() {
+    for call in 0.. {
+        let Made { path, filter, .. } = &make(BloomKind::Blocked, 1000, 1e-6);
+        let (faults, outcome) = (Faults::arm(call), filter.add_many(0..50_000));
+        Faults::disarm();
+        if !faults.has_struck() {
+            assert!(call >= 2 && count(outcome) == 50_000);
+            break;
+        }
+        let present = count(BloomFilter::open(path).unwrap().contains_many(0..50_000));
+        assert_eq!(present, if outcome.is_ok() { 50_000 } else { 0 }, "call {call}");
+    }
+}
+
+#[test]
+fn a_bad_key_late_in_a_call_changes_nothing() {
+    // So many hashes do not fit in this cap's batch, and go through a file.
+    let good = Vec::from_iter((0..100_000).map(|number| number.to_string().into_bytes()));
+    let with_bad = || good.iter().map(Vec::as_slice).chain([&b"\xFF"[..]]);
+    for kind in KINDS {
+        let Made { path, .. } = &make(kind, 200_000, 1e-9);
+        let options = BloomOptions { ignore_case: true, mem: Size::MIN_CAP, ..options(kind, 0.0) };
+        let filter = BloomFilter::open_with(path, options).unwrap();
+        assert!(filter.add_many(with_bad()).unwrap_err().to_string().contains("UTF-8"));
+        assert_eq!(count(filter.add_many(&good)), 100_000);
+        assert!(filter.remove_many(with_bad()).is_err());
+        assert_eq!(count(filter.contains_many(&good)), 100_000);
+    }
+}
+
+#[test]
+fn a_filter_that_does_not_grow_takes_all_of_a_call_or_none() {
+    for kind in [BloomKind::Counting, BloomKind::Guava] {
+        for capacity in [1, 30, 2000, 150_000] {
+            let Made { path, filter, .. } = &make(kind, capacity, 0.01);
+            // Repeats take no room.
+            filter.add_many((0..capacity * 3).map(|key| key % capacity)).unwrap();
+            // Ever smaller calls, until not even one key fits.
+            let (mut next, mut len) = (capacity, capacity + 50);
+            while len > 0 {
+                let before = fs::read(path).unwrap();
+                if let Err(error) = filter.add_many(next..next + len) {
+                    assert!(error.to_string().contains("too full"), "{error}");
+                    assert!(fs::read(path).unwrap() == before, "{kind}, {capacity}, {len}");
+                    len = len * 3 / 4;
+                }
+                next += capacity + 50;
+            }
+            assert!(capacity < 150_000 || filter.info().unwrap().error_rate < 0.02);
+        }
+    }
+}
+
+#[test]
+fn the_keys_of_a_call_may_come_from_the_filter_itself() {
+    for kind in KINDS {
+        let Made { filter, .. } = &make(kind, 20_000, 1e-9);
+        filter.add_many(0..5000).unwrap();
+        let absent = (0..10_000).filter(|&key| !filter.contains(key).unwrap());
+        assert_eq!(filter.add_many(absent).unwrap(), [true; 5000]);
+    }
+}
+
+fn open_to_write(path: &Path) -> fs::File {
+    fs::File::options().write(true).open(path).unwrap()
+}
+
+#[test]
+fn an_open_filter_that_is_overwritten_or_cut_gives_no_false_negative() {
+    type Change = fn(&Path, &Path);
+    let copy: Change = |path, other| _ = fs::copy(other, path).unwrap();
+    let empty: Change = |path, _| open_to_write(path).set_len(0).unwrap();
+    let halve: Change =
+        |path, _| open_to_write(path).set_len(fs::metadata(path).unwrap().len() / 2).unwrap();
+    for (kind, capacity) in KINDS.into_iter().flat_map(|kind| [(kind, 600), (kind, 100_000)]) {
+        for (change, other_capacity) in
+            [(copy, capacity), (copy, 5), (copy, 900_000), (empty, 5), (halve, 5)]
+        {
+            for call_len in [1, 100, 600] {
+                let (made, other) = (make(kind, capacity, 0.01), make(kind, other_capacity, 0.01));
+                other.filter.add("other").and_then(|_| made.filter.add_many(0..600)).unwrap();
+                change(&made.path, &other.path);
+                let changed = fs::read(&made.path).unwrap();
+                for keys in Vec::from_iter(0..600).chunks(call_len) {
+                    match made.filter.contains_many(keys) {
+                        Ok(answers) => assert!(!answers.contains(&false), "{kind}, {capacity}"),
+                        Err(error) => assert!(error.to_string().contains("open it again")),
+                    }
+                }
+                assert!(made.filter.flush().is_err() && made.filter.info().is_err());
+                assert!(
+                    made.filter.add("new").is_err() && fs::read(&made.path).unwrap() == changed
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_filter_overwritten_without_truncation_is_noticed() {
+    for (kind, capacity, other_capacity) in [
+        (BloomKind::Blocked, 5000, 5000),
+        (BloomKind::Blocked, 5_000_000, 5_000_000),
+        (BloomKind::Blocked, 5000, 9000),
+        (BloomKind::Counting, 5000, 9000),
+        (BloomKind::Guava, 5000, 5000),
+        (BloomKind::Guava, 5_000_000, 5_000_000),
+        (BloomKind::Guava, 5000, 9000),
+    ] {
+        let (made, other) = (make(kind, capacity, 0.01), make(kind, other_capacity, 0.01));
+        other.filter.add("other").and_then(|_| made.filter.add_many(0..1000)).unwrap();
+        open_to_write(&made.path).write_all(&fs::read(&other.path).unwrap()).unwrap();
+        let error = made.filter.contains_many(0..1000).map(drop).unwrap_err();
+        assert!(error.to_string().contains("overwritten"), "{error}");
+    }
+}
+
+#[test]
+fn a_filter_whose_name_leads_elsewhere_is_noticed() {
+    let changes: [fn(&Path, &Path) -> std::io::Result<()>; 4] = [
+        |path, _| fs::remove_file(path),
+        |path, other| fs::rename(other, path),
+        |path, other| fs::rename(path, other),
+        |path, other| fs::hard_link(path, path.with_extension("link")).and(fs::rename(other, path)),
+    ];
+    for change in changes {
+        let [made, other] = [(); 2].map(|()| make(BloomKind::Blocked, 100, 0.01));
+        made.filter.add(1).unwrap();
+        change(&made.path, &other.path).unwrap();
+        assert!(made.filter.flush().unwrap_err().to_string().contains("replaced or deleted"));
+        assert!(made.filter.contains(1).is_err());
+    }
+}
+
+#[test]
+fn truncation_in_the_middle_of_a_batch_is_an_error() {
+    for kind in KINDS.repeat(4) {
+        let Made { path, filter, .. } = &make(kind, 200_000, 0.01);
+        filter.add_many(0..50_000).unwrap();
+        let (asking, has_asked) = std::sync::mpsc::channel();
+        std::thread::scope(|scope| {
+            scope.spawn(move || has_asked.recv().map(|()| open_to_write(path).set_len(0)));
+            while let Ok(answers) = filter.contains_many(0..50_000) {
+                assert!(!answers.contains(&false));
+                let _ = asking.send(());
+            }
+            drop(asking);
+        });
     }
 }

@@ -1,18 +1,38 @@
 //! A range of a file that other processes may be changing, as memory.
+//!
+//! No reference to that memory leaves this file, and every access is atomic or volatile.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
+use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
+use super::bus_error::Registration;
+
 pub const LINE: usize = 64;
 
-/// All of it may become resident. Cutting the file short under it kills the process.
+/// A volatile access to an array takes one instruction for each element, so these are wide.
+#[cfg(target_arch = "x86_64")]
+type WideLine = std::arch::x86_64::__m512i;
+#[cfg(target_arch = "aarch64")]
+type WideLine = [std::arch::aarch64::uint8x16_t; 4];
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+type WideLine = [u64; 8];
+
+/// All of it may become resident. An offset that is out of range or misaligned panics, as does a
+/// write to a read-only one.
 pub struct Mapping {
+    /// Declared first, to be dropped before the memory is unmapped.
+    registration: Registration,
     map: MmapRaw,
     is_writable: bool,
+    /// Not `Sync`, so that threads cannot race with accesses of different sizes.
+    one_thread: PhantomData<Cell<()>>,
 }
 
 impl Mapping {
@@ -22,12 +42,35 @@ impl Mapping {
         options.offset(range.start).len((range.end - range.start) as usize);
         let map =
             if is_writable { options.map_raw(file) } else { options.map_raw_read_only(file) }?;
+        Ok(Self::of(map, is_writable))
+    }
+
+    /// A mapping whose writes stay in this process. Linux discards them if the file is truncated to
+    /// before their page, even if it then grows again.
+    pub fn private(file: &File, range: Range<u64>) -> io::Result<Self> {
+        let mut options = MmapOptions::new();
+        options.offset(range.start).len((range.end - range.start) as usize);
+        // SAFETY: a changing file is a danger only to references, and the raw map gives none.
+        let map = unsafe { options.map_copy(file) }?;
+        Ok(Self::of(map.into(), true))
+    }
+
+    fn of(map: MmapRaw, is_writable: bool) -> Self {
         let _ = map.advise(Advice::Random);
-        Ok(Self { map, is_writable })
+        // SAFETY: `map` outlives the registration, and nothing relies on its bytes staying.
+        let registration = unsafe { Registration::new(map.as_ptr(), map.len()) };
+        Self { registration, map, is_writable, one_thread: PhantomData }
     }
 
     pub fn len(&self) -> usize {
         self.map.len()
+    }
+
+    /// Whether an access has met the end of a truncated file, or a failing or full disk. Since then,
+    /// reads have given zeros and writes have been lost.
+    #[inline(always)]
+    pub fn has_faulted(&self) -> bool {
+        self.registration.has_faulted()
     }
 
     /// Reads all of it in sequence, which is faster than page by page as each is touched.
@@ -59,29 +102,66 @@ impl Mapping {
     /// A copy of a cache line. Any of its bytes may be from before or after another process's write.
     #[inline(always)]
     pub fn line(&self, offset: usize) -> [u8; LINE] {
-        // SAFETY: `at` has checked the range, any bytes are valid, and no thread of this process
-        // writes to a mapping that another reads: its owner is behind a lock.
-        unsafe { self.at::<[u8; LINE]>(offset, false).read() }
+        // SAFETY: `at` has checked the range and the alignment, and any bytes suit both types.
+        unsafe { std::mem::transmute(self.at::<WideLine>(offset, false).read_volatile()) }
     }
 
     /// Undoes what another process has written to the line since it was read.
     #[inline(always)]
     pub fn set_line(&mut self, offset: usize, line: [u8; LINE]) {
-        // SAFETY: `at` has checked the range and the access, and `self` is borrowed mutably.
-        unsafe { self.at::<[u8; LINE]>(offset, true).write(line) }
+        // SAFETY: `at` has checked the range, the alignment and the access; any bytes suit both types.
+        unsafe {
+            let line = std::mem::transmute::<[u8; LINE], WideLine>(line);
+            self.at::<WideLine>(offset, true).write_volatile(line)
+        }
     }
 
-    /// Unless it `will_write`, the caller may only load it, with relaxed ordering.
     #[inline(always)]
-    pub fn word(&self, offset: usize, will_write: bool) -> &AtomicU64 {
-        // SAFETY: `at` has checked the range, the alignment and the access.
-        unsafe { AtomicU64::from_ptr(self.at(offset, will_write)) }
+    pub fn word(&self, offset: usize) -> u64 {
+        // SAFETY: `at` has checked the range and the alignment; read-only memory allows this load.
+        unsafe { AtomicU64::from_ptr(self.at(offset, false)) }.load(Relaxed)
     }
 
-    /// Like [`word`](Self::word).
     #[inline(always)]
-    pub fn byte(&self, offset: usize, will_write: bool) -> &AtomicU8 {
-        // SAFETY: `at` has checked the range and the access.
-        unsafe { AtomicU8::from_ptr(self.at(offset, will_write)) }
+    pub fn byte(&self, offset: usize) -> u8 {
+        // SAFETY: `at` has checked the range; read-only memory allows this load.
+        unsafe { AtomicU8::from_ptr(self.at(offset, false)) }.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn atomic_word(&mut self, offset: usize) -> &AtomicU64 {
+        // SAFETY: `at` has checked the range, the alignment and the access; `self` stays borrowed.
+        unsafe { AtomicU64::from_ptr(self.at(offset, true)) }
+    }
+
+    #[inline(always)]
+    fn atomic_byte(&mut self, offset: usize) -> &AtomicU8 {
+        // SAFETY: `at` has checked the range and the access; `self` stays borrowed.
+        unsafe { AtomicU8::from_ptr(self.at(offset, true)) }
+    }
+
+    #[inline(always)]
+    pub fn or_word(&mut self, offset: usize, bits: u64) {
+        self.atomic_word(offset).fetch_or(bits, Relaxed);
+    }
+
+    /// Does nothing unless the word is `old`.
+    pub fn replace_word(&mut self, offset: usize, old: u64, new: u64) {
+        let _ = self.atomic_word(offset).compare_exchange(old, new, AcqRel, Relaxed);
+    }
+
+    pub fn set_word(&mut self, offset: usize, word: u64) {
+        self.atomic_word(offset).store(word, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn or_byte(&mut self, offset: usize, bits: u8) {
+        self.atomic_byte(offset).fetch_or(bits, Relaxed);
+    }
+
+    /// Atomically sets the byte to what `update` makes of it, unless that is `None`.
+    #[inline(always)]
+    pub fn update_byte(&mut self, offset: usize, update: impl FnMut(u8) -> Option<u8>) {
+        let _ = self.atomic_byte(offset).fetch_update(Relaxed, Relaxed, update);
     }
 }

@@ -3,6 +3,7 @@
 mod append;
 mod arena;
 mod attributes;
+mod bus_error;
 mod cpu;
 mod file;
 mod mapping;

@@ -1,8 +1,10 @@
 //! `--bloom` and `bloom …` on a file.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::time::Duration;
 
+use crate::common::manual::shell;
 use crate::{Folder, Live, lines, u32s};
 
 #[test]
@@ -222,5 +224,37 @@ fn sorted_ids_give_the_same_whether_or_not_the_filter_fits_beside_their_set() {
         let [dry, first, second, again] = &roomy.0;
         assert!(squeezed == roomy && dry == first && again.is_empty());
         assert!(first.len() > 100_000 && second.len() > 100_000);
+    }
+}
+
+#[test]
+fn a_run_stops_with_an_error_when_its_filter_is_changed_under_it() {
+    let folder = Folder::new();
+    for (name, capacity) in [("original", "100k"), ("same", "100k"), ("larger", "900k")] {
+        folder.run(&format!("bloom create {name} --capacity {capacity}")).bytes();
+    }
+    folder.pipe("bloom add original", lines(1..1000)).bytes();
+    for change in [
+        "cp same f",
+        "cp larger f",
+        "dd if=same of=f conv=notrunc",
+        "truncate -s 0 f",
+        "truncate -s 5000 f",
+        "cp same new; mv new f",
+        "mv f old; cp same f",
+        "rm f",
+    ] {
+        for (arguments, first) in [("bloom check f", "1\n"), ("--bloom f", "0\n")] {
+            shell(&folder, "cp original f");
+            let mut live = Live::new(&folder, arguments);
+            assert_eq!(live.send(first), first);
+            shell(&folder, change);
+            // It may have stopped already, while it was remembering the first key.
+            let _ = live.0.stdin.take().unwrap().write_all(lines(2..1000).as_bytes());
+            let mut message = String::new();
+            live.0.stderr.take().unwrap().read_to_string(&mut message).unwrap();
+            assert_eq!(live.0.wait().unwrap().code(), Some(1), "{arguments}; {change}: {message}");
+            assert!(message.contains("since it was opened"), "{message}");
+        }
     }
 }

@@ -109,3 +109,69 @@ fn any_node_of_a_cluster_will_do() {
         assert_eq!(passed, lines(index * 500..(index + 1) * 500));
     }
 }
+
+#[test]
+fn an_open_filter_that_is_built_again_gives_an_error_and_no_answer() {
+    let redis = Redis::new("");
+    let create = |capacity| BloomFilter::create(redis.url("f"), capacity, Default::default());
+    for (deleted, new_capacity) in
+        [("f", Some(1000)), ("f {f}:0:0", Some(900_000)), ("f", Some(10)), ("f", None)]
+    {
+        redis.cli("flushall");
+        let filter = create(1000).unwrap();
+        filter.add_many(0..100).unwrap();
+        redis.cli(&format!("del {deleted}"));
+        let new = new_capacity.map(|capacity| create(capacity).unwrap());
+        for outcome in [filter.contains(1), filter.add(1), filter.info().map(|_| true)] {
+            assert!(outcome.unwrap_err().to_string().contains("since it was opened"));
+        }
+        assert!(filter.flush().is_err() && new.is_none_or(|new| !new.contains(1).unwrap()));
+    }
+}
+
+#[test]
+fn a_server_without_room_for_all_of_a_call_gets_none_of_it() {
+    let redis = Redis::new("--maxmemory 6mb");
+    let filter = BloomFilter::create(redis.url("f"), 1000, Default::default()).unwrap();
+    assert!(filter.add_many(0..3_000_000).unwrap_err().to_string().contains("free"));
+    assert_eq!(filter.info().unwrap().estimated_keys, 0);
+}
+
+#[test]
+fn checking_works_on_a_full_server_and_on_a_replica() {
+    let redis = Redis::new("");
+    let (folder, url) = (&redis.folder, redis.url("f"));
+    folder.run(&format!("bloom create {url} --capacity 1000")).bytes();
+    folder.pipe(&format!("bloom add {url}"), "a\n").bytes();
+    let primary = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let follow = format!("replicaof 127.0.0.1 {}", primary.local_addr().unwrap().port());
+    for change in ["config set maxmemory 1", &follow] {
+        redis.cli(change);
+        assert_eq!(folder.pipe(&format!("bloom check {url}"), "a\nb\n").text(), "a\n");
+    }
+}
+
+#[test]
+fn the_documented_rights_are_enough() {
+    let redis = Redis::new("");
+    let [writer, reader] =
+        ["filter-writer", "filter-reader"].map(|user| redis.documented_user(user, "ids"));
+    let folder = &redis.folder;
+    for (kind, capacity) in [("blocked", 100), ("counting", 2000)] {
+        redis.cli("del ids");
+        let shape = format!("--capacity {capacity} --kind {kind} --error-rate 1e-6");
+        folder.run(&format!("bloom create {writer} {shape}")).bytes();
+        folder.pipe(&format!("bloom add {writer}"), lines(0..1000)).bytes();
+        assert_eq!(folder.pipe(&format!("--bloom {writer}"), "1\na\n").text(), "a\n");
+        for url in [&writer, &reader] {
+            assert_eq!(folder.pipe(&format!("bloom check {url}"), "a\nb\n").text(), "a\n");
+            folder.run(&format!("bloom info {url}")).bytes();
+            folder.run(&format!("bloom merge -o copy {url}")).bytes();
+        }
+    }
+    folder.pipe(&format!("bloom remove {writer}"), "a\n").bytes();
+    folder.pipe(&format!("bloom add {reader}"), "b\n").fails(1, &["ACL LOG"]);
+    redis.cli("acl setuser filter-writer -expire");
+    folder.pipe(&format!("bloom add {writer}"), "b\n").fails(1, &["ACL LOG"]);
+    assert_eq!(folder.pipe(&format!("bloom check {reader}"), "a\nb\n").text(), "");
+}

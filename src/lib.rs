@@ -35,7 +35,7 @@
 //! }
 //! ```
 //!
-//! The library prints nothing and installs no signal handler. A job's buffers stay 5 MiB under
+//! The library prints nothing, and installs no signal handler but [`BloomFilter`]'s. A job's buffers stay 5 MiB under
 //! [`Options::mem`], which is what the command needs for itself; what a larger program has
 //! resident comes on top.
 
@@ -64,7 +64,7 @@ mod sys;
 #[cfg(test)]
 mod testing;
 
-pub use bloom::{BloomFilter, BloomInfo, BloomKind, BloomOptions, Funnel, Overlap};
+pub use bloom::{BloomFilter, BloomInfo, BloomKind, BloomOptions, Funnel, Overlap, PendingAdd};
 pub use budget::Size;
 pub use error::{Error, Result, display_path};
 pub use format::Format;

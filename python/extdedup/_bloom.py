@@ -93,7 +93,7 @@ class BloomFilter(Handle[_native.Bloom]):
         return (self._opened or self._reopen()).contains(key)
 
     def add_many(self, keys: Iterable[Key]) -> list[bool]:
-        """`add` for each key. After an exception, some may have been added."""
+        """`add` for each key. After a bad key, or for lack of room, none has been added."""
         return (self._opened or self._reopen()).add_many(batch_of(keys))
 
     def contains_many(self, keys: Iterable[Key]) -> list[bool]:

@@ -164,7 +164,9 @@ impl Bloom {
     }
 
     fn add_many(&self, py: Python, keys: Keys) -> PyResult<Py<PyAny>> {
-        keys.ask(py, self.batch(py)?, |keys| self.0.add_many(keys))
+        let mut pending = detached(py, || self.0.begin_add())?;
+        keys.for_each_batch(py, FILTER_BATCH, |batch| pending.extend(batch))?;
+        list_of(py, &detached(py, || pending.commit())?)
     }
 
     fn contains_many(&self, py: Python, keys: Keys) -> PyResult<Py<PyAny>> {

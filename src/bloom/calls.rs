@@ -154,8 +154,21 @@ impl Calls {
         if can_stream {
             self.stream(keys, key_hasher, op)
         } else {
-            self.spool(keys, key_hasher, op)
+            let mut change = self.begin(op)?;
+            change.extend(keys)?;
+            change.apply()
         }
+    }
+
+    pub fn begin(&self, op: Op) -> Result<PendingChange<'_>> {
+        Ok(PendingChange {
+            calls: self,
+            op,
+            key_hasher: self.shared.lock().key_hasher(op)?,
+            spool: HashSpool::new(8 * self.large_batch, &self.temp_dir),
+            buffers: Buffers::default(),
+            count: 0,
+        })
     }
 
     fn stream<'k>(
@@ -174,24 +187,36 @@ impl Calls {
         }
         Ok(present)
     }
+}
 
-    fn spool<'k>(
-        &self,
-        mut keys: Peekable<impl Iterator<Item = Key<'k>>>,
-        key_hasher: KeyHasher,
-        op: Op,
-    ) -> Result<Vec<bool>> {
-        let mut spool = HashSpool::new(8 * self.large_batch, &self.temp_dir);
-        let (words, mut buffers, mut count) = (key_hasher.hasher.words(), Buffers::default(), 0);
+/// Keys that have been hashed, to be applied all or none.
+pub struct PendingChange<'c> {
+    calls: &'c Calls,
+    op: Op,
+    key_hasher: KeyHasher,
+    spool: HashSpool<'c>,
+    buffers: Buffers,
+    count: usize,
+}
+
+impl PendingChange<'_> {
+    pub fn extend<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>) -> Result<()> {
+        let mut keys = keys.peekable();
         while keys.peek().is_some() {
-            let hashes = key_hasher.hash(keys.by_ref().take(BATCH), &mut buffers)?;
-            count += hashes.len() / words;
-            spool.push(hashes)?;
+            let hashes = self.key_hasher.hash(keys.by_ref().take(BATCH), &mut self.buffers)?;
+            self.spool.push(hashes)?;
+            self.count += hashes.len() / self.key_hasher.hasher.words();
         }
+        Ok(())
+    }
 
-        let (filter, hashes) = (&mut self.shared.lock().filter, &mut buffers.hashes);
+    /// Says of each key whether it was there.
+    pub fn apply(self) -> Result<Vec<bool>> {
+        let Self { calls, op, key_hasher, mut spool, mut buffers, count } = self;
+        let words = key_hasher.hasher.words();
+        let (filter, hashes) = (&mut calls.shared.lock().filter, &mut buffers.hashes);
         if op == Op::Add && !filter.has_room_for(count as u64)? {
-            let mut sample = HashSample::new((2 * self.large_batch).min(MAX_SAMPLE), words);
+            let mut sample = HashSample::new((2 * calls.large_batch).min(MAX_SAMPLE), words);
             for start in (0..count).step_by(BATCH) {
                 spool.read(start * words, BATCH * words, hashes)?;
                 sample.extend(hashes);
@@ -202,7 +227,7 @@ impl Calls {
 
         let mut present = Vec::with_capacity(count);
         while present.len() < count {
-            spool.read(present.len() * words, self.batch_len(filter)? * words, hashes)?;
+            spool.read(present.len() * words, calls.batch_len(filter)? * words, hashes)?;
             apply(filter, op, hashes, &mut present)?;
         }
         Ok(present)

@@ -26,5 +26,6 @@ pub use cells::{Op, Router, Slice};
 pub use census::{BloomInfo, Overlap};
 pub use filter::Filter;
 pub use hash::{Funnel, Hasher};
-pub use set::{BloomFilter, BloomOptions};
+pub use sample::HashSample;
+pub use set::{BloomFilter, BloomOptions, PendingAdd};
 pub use shape::BloomKind;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::calls::Calls;
+use super::calls::{Calls, PendingChange};
 use super::cells::Op;
 use super::census::{BloomInfo, Overlap};
 use super::filter::Filter;
@@ -112,9 +112,12 @@ impl BloomFilter {
         &self,
         keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
     ) -> Result<Vec<bool>> {
-        let mut answers = self.0.many(keys.into_iter().map(Into::into), Op::Add)?;
-        answers.iter_mut().for_each(|was_there| *was_there = !*was_there);
-        Ok(answers)
+        self.0.many(keys.into_iter().map(Into::into), Op::Add).map(negated)
+    }
+
+    /// Starts an [`add_many`](Self::add_many) whose keys come a batch at a time.
+    pub fn begin_add(&self) -> Result<PendingAdd<'_>> {
+        self.0.begin(Op::Add).map(PendingAdd)
     }
 
     /// False if the key is surely not in it.
@@ -182,4 +185,31 @@ impl std::fmt::Debug for BloomFilter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "BloomFilter({})", self.0.with_filter(|filter| filter.name.clone()))
     }
+}
+
+/// Keys that a [`BloomFilter`] does not have yet. Dropping this adds none.
+#[must_use = "no key is added until it is committed"]
+pub struct PendingAdd<'f>(PendingChange<'f>);
+
+impl PendingAdd<'_> {
+    /// Takes more keys. After an error, drop it.
+    pub fn extend<'k>(&mut self, keys: impl IntoIterator<Item = impl Into<Key<'k>>>) -> Result<()> {
+        self.0.extend(keys.into_iter().map(Into::into))
+    }
+
+    /// Adds the keys, and says of each whether it was surely new.
+    pub fn commit(self) -> Result<Vec<bool>> {
+        self.0.apply().map(negated)
+    }
+}
+
+impl std::fmt::Debug for PendingAdd<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("PendingAdd").finish_non_exhaustive()
+    }
+}
+
+fn negated(mut answers: Vec<bool>) -> Vec<bool> {
+    answers.iter_mut().for_each(|answer| *answer = !*answer);
+    answers
 }

@@ -42,6 +42,8 @@ pub struct RedisSet {
     must_exist: bool,
     /// The thread ends when the sender is dropped.
     heart: Option<(Sender<()>, JoinHandle<()>)>,
+    /// Ends the claims that were abandoned.
+    farewell: Option<Cmd>,
     process: u32,
 }
 
@@ -77,6 +79,7 @@ impl RedisSet {
             calls: 0,
             must_exist: false,
             heart: None,
+            farewell: None,
             process: std::process::id(),
         };
         set.caller.started = set.connection.call(&set.caller.command("time", 0, false))?;
@@ -131,6 +134,10 @@ impl RedisSet {
         batch
             .iter()
             .for_each(|(key, _)| push_hex(&Sha1::digest(text_of(key, scheme)), &mut digests));
+        if let Some(leave) = &self.farewell {
+            self.connection.call::<()>(leave)?;
+            self.farewell = None;
+        }
         let digests = || digests.chunks(DIGEST_LEN);
         let mut apply = || {
             *passed = match act {
@@ -153,12 +160,25 @@ impl RedisSet {
             };
             Ok(())
         };
-        // Claims may have been made that nobody will conclude, so all of them are left to lapse.
+        // Claims may have been made that nobody will conclude.
         apply().inspect_err(|_| {
             if act.writes() {
-                (self.heart, self.caller.owner) = (None, new_owner());
+                self.abandon_claims();
             }
         })
+    }
+
+    /// Ends all of this handle's claims, and goes on as another owner. If the server cannot be told
+    /// now, the next call tells it.
+    pub fn abandon_claims(&mut self) {
+        if let Some((sender, thread)) = self.heart.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+        let leave = self.caller.command("leave", 0, false);
+        self.connection.send_once(&leave);
+        self.farewell.get_or_insert(leave);
+        self.caller.owner = new_owner();
     }
 
     fn call<'d>(
@@ -256,17 +276,11 @@ pub fn check_member(member: &[u8], store_name: &str) -> Result<()> {
 impl Drop for RedisSet {
     /// Ends its claims at once, rather than with their lease.
     fn drop(&mut self) {
-        let heart = self.heart.take();
         // A forked child has no such thread, and the connection is its parent's.
         if self.process != std::process::id() {
-            return std::mem::forget(heart);
-        }
-        if let Some((sender, thread)) = heart {
-            drop(sender);
-            let _ = thread.join();
-        }
-        if self.calls > 0 {
-            self.connection.send_once(&self.caller.command("leave", 0, false));
+            std::mem::forget(self.heart.take());
+        } else if self.calls > 0 {
+            self.abandon_claims();
         }
     }
 }

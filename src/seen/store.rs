@@ -303,8 +303,8 @@ impl Store {
     fn abandon_claims(&mut self) {
         match &mut self.backend {
             Backend::Folder(folder) => folder.abandon_claims(),
-            // A set does that itself whenever a call fails.
-            Backend::Redis(_) | Backend::Absent => {}
+            Backend::Redis(set) => set.abandon_claims(),
+            Backend::Absent => {}
         }
     }
 

@@ -338,3 +338,19 @@ fn the_documented_rights_are_enough() {
         run(&format!("seen check {url}"), "a\n").fails(1, &["maxmemory-policy"]);
     }
 }
+
+#[test]
+fn a_call_that_fails_leaves_its_keys_new() {
+    let redis = Redis::new("");
+    let [set, other] = [0, 1].map(|_| SeenSet::open(redis.url("crawl")).unwrap());
+    for count in [5, 30_000] {
+        let mut claim = set.claim_many(0..count).unwrap();
+        (0..5).for_each(|part| claim.extend(part * count..(part + 1) * count).unwrap());
+        redis.cli("config set maxmemory 1");
+        assert!(claim.commit().is_err());
+        redis.cli("config set maxmemory 0");
+        assert!(!other.contains_many(0..5 * count).unwrap().contains(&true));
+        assert!(!set.add_many(0..5 * count).unwrap().contains(&false));
+        set.forget_many(0..5 * count).unwrap();
+    }
+}

@@ -6,7 +6,6 @@
 mod asker;
 mod ids;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Instant;
 
@@ -18,7 +17,7 @@ use super::pass::Pass;
 use super::plan::Plan;
 use super::spec::Spec;
 use super::{Context, by_key};
-use crate::bloom::{Filter, Hasher, Op, Router, Slice};
+use crate::bloom::{Filter, HashSample, Hasher, Op, Router, Slice};
 use crate::error::Result;
 use crate::format::{MOST_PRINTED, print_dotted};
 use crate::key::IntKey;
@@ -290,28 +289,15 @@ impl<'s> WithFilter<'s> {
     }
 }
 
-/// How many different hashes of `piles` the filter lacks, judging by those that end in zeros.
+/// About how many different hashes of `piles` the filter lacks.
 fn estimate_new(filter: &mut Filter, piles: &Partitions, words: usize) -> Result<u64> {
-    let (mut sample, mut zeros, mut parcel) = (BTreeSet::new(), 0, Parcel::new(piles.store(), 0)?);
-    let mut take = |bytes: &[u8]| {
-        for hash in bytemuck::cast_slice::<u8, u64>(bytes).chunks(words) {
-            sample
-                .extend((hash[0].trailing_zeros() >= zeros).then_some([hash[0], hash[words - 1]]));
-            if sample.len() > 16_384 {
-                zeros += 1;
-                sample.retain(|hash| hash[0].trailing_zeros() >= zeros);
-            }
-        }
-    };
+    let (mut sample, mut parcel) =
+        (HashSample::new(1 << 15, words), Parcel::new(piles.store(), 0)?);
+    let mut take = |bytes: &[u8]| sample.extend(bytemuck::cast_slice(bytes));
     for index in 0..piles.len() {
         piles.with(index, |pile| pile.sample(usize::MAX, &mut parcel, &mut take))?;
     }
-    let (hashes, mut present) = (
-        Vec::from_iter(sample.iter().flat_map(|hash| &hash[..words]).copied()),
-        vec![false; sample.len()],
-    );
-    filter.apply(Op::Test, &hashes, &mut present)?;
-    Ok((present.into_iter().filter(|&is_present| !is_present).count() as u64) << zeros)
+    sample.estimate_absent(filter)
 }
 
 /// An address is the key that its text is.

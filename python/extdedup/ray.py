@@ -25,6 +25,7 @@ from ray.exceptions import GetTimeoutError
 from ray.experimental import get_object_locations
 
 from . import Options, Progress, Report, _native
+from ._files import sync_path
 from ._handle import StrPath
 
 __all__ = ["dedup", "main"]
@@ -34,6 +35,17 @@ _OURS = re.compile(rf"part-\d{{5,}}|{MANIFEST}|\.extdedup-\w+")
 
 # Together, how long a task waits for lost messages to be sent again: a quarter of an hour.
 _PATIENCE, _RETRIES = 3, 300
+
+# The driver owns every result of a task until the job ends, so that a lost one can be made again.
+# Each costs it a reference and, if Ray inlines it, its bytes too.
+_REFERENCE_BYTES = 3 << 10
+# Ray's default for `max_direct_call_object_size`, the size below which it inlines a result.
+_DEFAULT_INLINE_LIMIT = 100 << 10
+# Leaves the tasks' reports inlined.
+_MIN_INLINE_LIMIT = 1 << 10
+_INLINED_BYTES = 1 << 30
+# Of its node's memory.
+_DRIVER_SHARE = 0.5
 
 _Job = tuple[list[str], str, Mapping[str, object]]
 
@@ -48,9 +60,13 @@ def _fetch(message: Any) -> Any:
                 raise
 
 
-def _results(plan: bytes, job: _Job, stage: int, number: int, inbox: list[Any]) -> Iterator[object]:
+def _results(
+    plan: bytes, whole: _Job, output: str, stage: int, number: int, inbox: list[Any]
+) -> Iterator[object]:
     """Yields each message as it is finished, so that Ray has it and we do not, and then the report."""
     messages: queue.Queue[bytes | None] = queue.Queue(1)
+    files, _, keywords = whole
+    job = files, output, keywords
 
     def run() -> tuple[str, list[str]]:
         try:
@@ -112,9 +128,7 @@ def _staging(folder: Path, inputs: list[str]) -> Iterator[Path]:
         for part in staging.glob("part-*"):
             part.rename(folder / part.name)
         # The manifest must not reach the disk before the names that it lists.
-        descriptor = os.open(folder, os.O_RDONLY)
-        os.fsync(descriptor)
-        os.close(descriptor)
+        sync_path(folder)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
@@ -155,28 +169,70 @@ def _wait(tasks: list[list[Any]], tell: Callable[[int], object]) -> list[tuple[s
     return ray.get([results[-1] for results in tasks])
 
 
+def _task_options(split: _native.Split, mem: int) -> dict[str, Any]:
+    """Refuses a job whose tasks fit no node, or whose messages do not fit the driver."""
+    nodes = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    resources = {node["NodeID"]: node["Resources"] for node in nodes}
+    sizes = [node.get("memory", 0) for node in resources.values() if node.get("CPU", 0) >= 1]
+    if not sizes:
+        raise ValueError("no node of the cluster has a CPU for a task; start a worker node")
+    if max(sizes) < mem:
+        raise ValueError(
+            f"a task needs {_megabytes(mem)} of memory, and the largest node with a CPU has "
+            f"{_megabytes(max(sizes))}; lower mem"
+        )
+    # A node that is to run no tasks may have been started with no memory for them.
+    driver_node = resources.get(ray.get_runtime_context().get_node_id(), {})
+    memory = driver_node.get("memory") or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    results = sum(tasks * (messages + 1) for _, tasks, messages in split.stages())
+    inline_limit = _inline_limit(results, int(memory * _DRIVER_SHARE))
+    if inline_limit >= _DEFAULT_INLINE_LIMIT:
+        return {"memory": mem}
+    # Workers read this when they start, so setting it costs a new set of them.
+    variables = {"RAY_max_direct_call_object_size": str(inline_limit)}
+    return {"memory": mem, "runtime_env": {"env_vars": variables}}
+
+
+def _inline_limit(results: int, driver_memory: int) -> int:
+    """The size up to which all results may be inlined."""
+    needed = results * (_REFERENCE_BYTES + _MIN_INLINE_LIMIT)
+    if needed > driver_memory:
+        raise MemoryError(
+            f"the job's {results:,} messages need {_megabytes(needed)} of memory on the driver, "
+            f"which may use {_megabytes(driver_memory)}; raise mem or join small files, which "
+            "gives fewer messages, or run the driver on a node with more memory"
+        )
+    spare = min(driver_memory - results * _REFERENCE_BYTES, _INLINED_BYTES)
+    return max(spare // results, _MIN_INLINE_LIMIT)
+
+
+def _megabytes(size: float) -> str:
+    return f"{size / (1 << 20):,.0f}M"
+
+
 def _run_stages(
-    split: _native.Split, whole: _Job, mem: int, tell: Callable[[Progress], object]
+    split: _native.Split, whole: _Job, options: dict[str, Any], tell: Callable[[Progress], object]
 ) -> list[list[Report]]:
     """Returns the reports of each stage's tasks."""
-    began, (files, folder, keywords) = time.monotonic(), whole
+    began, (files, folder, _) = time.monotonic(), whole
     stages, size = split.stages(), sum(map(os.path.getsize, files))
     width = max(5, len(str(stages[-1][1] - 1)))
     parts = [Path(folder) / f"part-{number:0{width}}" for number in range(stages[-1][1])]
     # Ray's annotations lack the list of exceptions that its manual describes.
     retries: dict[str, Any] = {"max_retries": _RETRIES, "retry_exceptions": [GetTimeoutError]}
-    remote = ray.remote(**retries)(_task)
+    remote = ray.remote(**retries, **options)(_task)
+    # The driver keeps each task's arguments, so the list of files must not be copied into them.
+    job = ray.put(whole)
     senders: list[list[Any]] = []
     reports: list[list[Report]] = []
     for stage, (name, count, messages) in enumerate(stages):
-        plan, task = (
-            ray.put(split.to_bytes()),
-            remote.options(num_returns=messages + 1, memory=mem),
-        )
+        plan = ray.put(split.to_bytes())
+        task = remote.options(num_returns=messages + 1)
         tasks = []
         for number in range(count):
-            job = files, str(parts[number] if messages == 0 else folder), keywords
-            results: Any = task.remote(plan, job, stage, number, [sent[number] for sent in senders])
+            output = str(parts[number] if messages == 0 else folder)
+            inbox = [sent[number] for sent in senders]
+            results: Any = task.remote(plan, job, output, stage, number, inbox)
             tasks.append(results if messages else [results])
 
         def tell_done(done: int, name: str = name, count: int = count) -> None:
@@ -225,14 +281,12 @@ def dedup(
     if not ray.is_initialized():
         ray.init(address="auto")
     split, mem = _native.Split.of(files, keywords, int(ray.cluster_resources().get("CPU", 1)))
-    nodes = ray.nodes()  # type: ignore[no-untyped-call]
-    if all(node["Resources"].get("memory", 0) < mem for node in nodes):
-        raise ValueError(f"no node has {keywords['mem']} of memory for a task; lower mem")
+    task_options = _task_options(split, mem)
 
     is_shown = not quiet and (progress == "always" or (progress == "auto" and sys.stderr.isatty()))
     tell = progress if callable(progress) else _show if is_shown else lambda _: None
     with _staging(folder, [*files, *sides["except_"], *sides["intersect"]]) as staging:
-        reports = _run_stages(split, (files, str(staging), keywords), mem, tell)
+        reports = _run_stages(split, (files, str(staging), keywords), task_options, tell)
     parts = sorted(folder.glob("part-*"))
 
     every, read, written = (

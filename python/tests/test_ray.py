@@ -23,8 +23,9 @@ if [name for _, name in socket.if_nameindex()] != [
 import extdedup.ray
 import ray
 from ray.cluster_utils import Cluster
+from ray.experimental import get_object_locations
 
-NODE = {"num_cpus": 1, "object_store_memory": 100 << 20}
+NODE = {"num_cpus": 1, "memory": 2 << 30, "object_store_memory": 100 << 20}
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,12 @@ def cluster():
     cluster = Cluster(
         initialize_head=True,
         head_node_args=NODE
-        | {"num_cpus": 0, "include_dashboard": False, "_system_config": quick_to_notice},
+        | {
+            "num_cpus": 0,
+            "memory": 8 << 30,
+            "include_dashboard": False,
+            "_system_config": quick_to_notice,
+        },
     )
     for _ in range(2):
         cluster.add_node(**NODE)
@@ -126,6 +132,43 @@ def test_refusals_come_before_any_change(cluster):
     with pytest.raises(ValueError, match=r'a.txt:\d+ \(lines count from byte \d+\): "x"'):
         extdedup.ray.dedup("a.txt", "out", format="decimal")
     assert (sorted(os.listdir("out")), b"".join(parts())) == (earlier, b"1\nx\n")
+
+
+def test_the_memory_of_a_node_without_cpus_does_not_count(cluster):
+    Path("a.txt").write_text("1\n")
+    with pytest.raises(ValueError, match="needs 4,096M .* with a CPU has 2,048M; lower mem"):
+        extdedup.ray.dedup("a.txt", "out", mem="4G")
+    assert os.listdir() == ["a.txt"]
+
+
+def test_more_messages_than_the_driver_can_hold_are_refused(cluster, monkeypatch):
+    Path("a.txt").write_text("1\n")
+    monkeypatch.setattr(extdedup.ray, "_DRIVER_SHARE", 1 / 8192)
+    with pytest.raises(
+        MemoryError, match="messages need 2M .* driver, which may use 1M; raise mem"
+    ):
+        extdedup.ray.dedup(["a.txt"] * 50, "out")
+    assert os.listdir() == ["a.txt"]
+
+
+@pytest.mark.parametrize(("budget", "are_inlined"), [(1 << 30, True), (1 << 16, False)])
+def test_small_messages_stay_out_of_the_driver_if_they_could_fill_it(
+    cluster, command, monkeypatch, budget, are_inlined
+):
+    command("generate --count 10k -o a.txt")
+    wait, messages = extdedup.ray._wait, []
+
+    def wait_and_locate(tasks, tell):
+        reports = wait(tasks, tell)
+        sent = [message for results in tasks for message in results[:-1]]
+        messages.extend(get_object_locations(sent).values())
+        return reports
+
+    monkeypatch.setattr(extdedup.ray, "_wait", wait_and_locate)
+    monkeypatch.setattr(extdedup.ray, "_INLINED_BYTES", budget)
+    check_like_one_machine("a.txt")
+    in_driver = sum(message["object_size"] for message in messages if not message["node_ids"])
+    assert (in_driver > 1 << 16) == are_inlined
 
 
 def test_the_command(cluster):

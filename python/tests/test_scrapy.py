@@ -1,82 +1,47 @@
-"""Real crawls of a small site on loopback."""
+"""The duplicate filter, in real crawls of a small site on loopback."""
 
 import json
+import random
 import re
 import subprocess
 import sys
 import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from extdedup import SeenSet
+from loopback_site import Redirect, Site, exported
+from scrapy import Request
+from scrapy.utils.request import fingerprint
 
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        name, site = self.path[1:] or "start", self.server
-        site.fetched.append(name)
-        page = site.pages.get(name, 404)
-        if callable(page):
-            page = page()
-        links = page if isinstance(page, list) else []
-        self.send_response(page if isinstance(page, int) else 302 if isinstance(page, str) else 200)
-        self.send_header("Content-Type", "text/html")
-        self.send_header("Location", f"/{page}")
-        self.end_headers()
-        self.wfile.write(
-            f"<p>{site.texts.get(name)}</p>{''.join(f'<a href=/{link}></a>' for link in links)}".encode()
-        )
-
-    def log_message(self, *_):
-        pass
-
-
-class Site(ThreadingHTTPServer):
-    """A page is its links, a status, the page that it redirects to, or a function that gives one."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.pages, self.texts, self.fetched = {}, {}, []
-
-    def start_crawl(self, *more, **settings):
-        settings = {
-            "DUPEFILTER_CLASS": "extdedup.scrapy.DupeFilter",
-            "EXTDEDUP_STORE": "requests.seen",
-            "RETRY_TIMES": 1,
-            "TELNETCONSOLE_ENABLED": False,
-            "REMOTE_CONTROL_ENABLED": False,
-            "HTTPPROXY_ENABLED": False,
-            "LOG_LEVEL": "INFO",
-        } | settings
-        command = [
-            sys.executable,
-            "-m",
-            "scrapy",
-            "runspider",
-            Path(__file__).with_name("spider.py"),
-            *more,
-        ]
-        command += ["-a", f"start_url=http://127.0.0.1:{self.server_port}/"]
-        command += [word for name, value in settings.items() for word in ("-s", f"{name}={value}")]
-        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-
-    def crawl(self, *more, **settings):
-        """Returns the pages that were fetched."""
-        self.fetched.clear()
-        self.log = self.start_crawl(*more, **settings).communicate(timeout=60)[1]
-        assert "'finish_reason': 'finished'" in self.log
-        assert "extdedup/scrapy.py" not in self.log
-        return sorted(self.fetched)
+# One request at a time, in the order of the links.
+IN_ORDER = {
+    "CONCURRENT_REQUESTS": 1,
+    "SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue",
+    "SCHEDULER_DISK_QUEUE": "scrapy.squeues.PickleFifoDiskQueue",
+}
+WITHOUT_ASYNCIO = {"TWISTED_REACTOR": "twisted.internet.pollreactor.PollReactor"}
 
 
 @pytest.fixture
 def site():
     with Site() as site:
-        threading.Thread(target=site.serve_forever).start()
         yield site
-        site.shutdown()
+
+
+def key_of(site, name):
+    return fingerprint(Request(site.url + name)).hex()
+
+
+def remembered(site):
+    with SeenSet("requests.seen") as store:
+        return sorted(name for name in site.pages if key_of(site, name) in store)
+
+
+def in_turn(*answers):
+    """A page that gives each answer once, and the last from then on."""
+    left = list(answers)
+    return lambda: left.pop(0) if len(left) > 1 else left[0]
 
 
 def test_one_run_is_as_with_the_built_in_filter_and_the_next_fetches_only_what_is_new(site):
@@ -85,19 +50,44 @@ def test_one_run_is_as_with_the_built_in_filter_and_the_next_fetches_only_what_i
         "a": ["b", "c", "gone"],
         "b": ["a"],
         "c": [],
-        "moved": "d",
+        "moved": Redirect("d", 301),
         "d": [],
     }
-    runs = [{"DUPEFILTER_CLASS": "scrapy.dupefilters.RFPDupeFilter"}, {"EXTDEDUP_STORE": ""}, {}]
-    results = [
-        (site.crawl(**settings), re.findall(r"'dupefilter/filtered': \d+", site.log))
-        for settings in runs
-    ]
-    assert (
-        results
-        == [(["a", "b", "c", "d", "gone", "moved", "start"], ["'dupefilter/filtered': 4"])] * 3
-    )
+    for settings in [
+        {"DUPEFILTER_CLASS": "scrapy.dupefilters.RFPDupeFilter"},
+        {"EXTDEDUP_STORE": ""},
+        {},
+    ]:
+        assert site.crawl(**settings) == ["a", "b", "c", "d", "gone", "moved", "start"]
+        assert re.findall(r"'dupefilter/filtered': (\d+)", site.log) == ["4"]
     site.pages |= {"start": ["a", "b", "moved", "new"], "new": ["c", "d"]}
+    assert site.crawl() == ["new", "start"]
+
+
+@pytest.mark.parametrize("settings", [{}, WITHOUT_ASYNCIO, {"TWISTED_REACTOR_ENABLED": False}])
+def test_what_is_no_failure_holds_no_page_back(site, settings):
+    site.pages = {
+        "robots.txt": "User-agent: *\nDisallow: /private",
+        "start": ["list"],
+        "list": ["gone", "private", "http://localhost:1/", "flaky", "solved", "dropped", "up"],
+        "flaky": in_turn(503, ["unfiltered", "direct", "dead-end"]),
+        "solved": in_turn("<p>captcha</p>", []),
+        "dropped": [],
+        "up": Redirect("list", 308),
+        "dead-end": Redirect("missing", 301),
+        "unfiltered": ["deep"],
+        "direct": [],
+        "deep": [],
+    }
+    site.texts = {"dropped": "unwanted"}
+    site.crawl("-o", "items.jsonl", ROBOTSTXT_OBEY=True, **settings)
+    assert remembered(site) == ["deep", "direct", "dropped", "flaky", "list", "solved", "up"]
+
+
+def test_a_store_of_version_0_2_is_understood(site):
+    site.pages = {"start": ["old", "new"], "old": [], "new": []}
+    with SeenSet("requests.seen") as store:
+        store.add(key_of(site, "old"))
     assert site.crawl() == ["new", "start"]
 
 
@@ -117,30 +107,133 @@ def test_failed_pages_are_fetched_again_by_way_of_those_that_lead_to_them(site):
     assert site.crawl(**settings) == ["start"]
 
 
-@pytest.mark.parametrize("has_referer", [True, False])
-def test_a_page_whose_item_a_pipeline_fails_on_is_fetched_again(site, has_referer):
-    site.pages, site.texts = {"start": ["a"], "a": ["b"], "b": []}, {"b": "unstorable"}
-    assert site.crawl(REFERER_ENABLED=has_referer) == ["a", "b", "start"]
+@pytest.mark.parametrize("settings", [{}, WITHOUT_ASYNCIO | {"REFERER_ENABLED": False}])
+def test_a_fault_holds_back_its_page_and_the_way_to_it_and_nothing_else(site, settings):
+    faults = {
+        "to-known-login": Redirect("login"),
+        "to-new-login": Redirect("new-login"),
+        "to-itself": Redirect("to-itself", 301),
+        "loop": Redirect("loop-back", 301),
+        "refresh": '<meta http-equiv="refresh" content="0; url=/login">',
+        "captcha": "<p>captcha</p>",
+        "captcha-on-last-try": in_turn(503, "<p>captcha</p>"),
+        "disconnected": None,
+        "forbidden": 403,
+        "callback-error": "<p>unreadable</p>",
+        "swallowed-error": "<p>forgiven</p>",
+        "pipeline-error": "<p>unstorable</p>",
+        "export-error": "<p>unexportable</p>",
+        "direct": 500,
+    }
+    lists = {f"list{number}": [name, "fine"] for number, name in enumerate(faults)}
+    site.pages = faults | lists | {"fine": [], "login": [], "new-login": []}
+    site.pages |= {"start": ["login", *lists], "loop-back": Redirect("loop", 301)}
+    site.crawl("-o", "items.jsonl", **settings)
+    assert remembered(site) == ["fine", "login", "new-login"]
+    site.pages |= {name: [] for name in faults}
+    assert site.crawl("-o", "items.jsonl", **settings) == sorted([*faults, *lists, "start"])
+    assert set(exported()) == set(remembered(site)) | {"start"} == site.pages.keys() - {"loop-back"}
+
+
+def test_an_error_page_that_the_callback_accepts_is_not_remembered(site):
+    site.pages = {"start": ["list"], "list": ["page"], "page": 429}
+    site.crawl(HTTPERROR_ALLOW_ALL=True)
+    assert remembered(site) == []
+
+
+def test_other_redirects_can_be_declared_permanent(site):
+    site.pages = {"start": ["short"], "short": Redirect("long"), "long": []}
+    site.crawl(EXTDEDUP_PERMANENT_REDIRECTS="301,302")
+    assert remembered(site) == ["long", "short"]
+
+
+def test_a_page_first_met_by_a_temporary_redirect_holds_back_those_that_link_to_it(site):
+    site.pages = {"start": ["limited", "a"], "limited": Redirect("page"), "a": ["b"]}
+    site.pages |= {"b": ["page"], "page": 500}
+    site.crawl(**IN_ORDER)
+    site.pages |= {"limited": [], "page": []}
+    assert "page" in site.crawl()
+
+
+def test_a_page_whose_callback_closes_the_spider_is_fetched_again(site):
+    site.pages, site.texts = {"start": ["list"], "list": ["page"], "page": []}, {"page": "banned"}
+    site.crawl(reason="banned")
     site.texts = {}
-    assert site.crawl(REFERER_ENABLED=has_referer) == ["a", "b", "start"]
-    assert site.crawl(REFERER_ENABLED=has_referer) == ["start"]
+    assert site.crawl() == ["list", "page", "start"]
+
+
+def test_a_failure_below_an_unfiltered_page_holds_back_the_pages_above(site):
+    site.pages = {"start": ["list"], "list": ["unfiltered"], "unfiltered": ["page"], "page": 500}
+    site.crawl()
+    site.pages["page"] = []
+    assert site.crawl() == ["list", "page", "start", "unfiltered"]
+
+
+def test_the_referrer_policy_does_not_matter(site):
+    site.referrer_policy = "origin"
+    site.pages = {"start": ["a"], "a": ["", "b"], "b": ["fine", "page"], "fine": [], "page": 500}
+    site.crawl()
+    site.pages["page"] = []
+    assert site.crawl() == ["a", "b", "page", "start"]
+
+
+def test_a_page_is_fetched_if_the_store_cannot_be_asked(site):
+    site.pages = {"start": ["list"], "list": ["page"], "page": []}
+    site.texts = {"list": "store down"}
+    assert site.crawl() == ["list", "page", "start"]
+    assert "the store is down. Pages and items may repeat" in site.log
+    assert remembered(site) == ["list", "page"]
+
+
+def test_sitemaps_are_fetched_in_every_crawl(site):
+    def sitemap(kind, tag, *names):
+        entries = "".join(f"<{tag}><loc>{site.url}{name}</loc></{tag}>" for name in names)
+        return f"<{kind}>{entries}</{kind}>"
+
+    site.pages = {
+        "index.xml": sitemap("sitemapindex", "sitemap", "nested.xml"),
+        "nested.xml": sitemap("sitemapindex", "sitemap", "pages.xml", "index.xml"),
+        "pages.xml": sitemap("urlset", "url", "old"),
+        "old": [],
+        "new": [],
+    }
+    assert site.crawl("-a", "sitemap=index.xml") == ["index.xml", "nested.xml", "old", "pages.xml"]
+    site.pages["pages.xml"] = sitemap("urlset", "url", "old", "new")
+    with SeenSet("requests.seen") as store:
+        # As version 0.2 did.
+        store.add(key_of(site, "pages.xml"))
+    assert site.crawl("-a", "sitemap=index.xml") == ["index.xml", "nested.xml", "new", "pages.xml"]
+
+
+def test_a_paused_crawl_goes_on_where_it_stopped(site):
+    names = [f"page{number}" for number in range(20)]
+    site.pages = {"start": ["list"], "list": names} | {name: ["list", *names] for name in names}
+    settings = IN_ORDER | {"JOBDIR": "job"}
+    first = site.crawl(CLOSESPIDER_PAGECOUNT=5, reason="closespider_pagecount", **settings)
+    second = site.crawl(**settings)
+    assert sorted(first + second) == sorted([*site.pages, "start"])
+    assert remembered(site) == sorted(["list", *names])
+
+
+@pytest.mark.parametrize("has_saved_graph", [True, False])
+def test_a_failure_below_a_resumed_request_holds_back_the_pages_above(site, has_saved_graph):
+    site.pages = {"start": ["list"], "list": ["stop", "a", "b", "c", "queued"], "queued": ["page"]}
+    site.pages |= {"stop": [], "a": [], "b": [], "c": [], "page": 500}
+    site.texts, settings = {"stop": "banned"}, IN_ORDER | {"JOBDIR": "job"}
+    assert "queued" not in site.crawl(reason="banned", **settings)
+    if not has_saved_graph:
+        # As after a kill, or a pause under version 0.2.
+        Path("job/extdedup-pages.json").unlink()
+    site.texts = {}
+    assert {"stop", "queued", "page"} <= set(site.crawl(**settings))
+    site.pages["page"] = []
+    assert site.crawl(**settings) == ["list", "page", "queued", "start"]
 
 
 def test_a_page_that_is_pending_at_a_kill_is_fetched_the_next_time(site):
-    killed = threading.Event()
-    site.pages = {
-        "start": ["quick", "list"],
-        "quick": [],
-        "list": ["slow"],
-        "slow": lambda: killed.wait() and [],
-    }
-    crawl, seen = site.start_crawl(), SeenSet("requests.seen")
-    while "slow" not in site.fetched or len(seen) == 0:
-        assert crawl.poll() is None
-        time.sleep(0.02)
-    crawl.kill()
-    crawl.communicate()
-    killed.set()
+    site.pages = {"start": ["quick", "list"], "quick": [], "list": ["slow"], "slow": []}
+    with SeenSet("requests.seen") as store:
+        site.crawl_and_kill("slow", lambda: len(store) > 0)
     assert site.crawl() == ["list", "slow", "start"]
 
 
@@ -158,21 +251,47 @@ def test_two_processes_split_the_pages(site):
     assert all(len(json.loads(Path(f"{number}.json").read_text())) > 1 for number in range(2))
 
 
-def test_the_pipeline_drops_items_that_are_known_and_unchanged(site):
-    def texts_passed(**texts):
-        site.texts = texts
-        site.crawl(
-            "-O",
-            "items.json",
-            EXTDEDUP_STORE="",
-            ITEM_PIPELINES='{"extdedup.scrapy.ItemFilter": 100}',
-            EXTDEDUP_ITEM_STORE="items.seen",
-            EXTDEDUP_ITEM_KEY="url",
-            EXTDEDUP_ITEM_CHANGED="text",
-            EXTDEDUP_ITEM_MASK=r"\d{1,4}",
-        )
-        return sorted(item["text"] for item in json.loads(Path("items.json").read_text()))
+@pytest.mark.parametrize("seed", range(3))
+def test_once_a_faulty_site_is_mended_the_crawls_together_have_every_page(site, seed):
+    chance = random.Random(seed)
+    names = ["start"] + [f"{chance.choice(['page'] * 7 + ['direct'])}{n}" for n in range(50)]
+    healthy = {name: chance.sample(names[1:], chance.randrange(3)) for name in names}
+    for number, name in enumerate(names[1:], 1):
+        # Every page can be reached, some only through an alias or an unfiltered page.
+        link = chance.choice([name] * 4 + [f"alias{number}", f"unfiltered{number}"])
+        if link != name:
+            healthy[link] = Redirect(name, 301) if link.startswith("alias") else [name]
+        healthy[chance.choice(names[:number])].append(link)
+    texts = ["unstorable", "unexportable", "banned"]
+    faults = [500, 403, 429, None, "<p>captcha</p>", "<p>unreadable</p>", "<p>forgiven</p>"]
+    settings = chance.choice([{}, WITHOUT_ASYNCIO]) | ({"JOBDIR": "job"} if seed % 3 else {})
+    if seed % 2:
+        settings |= {
+            "ITEM_PIPELINES": {"extdedup.scrapy.ItemFilter": 100, "spider.Picky": 200},
+            "EXTDEDUP_ITEM_STORE": "items.seen",
+            "EXTDEDUP_ITEM_KEY": "url",
+        }
+    for _ in range(3):
+        site.pages = healthy | {"login": []}
+        for name in chance.sample(names[1:], 12):
+            redirects = [Redirect("login"), Redirect(chance.choice(names[1:]))]
+            fault = chance.choice(faults + redirects)
+            site.pages[name] = chance.choice([fault, in_turn(fault, healthy[name])])
+        site.texts = dict(zip(chance.sample(names[1:], 3), texts, strict=True))
+        limit = chance.choice([0, 15, 30])
+        site.crawl("-o", "items.jsonl", reason="", CLOSESPIDER_PAGECOUNT=limit, **settings)
+    site.pages, site.texts = healthy | {"login": []}, {}
+    site.crawl("-o", "items.jsonl", **settings)
+    assert set(names) <= set(exported())
+    assert set(names[1:]) <= set(remembered(site))
 
-    site.pages = {"start": ["a", "b"], "a": [], "b": []}
-    assert texts_passed(start="home", a="old 1", b="old 1") == ["home", "old 1", "old 1"]
-    assert texts_passed(start="home", a="old 2", b="new 2") == ["new 2"]
+
+def test_an_older_scrapy_is_refused():
+    program = (
+        "import scrapy; scrapy.version_info, scrapy.__version__ = (2, 19, 0), '2.19.0'\n"
+        "import extdedup.scrapy"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program], check=False, capture_output=True, text=True
+    )
+    assert "needs Scrapy 2.20 or later, and this is 2.19.0" in done.stderr

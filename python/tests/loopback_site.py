@@ -80,8 +80,8 @@ class Site(ThreadingHTTPServer):
 
     def start_crawl(self, *arguments, **settings):
         spider = Path(__file__).with_name("spider.py")
-        command = [sys.executable, "-m", "scrapy", "runspider", spider, *arguments]
-        command += ["-a", f"start_url={self.url}"]
+        command = [sys.executable, "-m", "scrapy", "runspider", spider]
+        command += ["-a", f"start_url={self.url}", *arguments]
         for name, value in (SETTINGS | settings).items():
             command += ["-s", f"{name}={json.dumps(value) if isinstance(value, dict) else value}"]
         environment = os.environ | {"PYTHONPATH": str(spider.parent)}

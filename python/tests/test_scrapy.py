@@ -171,10 +171,12 @@ def test_a_failure_below_an_unfiltered_page_holds_back_the_pages_above(site):
 
 def test_the_referrer_policy_does_not_matter(site):
     site.referrer_policy = "origin"
-    site.pages = {"start": ["a"], "a": ["", "b"], "b": ["fine", "page"], "fine": [], "page": 500}
-    site.crawl()
+    # Every Referer names the home page, which here is an ordinary page.
+    site.pages = {"entry": [""], "start": ["list"], "list": ["page"], "page": 500}
+    entry = ["-a", f"start_url={site.url}entry"]
+    site.crawl(*entry)
     site.pages["page"] = []
-    assert site.crawl() == ["a", "b", "page", "start"]
+    assert site.crawl(*entry) == ["entry", "list", "page", "start"]
 
 
 def test_a_page_is_fetched_if_the_store_cannot_be_asked(site):

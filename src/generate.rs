@@ -6,7 +6,7 @@ use crate::budget::{MIB, Size};
 use crate::compression::Compression;
 use crate::crew;
 use crate::error::{Result, usage};
-use crate::format::{Format, IdWriter, IntType};
+use crate::format::{Domain, Format, IdWriter, IntType, check_writable_name};
 use crate::progress::{Phase, Progress};
 use crate::sink::{Outbox, Output, Queue, Spooling};
 use crate::sys::{self, Scratch};
@@ -122,13 +122,15 @@ impl Generator {
                 "generate writes raw integers, decimal, ipv4, npy, lines, csv, tsv or jsonl, with at least one distinct value",
             );
         }
+        output.path().map_or(Ok(()), |path| check_writable_name(path, format))?;
         // Decimal IDs are 32-bit like most, which also keeps them exact in any other tool.
         let bits = if format == Format::Decimal {
             32
         } else {
             8 * format.int_type().map_or(8, |int| int.width as u32)
         };
-        let ids = IdWriter::new(format, IntType::U64, false, IntType::U64);
+        let ids =
+            IdWriter::new(format, IntType::U64, false, &Domain::new(IntType::U64.values(), format));
         let spooling = Spooling { folder: sys::default_temp_dir(), in_memory: MIB };
         let sink = ids.begin(output.open(Size::mib(64).0 as usize, 1)?, b"", &spooling)?;
         sink.write(match format {

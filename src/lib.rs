@@ -68,6 +68,7 @@ pub use bloom::{BloomFilter, BloomInfo, BloomKind, BloomOptions, Funnel, Overlap
 pub use budget::Size;
 pub use error::{Error, Result, display_path};
 pub use format::Format;
+pub use format::table::SpecialChar;
 pub use generate::{Distribution, Generator};
 pub use job::{Job, Keep, Keyless, Occurring, Options, Order, Recall, Report, cluster};
 pub use key::Key;

@@ -24,7 +24,15 @@ class Options(TypedDict, total=False):
     raw: bool
     zero_terminated: bool
     delimiter: str | None
+    quote: str | None
+    escape: str | None
+    header: bool
     no_header: bool
+    union_columns: bool
+    records: str | None
+    null: str | Iterable[str] | None
+    other_format: str | None
+    other_encoding: str | None
     key: str | int | Iterable[str | int] | None
     other_key: str | int | Iterable[str | int] | None
     ignore_case: bool

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use extdedup::{Input, Job, Keep, Keyless, Occurring, Order, Output, Recall, Report};
+use extdedup::{Input, Job, Keep, Keyless, Occurring, Order, Output, Recall, Report, SpecialChar};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -37,10 +37,18 @@ fn set_option(job: &mut Job, name: &str, value: &Bound<PyAny>) -> PyResult<()> {
         "encoding" => options.encoding = value.extract()?,
         "raw" => options.raw = value.extract()?,
         "zero_terminated" => options.zero_terminated = value.extract()?,
-        // The job refuses any that is not ASCII.
-        "delimiter" => {
-            options.delimiter = Some(u8::try_from(value.extract::<char>()?).unwrap_or(u8::MAX))
-        }
+        "other_encoding" => options.other_encoding = value.extract()?,
+        "other_format" => options.other_format = Some(parsed(value)?),
+        "delimiter" => match parsed(value)? {
+            SpecialChar::Is(byte) => options.delimiter = Some(byte),
+            _ => return Err(PyValueError::new_err("a delimiter is one character")),
+        },
+        "quote" => options.quote = parsed(value)?,
+        "escape" => options.escape = parsed(value)?,
+        "header" => options.header = value.extract()?,
+        "union_columns" => options.union_columns = value.extract()?,
+        "null" => options.nulls = texts(value)?,
+        "records" => options.records = value.extract()?,
         "no_header" => options.no_header = value.extract()?,
         "key" => options.keys = texts(value)?,
         "other_key" => options.other_keys = texts(value)?,

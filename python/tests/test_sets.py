@@ -90,7 +90,7 @@ def test_workers_share_a_set_and_a_filter(way):
 def test_a_forked_child_neither_ends_nor_keeps_its_parents_claims():
     script = """
 import os, sys, extdedup
-seen = SeenSet("s")
+seen = extdedup.SeenSet("s")
 seen.add("added")
 claim = seen.claim("claimed")
 if os.fork() == 0:

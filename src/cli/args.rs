@@ -79,6 +79,12 @@ pub struct Run {
     /// The key in those files, if it is not --key
     #[arg(long, value_name = "FIELD", help_heading = "Selection")]
     other_key: Vec<String>,
+    /// The format of those files [default: by extension, else the input's]
+    #[arg(long, value_name = "NAME", help_heading = "Selection")]
+    other_format: Option<Format>,
+    /// The encoding of those files
+    #[arg(long, value_name = "NAME", help_heading = "Selection")]
+    other_encoding: Option<String>,
 
     /// Only keys that no earlier run wrote; a folder, or redis://HOST:PORT/DB?key=NAME
     #[arg(long, value_name = "STORE", help_heading = "Remembering")]
@@ -115,6 +121,8 @@ impl Run {
         options.recall = if self.dry_run { Recall::DryRun } else { Recall::New };
         (options.force, options.funnel) = (self.force, self.guava.funnel);
         options.other_keys = self.other_key;
+        options.other_format = self.other_format;
+        options.other_encoding = self.other_encoding;
         options.keep = self.keep;
         options.count = self.count;
         options.occurring = match (self.repeated, self.singletons) {

@@ -9,7 +9,7 @@ use extdedup::{
 use indicatif::{BinaryBytes, HumanCount};
 use serde_json::{Value, json};
 
-use super::flags::{Cap, Reading, Writing, count};
+use super::flags::{Cap, Display, Reading, Writing, count};
 use super::{print, run};
 
 #[derive(Subcommand)]
@@ -32,6 +32,8 @@ pub enum Bloom {
         funnel: Option<Funnel>,
         #[command(flatten)]
         cap: Cap,
+        #[command(flatten)]
+        _display: Display,
     },
     /// Add the records' keys
     Add(Records),
@@ -56,6 +58,8 @@ pub enum Bloom {
         filters: Vec<PathBuf>,
         #[command(flatten)]
         cap: Cap,
+        #[command(flatten)]
+        _display: Display,
     },
     /// Say what a filter is and how full; of two, also how many keys they share
     Info {
@@ -70,6 +74,8 @@ pub enum Bloom {
         funnel: Option<Funnel>,
         #[command(flatten)]
         cap: Cap,
+        #[command(flatten)]
+        _display: Display,
     },
 }
 
@@ -120,7 +126,7 @@ impl Bloom {
             Self::Check { records, invert, writing } => {
                 records.run(if invert { Recall::Unknown } else { Recall::Known }, Some(writing))
             }
-            Self::Merge { output, filters, cap } => {
+            Self::Merge { output, filters, cap, .. } => {
                 cap.adopt();
                 BloomFilter::merge(output, filters)
             }

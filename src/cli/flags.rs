@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use extdedup::{Format, Input, Job, Keyless, Options, Order, Output, Size};
+use extdedup::{Format, Input, Job, Keyless, Options, Order, Output, Size, SpecialChar};
 
 use super::start_up;
 
@@ -24,15 +24,30 @@ pub struct Reading {
     /// Raw integers are big-endian, in and out
     #[arg(long, help_heading = "Input")]
     big_endian: bool,
-    /// The text's encoding, such as gbk or windows-1252; it is written as UTF-8
+    /// The inputs' encoding, such as gbk or windows-1252; they are written as UTF-8
     #[arg(long, value_name = "NAME", help_heading = "Input")]
     encoding: Option<String>,
-    /// What separates columns, fields or decimal IDs; \t is a tab
+    /// What separates columns, fields or decimal IDs; \t is a tab, and \001 or \x01 a code
     #[arg(short = 't', long, value_name = "CHAR", help_heading = "Input", value_parser = delimiter)]
     delimiter: Option<u8>,
+    /// What encloses a table's fields, or none [default: inferred]
+    #[arg(long, value_name = "CHAR", help_heading = "Input")]
+    quote: Option<SpecialChar>,
+    /// What escapes the next character in a table, or none [default: inferred]
+    #[arg(long, value_name = "CHAR", help_heading = "Input")]
+    escape: Option<SpecialChar>,
+    /// The table's first row is a header, even if it looks like the rest
+    #[arg(long, help_heading = "Input")]
+    header: bool,
     /// The table has no header
     #[arg(long, help_heading = "Input")]
     no_header: bool,
+    /// Tables may have different columns; write them all
+    #[arg(long, help_heading = "Input")]
+    union_columns: bool,
+    /// The records are the array at this path within a JSON object
+    #[arg(long, value_name = "PATH", help_heading = "Input")]
+    records: Option<String>,
     /// Lines end in NUL
     #[arg(short = 'z', long, help_heading = "Input")]
     zero_terminated: bool,
@@ -55,6 +70,9 @@ pub struct Reading {
     /// Compare as URLs
     #[arg(long, help_heading = "Keys")]
     url: bool,
+    /// This text is a missing value; repeatable [default: \N, NULL, N/A and #N/A in tables, NaN in JSON]
+    #[arg(long, value_name = "TEXT", help_heading = "Keys", allow_negative_numbers = true)]
+    null: Vec<String>,
     /// What to do with records whose key fields are all absent, null or empty
     #[arg(long, value_name = "ACTION", help_heading = "Keys", value_parser = choice(&[("keep", Keyless::Keep), ("drop", Keyless::Drop)]))]
     keyless: Option<Keyless>,
@@ -91,7 +109,13 @@ impl Reading {
         options.raw = self.raw;
         options.zero_terminated = self.zero_terminated;
         options.delimiter = self.delimiter;
+        options.quote = self.quote.unwrap_or_default();
+        options.escape = self.escape.unwrap_or_default();
+        options.header = self.header;
         options.no_header = self.no_header;
+        options.union_columns = self.union_columns;
+        options.records = self.records;
+        options.nulls = self.null;
         options.keys = self.key;
         options.ignore_case = self.ignore_case;
         options.trim = self.trim;
@@ -134,7 +158,7 @@ pub struct Writing {
     /// [default: sorted for IDs, input for all else]
     #[arg(long, help_heading = "Output", value_parser = choice(&[("sorted", Order::Sorted), ("input", Order::Input)]))]
     order: Option<Order>,
-    /// Convert IDs to this format [default: by the extension of -o, else the first input's]
+    /// Convert to this format [default: by the extension of -o, else the first input's]
     #[arg(long, value_name = "NAME", help_heading = "Output")]
     output_format: Option<Format>,
 }
@@ -225,11 +249,10 @@ pub fn cap(text: &str) -> Result<Size, String> {
     }
 }
 
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"\\t" | b"tab" => Ok(b'\t'),
-        &[byte] => Ok(byte),
-        _ => Err("write one ASCII character, or \\t for a tab"),
+fn delimiter(text: &str) -> Result<u8, String> {
+    match text.parse().map_err(|error: extdedup::Error| error.to_string())? {
+        SpecialChar::Is(byte) => Ok(byte),
+        _ => Err("write one character; for whole lines say --format lines".into()),
     }
 }
 

@@ -7,6 +7,7 @@ mod command_line;
 mod demo;
 mod flags;
 mod mistakes;
+mod parse;
 mod seen;
 #[allow(unsafe_code)]
 mod start_up;
@@ -20,7 +21,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use extdedup::{Error, Input, Job, Output, Recall, Report, Result};
 
 use self::args::{Cli, Command, Run};
@@ -39,7 +40,7 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch() -> Result<()> {
-    let cli = Cli::try_parse().unwrap_or_else(|error| mistakes::explain_and_exit(&error));
+    let cli = parse::parse()?;
     match cli.command {
         None => dedup(cli.run).map(drop),
         Some(Command::Seen(seen)) => seen.run(),
@@ -117,7 +118,9 @@ fn run(mut job: Job, display: &Display) -> Result<Report> {
 /// `NAME.dedup.EXT` for the input `NAME.EXT`, with the output's own extension if it is converted.
 fn beside(input: &Path, job: &Job) -> PathBuf {
     let is_compression = |extension: &&std::ffi::OsStr| {
-        ["gz", "zst", "xz", "bz2"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+        ["gz", "bgz", "zst", "zstd", "xz", "bz2"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
     };
     let plain = if input.extension().filter(is_compression).is_some() {
         input.with_extension("")

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use extdedup::{Output, Recall, Result, SeenOptions, SeenSet, display_path};
 use indicatif::{BinaryBytes, HumanCount};
 
-use super::flags::{Cap, Changes, Freshness, Reading, Writing};
+use super::flags::{Cap, Changes, Display, Freshness, Reading, Writing};
 use super::{print, run};
 
 #[derive(Subcommand)]
@@ -86,6 +86,8 @@ pub struct Whole {
     location: Location,
     #[command(flatten)]
     cap: Cap,
+    #[command(flatten)]
+    display: Display,
 }
 
 impl Whole {
@@ -97,6 +99,11 @@ impl Whole {
     fn open_to_write(&self) -> Result<SeenSet> {
         self.open()?;
         self.open_with(false)
+    }
+
+    /// Prints how a command went, unless it is to be quiet.
+    fn report(&self, line: &str) -> Result<()> {
+        if self.display.quiet { Ok(()) } else { print(format!("{line}\n").as_bytes()) }
     }
 
     fn open_with(&self, read_only: bool) -> Result<SeenSet> {
@@ -125,13 +132,11 @@ impl Seen {
             }
             Self::Verify(store) => {
                 store.open()?.verify()?;
-                return print(
-                    format!("{} is sound\n", display_path(&store.location.path)).as_bytes(),
-                );
+                return store.report(&format!("{} is sound", display_path(&store.location.path)));
             }
             Self::Prune { store, older_than } => {
                 let count = store.open_to_write()?.prune(older_than)?;
-                return print(format!("{} keys forgotten\n", HumanCount(count)).as_bytes());
+                return store.report(&format!("{} keys forgotten", HumanCount(count)));
             }
             Self::Export { store, output, zero_terminated } => {
                 return store

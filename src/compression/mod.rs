@@ -1,16 +1,17 @@
-//! gzip, zstd, xz and bzip2: which one a name asks for, and how much memory each takes.
+//! gzip, zstd, xz and bzip2: which one a file has or a name asks for, and how much memory each takes.
 
+mod gunzip;
 mod gzip;
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fmt;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use liblzma::stream as xz;
 
 use crate::budget::{KIB, MIB};
-use crate::error::{Error, display_path};
+use crate::error::Error;
 use crate::sink::Stage;
 
 type Reader<'a> = Box<dyn Read + Send + 'a>;
@@ -19,6 +20,27 @@ type Reader<'a> = Box<dyn Read + Send + 'a>;
 const DECODER_STATE: usize = 768 * KIB;
 /// What one of zstd's threads takes at a time. Its tables and buffers come to under eight of these.
 const ZSTD_JOB: usize = 2 * MIB;
+
+/// From this cap up, a pipe whose start cannot be seen in advance gets room for any decoder.
+const UNSEEN_PIPE_CAP: usize = 128 * MIB;
+
+/// How each kind of data starts; `?` is any digit. zstd may start with a frame to be skipped, and
+/// bzip2 may be empty.
+const MAGICS: [(Compression, &[u8]); 6] = [
+    (Compression::Gzip, b"\x1F\x8B\x08"),
+    (Compression::Zstd, b"\x28\xB5\x2F\xFD"),
+    (Compression::Zstd, b"\x50\x2A\x4D\x18"),
+    (Compression::Xz, b"\xFD7zXZ\0"),
+    (Compression::Bzip2, b"BZh?1AY&SY"),
+    (Compression::Bzip2, b"BZh?\x17\x72\x45\x38\x50\x90"),
+];
+
+fn could_start(bytes: &[u8], magic: &[u8]) -> bool {
+    bytes
+        .iter()
+        .zip(magic)
+        .all(|(byte, &wanted)| *byte == wanted || (wanted == b'?' && byte.is_ascii_digit()))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Compression {
@@ -35,8 +57,8 @@ impl Compression {
             path.extension().and_then(OsStr::to_str).unwrap_or("").to_ascii_lowercase()
         };
         let compression = match extension(path).as_str() {
-            "gz" => Self::Gzip,
-            "zst" => Self::Zstd,
+            "gz" | "bgz" => Self::Gzip,
+            "zst" | "zstd" => Self::Zstd,
             "xz" => Self::Xz,
             "bz2" => Self::Bzip2,
             other => return (None, other.into()),
@@ -44,27 +66,70 @@ impl Compression {
         (Some(compression), extension(&path.with_extension("")))
     }
 
-    /// What decoding the start of the file at `path` takes. A later member may want more.
-    pub fn decoder_memory(self, path: &Path) -> usize {
-        let window = match self {
-            Self::Gzip => 0,
-            Self::Bzip2 => 3600 * KIB,
-            Self::Zstd | Self::Xz if !path.is_file() => 2 * MIB,
-            // The libraries know their headers best: ask which limit they accept.
-            Self::Zstd | Self::Xz => {
-                let refuses = |window: usize| {
-                    let name = display_path(path);
-                    let decoder = File::open(path).and_then(|file| {
-                        self.decoder(Box::new(file), window + DECODER_STATE, &name)
-                    });
-                    let first_byte = decoder.and_then(|mut decoder| decoder.read(&mut [0]));
-                    first_byte
-                        .is_err_and(|error| matches!(error.downcast(), Ok(Error::Memory { .. })))
-                };
-                (17..31).map(|log| 1 << log).find(|&window| !refuses(window)).unwrap_or(1 << 31)
+    /// The compression that data which starts with these bytes has.
+    pub fn of_magic(start: &[u8]) -> Option<Self> {
+        let matches = |magic: &[u8]| start.len() >= magic.len() && could_start(start, magic);
+        MAGICS.iter().find(|(_, magic)| matches(magic)).map(|&(compression, _)| compression)
+    }
+
+    /// Whether it takes more than these bytes to tell.
+    pub fn needs_more(start: &[u8]) -> bool {
+        MAGICS.iter().any(|(_, magic)| start.len() < magic.len() && could_start(start, magic))
+    }
+
+    /// The compression of text that starts with these bytes, in a file whose name says `named`.
+    ///
+    /// Browsers decompress downloads and keep their names. But what is no text either is more likely
+    /// cut short or damaged, which its decoder will say.
+    pub fn of_text(start: &[u8], named: Option<Self>) -> Option<Self> {
+        let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+        let is_text = encoding_rs::Encoding::for_bom(start).is_some()
+            || !start.iter().take(64).any(is_control);
+        Self::of_magic(start).or(named.filter(|_| !is_text || Self::needs_more(start)))
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Gzip => "gz",
+            Self::Zstd => "zst",
+            Self::Xz => "xz",
+            Self::Bzip2 => "bz2",
+        }
+    }
+
+    /// For a pipe that may be compressed in any way: enough for gzip, and under a large cap for what
+    /// `zstd -19` and plain `xz` write.
+    pub fn unseen_decoder_memory(cap: usize) -> usize {
+        if cap >= UNSEEN_PIPE_CAP { 10 * MIB } else { 128 * KIB }
+    }
+
+    /// What decoding takes for data of which only the name is known.
+    pub fn usual_decoder_memory(self) -> usize {
+        DECODER_STATE
+            + match self {
+                Self::Gzip => 0,
+                Self::Bzip2 => 3600 * KIB,
+                Self::Zstd | Self::Xz => 2 * MIB,
             }
+    }
+
+    fn min_decoder_memory(self) -> usize {
+        if self == Self::Bzip2 { self.usual_decoder_memory() } else { DECODER_STATE + 128 * KIB }
+    }
+
+    /// What decoding the data that begins with `start` takes. A later member may want more.
+    pub fn decoder_memory(self, start: &[u8]) -> usize {
+        if matches!(self, Self::Gzip | Self::Bzip2) {
+            return self.usual_decoder_memory();
+        }
+        // The libraries know their headers best: ask which limit they accept.
+        let refuses = |window: usize| {
+            let decoder = self.decoder(Box::new(start), window + DECODER_STATE, "");
+            let first_byte = decoder.and_then(|mut decoder| decoder.read(&mut [0]));
+            first_byte.is_err_and(|error| matches!(error.downcast(), Ok(Error::Memory { .. })))
         };
-        window + DECODER_STATE
+        (17..31).map(|log| 1 << log).find(|&window| !refuses(window)).unwrap_or(1 << 31)
+            + DECODER_STATE
     }
 
     /// Decodes every member of `reader` within `memory`.
@@ -75,9 +140,14 @@ impl Compression {
         name: &str,
     ) -> io::Result<Reader<'a>> {
         let reader = BufReader::with_capacity(64 * KIB, reader);
-        let window = memory - DECODER_STATE;
+        if self != Self::Gzip && memory < self.min_decoder_memory() {
+            let what =
+                format!("{name}: decompressing {self} from a pipe that is not the first input");
+            return Err(io::Error::other(Error::Memory { what, needed: UNSEEN_PIPE_CAP as u64 }));
+        }
+        let window = memory.saturating_sub(DECODER_STATE);
         let decoder: Reader = match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(reader)),
+            Self::Gzip => Box::new(gunzip::Members::new(reader)),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(reader)),
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(reader)?;
@@ -111,6 +181,17 @@ impl Compression {
         let threads = (cap / 8 / per_thread).clamp(1, most_threads);
         let memory = if threads > 1 { threads * per_thread } else { alone };
         Packing { compression: self, level, threads, memory }
+    }
+}
+
+impl fmt::Display for Compression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+            Self::Xz => "xz",
+            Self::Bzip2 => "bzip2",
+        })
     }
 }
 
@@ -179,7 +260,7 @@ impl Read for Explained<'_> {
             // zstd's errors come as text alone.
             io::Error::other(if xz_limit || error.to_string().contains("too much memory") {
                 // A plan gives decoders at least an eighth of the cap.
-                let what = format!("{}: a part compressed with a larger window than the first", self.name);
+                let what = format!("{}: a part that is compressed with a large window", self.name);
                 Error::Memory { what, needed: self.memory as u64 * 16 }
             } else {
                 Error::input(&self.name, format!("the archive is cut short or damaged, or is not what its name says ({error})"))

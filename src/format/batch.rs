@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::complaints::Complaints;
+use super::id_text::NullLine;
 use crate::error::{Error, Result};
 use crate::key::{KeyBuilder, KeyFault, Keys, Rules};
 use crate::sys::Scratch;
@@ -16,6 +17,8 @@ pub struct Batch {
     /// For each key field, the first record that has it.
     pub first_with_field: Vec<Option<usize>>,
     pub keyless: u64,
+    /// The lines of an ID format that stand for no ID. They have no key, and are not among the records.
+    pub null_lines: Vec<NullLine>,
 }
 
 impl Batch {
@@ -27,6 +30,7 @@ impl Batch {
             keeps_keyless: true,
             first_with_field: Vec::new(),
             keyless: 0,
+            null_lines: Vec::new(),
         })
     }
 
@@ -37,6 +41,7 @@ impl Batch {
         self.wants_keys = key_room.is_some();
         self.keeps_keyless = keeps_keyless;
         self.keyless = 0;
+        self.null_lines.clear();
         self.builder.clear(key_room.unwrap_or(0))
     }
 
@@ -58,6 +63,12 @@ impl Batch {
     #[inline(always)]
     pub(super) fn push_record(&mut self, record: Range<usize>) {
         self.records.push([record.start as u32, record.end as u32]);
+    }
+
+    /// Ends a record that is dropped whatever its key.
+    pub(super) fn drop_record(&mut self, record: Range<usize>) {
+        self.builder.end_keyless(None);
+        self.push_record(record);
     }
 
     /// Notes which of the key fields the record being read has.
@@ -99,8 +110,11 @@ impl Batch {
 fn explain(fault: KeyFault, record: Range<usize>, complaints: &Complaints) -> Error {
     match fault {
         KeyFault::NotUtf8 => {
-            let problem = "this key is not UTF-8, so its case cannot be ignored; name the file's encoding with --encoding, or say --raw to fold only ASCII";
-            complaints.error(record.start, problem.into())
+            let option = if complaints.is_side { "--other-encoding" } else { "--encoding" };
+            let problem = format!(
+                "this key is not UTF-8, so its case cannot be ignored; name the file's encoding with {option}, or say --raw to fold only ASCII"
+            );
+            complaints.error(record.start, problem)
         }
         KeyFault::TooLong => complaints.error(
             record.start,

@@ -15,11 +15,36 @@ pub struct Complaints<'chunk, 'a> {
     pub bytes: &'chunk [u8],
     /// What ends a line, unless the chunk is binary.
     pub line_end: Option<u8>,
+    /// It is from a file to except or intersect, which other options describe.
+    pub is_side: bool,
     /// Is given each malformed record. Without it the first is an error.
     pub reject: Option<Reject<'a>>,
 }
 
-impl Complaints<'_, '_> {
+impl<'chunk> Complaints<'chunk, '_> {
+    /// For a sample of an input, whose malformed records are passed over.
+    pub fn ignored(bytes: &'chunk [u8]) -> Self {
+        const NOWHERE: Place = Place {
+            input: 0,
+            offset: 0,
+            line: 0,
+            position: 0,
+            records: 0,
+            ends_input: false,
+            file_offset: None,
+        };
+        // A closure without state takes no memory, so none is leaked.
+        let reject = Box::leak(Box::new(|_: &[u8]| Ok(())));
+        Self {
+            name: "",
+            place: &NOWHERE,
+            bytes,
+            line_end: None,
+            is_side: true,
+            reject: Some(reject),
+        }
+    }
+
     /// `problem` follows the record's text in the message.
     #[cold]
     pub fn malformed(

@@ -3,15 +3,16 @@
 use super::batch::Batch;
 use super::complaints::Complaints;
 use super::dialect::Dialect;
-use super::digits::Printer;
-use super::id_reader::{Domain, IdReader};
-use super::id_text::IdText;
+use super::domain::Domain;
+use super::id_reader::{IdDialect, IdReader};
+use super::id_text::{IdText, NullLine};
+use super::nulls::Nulls;
 use crate::error::{Result, quoted};
 use crate::key::IntKey;
 use crate::key::Rules;
 
 /// What a job's keys are.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum KeyKind {
     /// `dotted` says how a side file of records spells them.
     Ids {
@@ -32,7 +33,6 @@ pub struct DecoderLimits {
 /// How one chunk is to be decoded.
 #[derive(Clone, Copy)]
 pub struct Purpose {
-    pub is_main: bool,
     pub is_long: bool,
     pub wants_keys: bool,
     pub keeps_keyless: bool,
@@ -49,79 +49,29 @@ pub struct Decoder<K: IntKey> {
 }
 
 impl<K: IntKey> Decoder<K> {
-    pub fn new(kind: KeyKind, limits: DecoderLimits) -> Result<Self> {
-        let rules = if let KeyKind::Text(rules) = kind { rules } else { Rules::default() };
-        let batch = |rules| Batch::new(rules, limits.most_records);
-        let fields = batch(Rules { has_fields: true, ..rules })?;
+    pub fn new(kind: &KeyKind, limits: DecoderLimits) -> Result<Self> {
+        let rules = if let KeyKind::Text(rules) = *kind { rules } else { Rules::default() };
         Ok(Self {
-            kind,
+            kind: kind.clone(),
             limits,
             ids: IdReader::new(limits.most_records)?,
-            batch: batch(rules)?,
-            fields,
+            batch: Batch::new(rules, limits.most_records)?,
+            fields: Batch::new(Rules { has_fields: true, ..rules }, limits.most_records)?,
         })
     }
 
-    /// A chunk's IDs, for a job on IDs in `domain`.
+    /// A chunk's IDs, and its lines that stand for none. For a job on IDs.
     pub fn ids<'a, 'c: 'a>(
         &'a mut self,
         dialect: &Dialect,
         purpose: Purpose,
         complaints: &mut Complaints<'c, '_>,
-    ) -> Result<&'a [K]> {
+    ) -> Result<(&'a [K], &'a [NullLine])> {
         let room = self.key_room(purpose);
-        Self::read_ids(
-            &mut self.ids,
-            &mut self.fields,
-            room,
-            self.kind,
-            dialect,
-            purpose,
-            complaints,
-        )
-    }
-
-    fn read_ids<'a, 'c: 'a>(
-        ids: &'a mut IdReader<K>,
-        fields: &mut Batch,
-        room: usize,
-        kind: KeyKind,
-        dialect: &Dialect,
-        purpose: Purpose,
-        complaints: &mut Complaints<'c, '_>,
-    ) -> Result<&'a [K]> {
-        let (domain, dotted) = match (kind, dialect) {
-            (KeyKind::Ids { domain, dotted }, _) => (domain, dotted),
-            (KeyKind::Text(_), Dialect::Ids(dialect)) => (Domain::of(dialect.int_type()), false),
-            (KeyKind::Text(_), _) => unreachable!("a job on text reads IDs only from ID formats"),
-        };
-        if let Dialect::Ids(dialect) = dialect {
-            return ids.read(domain, dialect, complaints, !purpose.is_main);
-        }
-        fields.clear(Some(room), false)?;
-        dialect.parse(fields, complaints)?;
-        let (bytes, text) = (complaints.bytes, IdText { dotted, delimiter: b'\n' });
-        let values = fields.keys(bytes).iter().zip(fields.records(bytes).iter()).filter_map(
-            |(key, record)| {
-                let (key, at) = (key?, record?.as_ptr().addr() - bytes.as_ptr().addr());
-                let signed =
-                    || str::from_utf8(key).ok()?.trim().parse::<i64>().ok().filter(|_| !dotted);
-                let value = text
-                    .value(key.trim_ascii())
-                    .map(i128::from)
-                    .or_else(|| signed().map(i128::from));
-                Some(value.ok_or_else(|| {
-                    complaints.error(
-                        at,
-                        format!(
-                            "the key {} is not an ID; name the field of IDs with --other-key",
-                            quoted(key)
-                        ),
-                    )
-                }))
-            },
-        );
-        ids.collect(domain, values)
+        let Self { kind, ids, batch, fields, .. } = self;
+        batch.null_lines.clear();
+        let ids = read_ids(ids, fields, room, kind, dialect, &mut batch.null_lines, complaints)?;
+        Ok((ids, &batch.null_lines))
     }
 
     /// Fills `batch` with a chunk's records and their keys as bytes.
@@ -133,35 +83,26 @@ impl<K: IntKey> Decoder<K> {
     ) -> Result<()> {
         let room = self.key_room(purpose);
         let Self { kind, ids, batch, fields, .. } = self;
-        batch
-            .clear(purpose.wants_keys.then_some(room), purpose.keeps_keyless && purpose.is_main)?;
-        match (*kind, dialect) {
+        batch.clear(
+            purpose.wants_keys.then_some(room),
+            purpose.keeps_keyless && !complaints.is_side,
+        )?;
+        match (&*kind, dialect) {
             (KeyKind::Ids { .. }, _) => {
-                let keys = Self::read_ids(ids, fields, room, *kind, dialect, purpose, complaints)?
-                    .iter()
-                    .map(|&key| key.into());
+                let keys =
+                    read_ids(ids, fields, room, kind, dialect, &mut batch.null_lines, complaints)?;
+                let keys = keys.iter().map(|&key| key.into());
                 match size_of::<K>() {
                     4 => batch.builder.fixed(keys.map(|key| (key as u32).to_be_bytes())),
                     _ => batch.builder.fixed(keys.map(u64::to_be_bytes)),
                 }
+                Ok(())
             }
-            (KeyKind::Text(_), Dialect::Ids(id_dialect)) => {
-                let (int, mut printer, mut text) =
-                    (id_dialect.int_type(), Printer::default(), [0; _]);
-                for &key in Self::read_ids(ids, fields, room, *kind, dialect, purpose, complaints)?
-                {
-                    let value = i128::from(key.into()) - i128::from(int.bias());
-                    let len = printer.print(value.unsigned_abs() as u64, &mut text) - 1;
-                    let sign = if value < 0 { &b"-"[..] } else { b"" };
-                    let field = batch
-                        .builder
-                        .decoded_field(len + 1, |key| key.extend(sign.iter().chain(&text[..len])));
-                    batch.end_record(0..0, field, false, complaints)?;
-                }
+            (KeyKind::Text(_), Dialect::Ids(dialect)) => {
+                ids_as_text(ids, dialect, batch, complaints)
             }
-            (KeyKind::Text(_), _) => dialect.parse(batch, complaints)?,
+            (KeyKind::Text(_), _) => dialect.parse(batch, complaints),
         }
-        Ok(())
     }
 
     /// The batch that says which key fields the last chunk had.
@@ -178,4 +119,55 @@ impl<K: IntKey> Decoder<K> {
     fn key_room(&self, purpose: Purpose) -> usize {
         if purpose.is_long { self.limits.long_key_bytes } else { self.limits.key_bytes }
     }
+}
+
+/// The IDs of a chunk. A side file of records has them in a field, which is read into `fields`.
+fn read_ids<'a, 'c: 'a, K: IntKey>(
+    ids: &'a mut IdReader<K>,
+    fields: &mut Batch,
+    room: usize,
+    kind: &KeyKind,
+    dialect: &Dialect,
+    null_lines: &mut Vec<NullLine>,
+    complaints: &mut Complaints<'c, '_>,
+) -> Result<&'a [K]> {
+    let KeyKind::Ids { domain, dotted } = kind else {
+        unreachable!("a job on text has no domain of IDs")
+    };
+    if let Dialect::Ids(dialect) = dialect {
+        return ids.read(domain, dialect, null_lines, complaints);
+    }
+    fields.clear(Some(room), false)?;
+    dialect.parse(fields, complaints)?;
+    let (bytes, complaints) = (complaints.bytes, &*complaints);
+    let text = IdText { dotted: *dotted, delimiter: b'\n', nulls: Nulls::none() };
+    let keyed = fields.keys(bytes).iter().zip(fields.records(bytes).iter());
+    let values = keyed.filter_map(|(key, record)| key.zip(record)).map(|(key, record)| {
+        let at = record.as_ptr().addr() - bytes.as_ptr().addr();
+        let problem = || {
+            format!("the key {} is not an ID; name the field of IDs with --other-key", quoted(key))
+        };
+        let value = text.value(key.trim_ascii()).ok_or_else(|| complaints.error(at, problem()))?;
+        Ok((value, at))
+    });
+    ids.collect(domain, values, complaints)
+}
+
+/// Makes each ID of a side file the key that its digits are. `K` is `u64`.
+fn ids_as_text<K: IntKey>(
+    ids: &mut IdReader<K>,
+    dialect: &IdDialect,
+    batch: &mut Batch,
+    complaints: &mut Complaints,
+) -> Result<()> {
+    let domain = Domain::new(dialect.values(), super::Format::Lines);
+    let mut digits = itoa::Buffer::new();
+    for &key in ids.read(&domain, dialect, &mut Vec::new(), complaints)? {
+        let field = match domain.value_of(key.into()) {
+            negative @ ..0 => batch.builder.field(digits.format(negative as i64).as_bytes()),
+            value => batch.builder.field(digits.format(value as u64).as_bytes()),
+        };
+        batch.end_record(0..0, field, false, complaints)?;
+    }
+    Ok(())
 }

@@ -4,18 +4,17 @@ use encoding_rs::Encoding;
 
 use super::batch::Batch;
 use super::complaints::Complaints;
-use super::csv::Table;
 use super::id_reader::IdDialect;
 use super::id_text::IdText;
 use super::int::IntType;
-use super::json::{ArrayStage, JsonRecords};
+use super::json::{JsonLayout, JsonRecords};
 use super::lines::{LineKey, Lines};
 use super::name::Format;
-use super::render::Renderer;
 use super::scan::cut_terminated;
-use super::{csv_header, guard, npy, roaring};
+use super::table::{self, Syntax, Table, TableOptions};
+use super::{guard, npy, roaring};
 use crate::error::{Result, quoted};
-use crate::sink::Sink;
+use crate::key::Rules;
 use crate::source::{Cut, Framing, Head, Preamble, Text, Transform};
 use crate::sys::vectorized;
 
@@ -25,15 +24,19 @@ pub struct Reading {
     pub format: Format,
     /// The format is a guess that the contents may contradict.
     pub guessed: bool,
+    /// Its extension says only that it is binary.
+    pub is_named_bin: bool,
     pub big_endian: bool,
     pub raw: bool,
     pub encoding: Option<&'static Encoding>,
     pub line_end: u8,
-    pub delimiter: Option<u8>,
-    pub has_header: bool,
     /// For `csv`, `tsv` and JSON.
     pub keys: Vec<String>,
     pub line_key: LineKey,
+    /// The path of the array within a JSON object.
+    pub records: Option<String>,
+    /// Its delimiter, nulls and role apply to other formats too.
+    pub table: TableOptions,
 }
 
 #[derive(Debug)]
@@ -47,7 +50,8 @@ pub enum Dialect {
 
 impl Reading {
     pub fn text(&self) -> Option<Text> {
-        (self.format.is_text() && !self.raw).then_some(Text { encoding: self.encoding })
+        let Self { raw, encoding, .. } = *self;
+        self.format.is_text().then_some(Text { raw, encoding, is_side: self.table.role.is_side() })
     }
 
     pub fn transform(&self) -> Option<Transform> {
@@ -58,63 +62,80 @@ impl Reading {
         }
     }
 
-    /// Returns `None` to see more of the input.
-    pub fn open(&self, head: &Head) -> Result<Option<Preamble<Dialect>>> {
-        let is_plain_text = self.format.is_text() && !self.raw && self.line_end == b'\n';
-        match self.format {
-            Format::U32 if self.guessed => guard::check_bin(head, self.big_endian)?,
-            Format::Lines if self.guessed && is_plain_text => guard::check_lines(head)?,
-            Format::Lines | Format::Json => {}
-            _ if is_plain_text => guard::check_text(head)?,
-            _ => {}
+    fn is_plain_text(&self) -> bool {
+        self.format.is_text() && !self.raw && self.line_end == b'\n'
+    }
+
+    /// Refuses contents that are plainly something other than the format.
+    fn check(&self, head: &Head) -> Result<()> {
+        if self.format.is_text() && !self.raw {
+            guard::check_unpacked(head)?;
+        } else if self.format.is_raw_int() && self.guessed {
+            guard::check_not_compressed(head)?;
         }
+        match self.format {
+            Format::U32 if self.guessed && self.is_named_bin => {
+                guard::check_bin(head, self.big_endian)
+            }
+            _ if !self.is_plain_text() => Ok(()),
+            Format::Lines if self.guessed => guard::check_lines(head),
+            Format::Lines | Format::Json => Ok(()),
+            Format::Csv | Format::Tsv => guard::check_text(head),
+            _ => guard::check_text(head).and_then(|()| guard::check_line_ends(head)),
+        }
+    }
+
+    /// Returns `None` to see more of the input. A table is quoted like `preferred` unless it shows
+    /// otherwise.
+    pub fn open(
+        &self,
+        head: &Head,
+        preferred: Option<Syntax>,
+    ) -> Result<Option<Preamble<Dialect>>> {
+        self.check(head)?;
         let from = |len, framing| Some(Preamble { framing, len, body_len: None });
+        let nulls = self.table.nulls.clone();
         Ok(match self.format {
             Format::Npy => npy::open(head)?.map(|preamble| preamble.map(Dialect::Ids)),
             Format::Decimal | Format::Ipv4 => {
-                let text = IdText {
-                    dotted: self.format == Format::Ipv4,
-                    delimiter: self.delimiter.unwrap_or(b'\n'),
+                let delimiter = self.table.delimiter.unwrap_or(b'\n');
+                let text = IdText { dotted: self.format == Format::Ipv4, delimiter, nulls };
+                let Some(len) = text.title_len(head) else { return Ok(None) };
+                from(len, Dialect::Ids(IdDialect::Text { text, title: head.bytes[..len].into() }))
+            }
+            Format::Lines => {
+                let end =
+                    if self.is_plain_text() { guard::line_end(head) } else { Some(self.line_end) };
+                let Some(end) = end else { return Ok(None) };
+                let crlf = self.is_plain_text() && end == b'\n';
+                from(0, Dialect::Lines(Lines { end, crlf, key: self.line_key.clone(), nulls }))
+            }
+            Format::Csv | Format::Tsv => table::open(head, &self.table, &self.keys, preferred)?
+                .map(|preamble| preamble.map(Dialect::Table)),
+            Format::Jsonl | Format::Json => {
+                let lines = JsonRecords {
+                    layout: JsonLayout::Lines,
+                    wrapper: None,
+                    paths: self.keys.clone(),
+                    nulls,
                 };
-                text.title_len(head).and_then(|len| {
-                    from(
-                        len,
-                        Dialect::Ids(IdDialect::Text { text, title: head.bytes[..len].into() }),
-                    )
-                })
-            }
-            Format::Lines => from(
-                0,
-                Dialect::Lines(Lines {
-                    end: self.line_end,
-                    crlf: is_plain_text,
-                    key: self.line_key.clone(),
-                }),
-            ),
-            Format::Csv | Format::Tsv => {
-                let quoting = self.format == Format::Csv;
-                let delimiter = self.delimiter.or((!quoting).then_some(b'\t'));
-                let wanted = csv_header::Wanted {
-                    delimiter,
-                    quoting,
-                    has_header: self.has_header,
-                    keys: &self.keys,
-                };
-                csv_header::open(head, &wanted)?.map(|preamble| preamble.map(Dialect::Table))
-            }
-            Format::Jsonl => {
-                from(0, Dialect::Json(JsonRecords { is_array: false, paths: self.keys.clone() }))
-            }
-            Format::Json => {
-                JsonRecords::open(head, &self.keys)?.map(|preamble| preamble.map(Dialect::Json))
+                if self.format == Format::Jsonl {
+                    return Ok(from(0, Dialect::Json(lines)));
+                }
+                let preamble =
+                    lines.open(head, self.records.as_deref(), self.table.role.is_side())?;
+                preamble.map(|preamble| preamble.map(Dialect::Json))
             }
             Format::Bytes(width) => from(0, Dialect::Bytes(width)),
             format => {
-                let (int, big_endian) = (
-                    format.int_type().unwrap_or(IntType::U64),
-                    self.big_endian && format.is_raw_int(),
-                );
-                from(0, Dialect::Ids(IdDialect::Raw { int, big_endian }))
+                let int = format.int_type().unwrap_or(IntType::U64);
+                from(
+                    0,
+                    Dialect::Ids(IdDialect::Raw {
+                        int,
+                        big_endian: self.big_endian && format.is_raw_int(),
+                    }),
+                )
             }
         })
     }
@@ -126,39 +147,35 @@ impl Dialect {
         self.width().is_none().then(|| self.terminator())
     }
 
-    /// Frees a title or header that will not be written.
+    pub fn table(&self) -> Option<&Table> {
+        if let Self::Table(table) = self { Some(table) } else { None }
+    }
+
+    /// Frees a title or wrapper that will not be written.
     pub fn forget_top(&mut self) {
-        if let Self::Ids(IdDialect::Text { title: top, .. }) | Self::Table(Table { top, .. }) = self
-        {
-            *top = Vec::new();
+        match self {
+            Self::Ids(IdDialect::Text { title, .. }) | Self::Table(Table { title, .. }) => {
+                *title = Vec::new()
+            }
+            Self::Json(JsonRecords { wrapper: Some(wrapper), .. }) => wrapper.forget_text(),
+            _ => {}
         }
     }
 
     /// What was found out about the input, in words.
-    pub fn describe(&self) -> Option<String> {
-        match self {
-            Self::Table(table) if !table.is_empty => {
-                let columns = match table.syntax.delimiter {
-                    b'\n' => "one column".into(),
-                    delimiter => {
-                        format!("{} columns separated by {}", table.columns, quoted(&[delimiter]))
-                    }
-                };
-                let header = table
-                    .top
-                    .trim_ascii_end()
-                    .rsplit(|&byte| byte == b'\n')
-                    .next()
-                    .filter(|_| table.header_digest.is_some());
-                Some(header.map_or(format!("{columns}, no header"), |header| {
-                    format!("{columns}, header {}", quoted(header))
-                }))
-            }
+    pub fn describe(&self) -> Vec<String> {
+        let fact = match self {
+            Self::Table(table) if !table.is_empty() => return table.describe(),
             Self::Ids(IdDialect::Text { title, .. }) if !title.is_empty() => {
-                Some(format!("title {}", quoted(title.trim_ascii())))
+                format!("title {}", quoted(title.trim_ascii()))
             }
-            _ => None,
-        }
+            Self::Lines(Lines { end: b'\r', .. }) => "lines end in CR".into(),
+            Self::Json(JsonRecords { layout: JsonLayout::Values, .. }) => {
+                "values one after another".into()
+            }
+            _ => return Vec::new(),
+        };
+        vec![fact]
     }
 
     /// Fills `batch` from a chunk of any format but the ID formats.
@@ -177,25 +194,17 @@ impl Dialect {
         }
     }
 
-    /// How its records are written, unless they are IDs, for which the output decides.
-    pub fn renderer(&self) -> Renderer {
-        match self {
-            Self::Lines(lines) => Renderer::Lines { end: lines.end },
-            Self::Table(table) => Renderer::Table { syntax: table.syntax, columns: table.columns },
-            Self::Json(json) if json.is_array => Renderer::JsonArray,
-            Self::Json(_) => Renderer::JsonLines,
-            Self::Bytes(_) | Self::Ids(_) => Renderer::Bytes,
-        }
-    }
-
-    /// Readies `sink` for what this dialect's renderer writes.
-    pub fn begin<'a>(&self, sink: Sink<'a>) -> Result<Sink<'a>> {
-        match self.renderer() {
-            Renderer::JsonArray => {
-                sink.through(|next| Ok(Box::new(ArrayStage { next, is_open: false })))
-            }
-            _ => Ok(sink),
-        }
+    /// Shows `visit` the keys of the first records of `text`, as far as they are sound.
+    pub fn sample_keys(&self, text: &[u8], at_end: bool, visit: impl FnMut(&[u8])) -> Result<()> {
+        const RECORDS: usize = 1000;
+        let bytes = &text[..self.cut(text, at_end, RECORDS).len];
+        let mut batch = Batch::new(Rules { has_fields: true, ..Rules::default() }, RECORDS)?;
+        batch.clear(Some(3 * bytes.len() + 32 * RECORDS), false)?;
+        let mut complaints = Complaints::ignored(bytes);
+        // The job itself will come to an error, and say where it is.
+        let _ = self.parse(&mut batch, &mut complaints);
+        batch.keys(bytes).iter().flatten().for_each(visit);
+        Ok(())
     }
 
     /// What to say of `record` if a key field is missing.
@@ -234,13 +243,22 @@ impl Framing for Dialect {
     }
 
     fn terminator(&self) -> u8 {
-        if let Self::Lines(lines) = self { lines.end } else { b'\n' }
+        match self {
+            Self::Lines(lines) => lines.end,
+            Self::Table(table) => table.syntax.line_end,
+            _ => b'\n',
+        }
     }
 
     fn overlong_hint(&self) -> &'static str {
         match self {
             Self::Ids(_) => " (if these are many IDs, name their separator with --delimiter)",
-            Self::Table(table) if table.syntax.quoting => " (or a quote that is never closed)",
+            Self::Table(table) if table.syntax.quote.is_some() => {
+                " (or a quote that is never closed; see --quote)"
+            }
+            Self::Json(json) if json.layout != JsonLayout::Array => {
+                " (if it holds the array of records, name that with --records)"
+            }
             _ => "",
         }
     }

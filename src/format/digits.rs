@@ -118,6 +118,18 @@ impl Printer {
         out[at + len] = b'\n';
         at + len + 1
     }
+
+    /// Like [`print`](Self::print), for a value in two's complement.
+    #[inline(always)]
+    pub fn print_signed(&mut self, value: u64, out: &mut [u8; MOST_PRINTED]) -> usize {
+        let len = self.print(value.cast_signed().unsigned_abs(), out);
+        if value.cast_signed() >= 0 {
+            return len;
+        }
+        out.copy_within(..24, 1);
+        out[0] = b'-';
+        len + 1
+    }
 }
 
 /// Appends a count as `uniq -c` does: at the right of seven columns, then a space.

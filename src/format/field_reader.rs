@@ -4,7 +4,6 @@ use super::batch::Batch;
 use super::complaints::Complaints;
 use super::decoder::DecoderLimits;
 use super::dialect::Dialect;
-use super::lines::LineKey;
 use crate::error::Result;
 use crate::key::Rules;
 use crate::source::Chunk;
@@ -25,8 +24,14 @@ impl FieldReader {
         self.batch.clear(Some(room), false)?;
         let (place, bytes, line_end) = (&chunk.place, &chunk.bytes, dialect.line_end());
         // Finding the keys has seen to the malformed records.
-        let mut complaints =
-            Complaints { name, place, bytes, line_end, reject: Some(&mut |_| Ok(())) };
+        let mut complaints = Complaints {
+            name,
+            place,
+            bytes,
+            line_end,
+            is_side: false,
+            reject: Some(&mut |_| Ok(())),
+        };
         dialect.parse(&mut self.batch, &mut complaints).map(|()| &self.batch)
     }
 
@@ -37,21 +42,13 @@ impl FieldReader {
 }
 
 impl Dialect {
-    /// Takes only the last of its key fields for the key.
-    pub fn keep_last_field(&mut self) {
-        fn keep_last<T>(fields: &mut Vec<T>) {
-            fields.drain(..fields.len().saturating_sub(1));
-        }
-        self.forget_top();
+    /// Takes the last of its key fields out, and returns a dialect that reads only that.
+    pub fn split_off_last_field(&mut self) -> Self {
         match self {
-            Self::Table(table) => keep_last(&mut table.key_columns),
-            Self::Json(json) => keep_last(&mut json.paths),
-            Self::Lines(lines) => {
-                if let LineKey::Fields { numbers, .. } = &mut lines.key {
-                    keep_last(numbers);
-                }
-            }
-            Self::Ids(_) | Self::Bytes(_) => {}
+            Self::Table(table) => Self::Table(table.split_off_last_field()),
+            Self::Json(json) => Self::Json(json.split_off_last_field()),
+            Self::Lines(lines) => Self::Lines(lines.split_off_last_field()),
+            Self::Ids(_) | Self::Bytes(_) => unreachable!("only formats with fields take a key"),
         }
     }
 }

@@ -3,14 +3,35 @@
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
 use crate::budget::KIB;
+use crate::compression::Compression;
 use crate::error::{Error, Result};
-use crate::source::Head;
+use crate::source::{Head, refuse_container};
 
 /// Guards look at no more, so that they decide alike under every cap.
 const EXAMINED: usize = 16 * KIB;
 
 fn examined<'a>(head: &Head<'a>) -> &'a [u8] {
     &head.bytes[..head.bytes.len().min(EXAMINED)]
+}
+
+/// For a file about to be read as raw integers because of its name.
+pub fn check_not_compressed(head: &Head) -> Result<()> {
+    let Some(compression) = Compression::of_magic(head.bytes) else { return Ok(()) };
+    let problem = format!(
+        "it starts like {compression} data; add .{} to its name, or say --format if it really is integers",
+        compression.extension()
+    );
+    Err(Error::input(head.name, problem))
+}
+
+/// For the decoded start of any text.
+pub fn check_unpacked(head: &Head) -> Result<()> {
+    refuse_container(head.bytes, head.name)?;
+    let Some(compression) = Compression::of_magic(head.bytes) else { return Ok(()) };
+    Err(Error::input(
+        head.name,
+        format!("it is compressed twice; unpack it once, and then it is {compression}"),
+    ))
 }
 
 /// For a `.bin` about to be read as `u32`.
@@ -63,10 +84,10 @@ fn distinct<T: Ord>(mut values: Vec<T>) -> usize {
 /// For an input about to be read as `lines` for want of any other sign.
 pub fn check_lines(head: &Head) -> Result<()> {
     if examined(head).contains(&0) {
-        let problem = "this has NUL bytes, so it is not plain lines; say --format u32, u64 or lines, -z for NUL-ended lines, or --encoding utf-16le; pipe an archive through zcat or the like";
+        let problem = "this has NUL bytes, so it is not plain lines; say --format u32, u64 or lines, -z for NUL-ended lines, or --encoding utf-16le";
         return Err(Error::input(head.name, problem));
     }
-    check_line_ends(head)
+    Ok(())
 }
 
 /// For a text format that has no use for NUL bytes.
@@ -78,15 +99,26 @@ pub fn check_text(head: &Head) -> Result<()> {
             "this is full of NUL bytes; if it is UTF-16 without a mark, say --encoding utf-16le or utf-16be",
         ));
     }
-    check_line_ends(head)
+    Ok(())
 }
 
-/// Lines that end in a lone CR would be taken for one long line.
-fn check_line_ends(head: &Head) -> Result<()> {
+/// What ends the lines of a text: a lone CR if it has no LF. `None` if it takes more to tell.
+pub fn line_end(head: &Head) -> Option<u8> {
     let bytes = examined(head);
+    if bytes.contains(&b'\n') {
+        return Some(b'\n');
+    }
     let is_telling = head.at_end || bytes.len() == EXAMINED;
-    if is_telling && !bytes.contains(&b'\n') && bytes.trim_ascii_end().contains(&b'\r') {
-        let problem = "its line endings are a lone CR (old Mac style); convert them with `tr '\\r' '\\n'`, or say --raw if it is one line";
+    // The last CR of a long line's start may yet have an LF after it.
+    let has_cr = bytes[..bytes.len() - usize::from(is_telling && !head.at_end)].contains(&b'\r');
+    is_telling.then_some(if has_cr { b'\r' } else { b'\n' })
+}
+
+/// For a format that would take lines that end in a lone CR for one long line.
+pub fn check_line_ends(head: &Head) -> Result<()> {
+    if line_end(head) == Some(b'\r') && examined(head).trim_ascii_end().contains(&b'\r') {
+        let problem =
+            "its line endings are a lone CR (old Mac style); convert them with `tr '\\r' '\\n'`";
         return Err(Error::input(head.name, problem));
     }
     Ok(())

@@ -1,13 +1,15 @@
 //! Chunks of any ID format to keys.
 
+use std::ops::RangeInclusive;
+
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
 use super::complaints::Complaints;
-use super::id_text::IdText;
+use super::domain::{Domain, Misfit};
+use super::id_text::{IdText, NullLine};
 use super::int::IntType;
-use super::name::Format;
-use crate::error::{Error, Result};
-use crate::key::{IntKey, id_of};
+use crate::error::Result;
+use crate::key::IntKey;
 use crate::sys::{Scratch, vectorized};
 
 /// How one input holds IDs.
@@ -18,86 +20,19 @@ pub enum IdDialect {
 }
 
 impl IdDialect {
+    pub fn values(&self) -> RangeInclusive<i128> {
+        match self {
+            Self::Text { text, .. } if !text.dotted => i64::MIN.into()..=u64::MAX.into(),
+            _ => self.int_type().values(),
+        }
+    }
+
     pub fn int_type(&self) -> IntType {
         match self {
             Self::Raw { int, .. } => *int,
             Self::Text { text, .. } if text.dotted => IntType::U32,
             Self::Text { .. } => IntType::U64,
         }
-    }
-}
-
-/// The values that a job deals in: those that an input may have and the output can hold.
-#[derive(Clone, Copy, Debug)]
-pub struct Domain {
-    /// The narrowest type that has them all. A key is a value plus this type's bias.
-    pub int: IntType,
-    least: i128,
-    most: i128,
-    output: Format,
-}
-
-impl Domain {
-    pub fn new(inputs: &[IntType], output: Format, output_int: IntType) -> Self {
-        let least = inputs
-            .iter()
-            .map(|int| *int.values().start())
-            .min()
-            .unwrap_or(0)
-            .max(*output_int.values().start());
-        let most = inputs
-            .iter()
-            .map(|int| *int.values().end())
-            .max()
-            .unwrap_or(0)
-            .min(*output_int.values().end());
-        let domain = Self { int: output_int, least, most, output };
-        Self {
-            int: IntType::ALL.into_iter().find(|&int| domain.fits(int)).unwrap_or(output_int),
-            ..domain
-        }
-    }
-
-    /// Every value of `int`, in keys that may be wider than it.
-    pub fn of(int: IntType) -> Self {
-        Self { int, least: *int.values().start(), most: *int.values().end(), output: Format::Lines }
-    }
-
-    /// Whether `int` can hold every value.
-    pub fn fits(&self, int: IntType) -> bool {
-        int.values().contains(&self.least) && int.values().contains(&self.most)
-    }
-
-    #[inline(always)]
-    pub fn value_of(&self, key: u64) -> i128 {
-        i128::from(key) - i128::from(self.int.bias())
-    }
-
-    /// Of a key as the engine for byte keys has it.
-    #[inline(always)]
-    pub fn value_of_bytes(&self, key: &[u8]) -> i128 {
-        self.value_of(id_of(key))
-    }
-
-    #[inline(always)]
-    pub fn key_of<K: IntKey>(&self, value: i128) -> K {
-        K::of((value as u64).wrapping_add(self.int.bias()))
-    }
-
-    #[inline(always)]
-    fn key<K: IntKey>(&self, value: i128) -> Option<K> {
-        (self.least..=self.most).contains(&value).then(|| self.key_of(value))
-    }
-
-    fn misfit(&self, value: i128, at: usize, complaints: &Complaints) -> Error {
-        let wider = if value < 0 { "i64, without -c" } else { "u64" };
-        complaints.error(
-            at,
-            format!(
-                "{value} does not fit the output's format, {}; use --output-format {wider}",
-                self.output
-            ),
-        )
     }
 }
 
@@ -110,26 +45,28 @@ impl<K: IntKey> IdReader<K> {
         Ok(Self { keys: Scratch::new(most_records)? })
     }
 
-    /// The keys of those `values` that are in `domain`.
+    /// The keys of `values`, each with its offset, without those that are out of range.
     pub fn collect(
         &mut self,
-        domain: Domain,
-        values: impl Iterator<Item = Result<i128>>,
+        domain: &Domain,
+        values: impl Iterator<Item = Result<(i128, usize)>>,
+        complaints: &Complaints,
     ) -> Result<&[K]> {
         self.keys.clear();
         for value in values {
-            self.keys.extend(domain.key::<K>(value?));
+            let (value, at) = value?;
+            push_key(&mut self.keys, domain, value, at, complaints)?;
         }
         Ok(&self.keys)
     }
 
-    /// The keys of a chunk. A value outside the domain is an error, unless `skip_misfits`.
+    /// The keys of a chunk.
     pub fn read<'a, 'c: 'a>(
         &'a mut self,
-        domain: Domain,
+        domain: &Domain,
         dialect: &IdDialect,
+        null_lines: &mut Vec<NullLine>,
         complaints: &mut Complaints<'c, '_>,
-        skip_misfits: bool,
     ) -> Result<&'a [K]> {
         let (bytes, keys) = (complaints.bytes, &mut *self.keys);
         let bias = domain.int.bias();
@@ -137,20 +74,15 @@ impl<K: IntKey> IdReader<K> {
         let mut accept = std::convert::identity(
             #[inline(always)]
             |value: i128, at: usize, complaints: &Complaints| {
-                if let Some(key) = domain.key(value) {
-                    keys.push(key);
-                } else if !skip_misfits {
-                    return Err(domain.misfit(value, at, complaints));
-                }
-                Ok(())
+                push_key(keys, domain, value, at, complaints)
             },
         );
         match *dialect {
-            IdDialect::Text { text, .. } => {
-                vectorized!(simd => text.parse(simd, complaints, #[inline(always)] |id, at, complaints| accept(id.into(), at, complaints)))?;
+            IdDialect::Text { ref text, .. } => {
+                vectorized!(simd => text.parse(simd, null_lines, complaints, &mut accept))?;
             }
             IdDialect::Raw { int, big_endian }
-                if int.width == size_of::<K>() && int.values() == (domain.least..=domain.most) =>
+                if int.width == size_of::<K>() && domain.is_all_of(int) =>
             {
                 if let (0, false, Ok(as_they_are)) = (
                     bias,
@@ -182,6 +114,23 @@ impl<K: IntKey> IdReader<K> {
         }
         Ok(&self.keys)
     }
+}
+
+/// A side file's value that is out of range can match nothing, so it is left out.
+#[inline(always)]
+fn push_key<K: IntKey>(
+    keys: &mut Vec<K>,
+    domain: &Domain,
+    value: i128,
+    at: usize,
+    complaints: &Complaints,
+) -> Result<()> {
+    match domain.key(value) {
+        Ok(key) => keys.push(key),
+        Err(Misfit::OutOfRange) if complaints.is_side => {}
+        Err(misfit) => return Err(complaints.error(at, domain.explain(value, misfit))),
+    }
+    Ok(())
 }
 
 #[inline(always)]

@@ -3,6 +3,7 @@
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
 use super::digits::{MOST_PRINTED, Printer, print_dotted, push_count};
+use super::domain::Domain;
 use super::int::IntType;
 use super::name::Format;
 use super::{npy, roaring};
@@ -14,30 +15,41 @@ use crate::sys::vectorized;
 /// Keys are encoded this many at a time, on the stack.
 const BATCH: usize = 128;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct IdWriter {
     format: Format,
     int: IntType,
     big_endian: bool,
+    domain: Domain,
     /// What the keys were raised by.
     bias: u64,
 }
 
 impl IdWriter {
-    /// `npy_int` is the element type if `format` is `npy`, and `keys` the type of the keys.
-    pub fn new(format: Format, npy_int: IntType, big_endian: bool, keys: IntType) -> Self {
+    /// `npy_int` is the element type if `format` is `npy`.
+    pub fn new(format: Format, npy_int: IntType, big_endian: bool, domain: &Domain) -> Self {
         let int = match format {
             // Roaring's stage takes 64-bit values for both widths.
             Format::Roaring => IntType::U64,
             _ => format.int_type().unwrap_or(npy_int),
         };
-        Self { format, int, big_endian: big_endian && format.is_raw_int(), bias: keys.bias() }
+        Self {
+            format,
+            int,
+            big_endian: big_endian && format.is_raw_int(),
+            domain: domain.clone(),
+            bias: domain.int.bias(),
+        }
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.format.is_text()
     }
 
     /// Readies `sink` for this writer's bytes, under a text input's `title`.
     pub fn begin<'a>(&self, sink: Sink<'a>, title: &[u8], spooling: &Spooling) -> Result<Sink<'a>> {
         match self.format {
-            Format::Npy => npy::stage(sink, self.int, spooling),
+            Format::Npy => npy::stage(sink, self.int, &self.domain, spooling),
             Format::Roaring | Format::Roaring64 => {
                 roaring::stage(sink, self.format == Format::Roaring64, spooling)
             }
@@ -64,6 +76,12 @@ impl IdWriter {
         let (staging, mut printer) = (staging.as_flattened_mut(), Printer::default());
         let values = keys.iter().map(|&key| key.into().wrapping_sub(self.bias));
         let len = match (self.format, self.int.width, self.big_endian) {
+            (Format::Decimal, ..) if self.domain.is_signed() => print_all(
+                values,
+                staging,
+                #[inline(always)]
+                |value, out| printer.print_signed(value, out),
+            ),
             (Format::Decimal, ..) => print_all(
                 values,
                 staging,
@@ -91,7 +109,7 @@ impl IdWriter {
         counts: &[u64],
         out: &mut Outbox,
     ) -> Result<u64> {
-        let (mut printer, mut bytes) = (Printer::default(), 0);
+        let (mut printer, mut bytes, is_signed) = (Printer::default(), 0, self.domain.is_signed());
         for (keys, counts) in keys.chunks(BATCH / 2).zip(counts.chunks(BATCH / 2)) {
             let out = out.room(BATCH * MOST_PRINTED)?;
             let before = out.len();
@@ -102,6 +120,7 @@ impl IdWriter {
                 let room = out.last_chunk_mut().expect("it was just added");
                 let len = match self.format {
                     Format::Ipv4 => print_dotted(value as u32, room),
+                    _ if is_signed => printer.print_signed(value, room),
                     _ => printer.print(value, room),
                 };
                 out.truncate(start + len);

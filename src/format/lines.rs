@@ -4,16 +4,19 @@ use fearless_simd::Simd;
 
 use super::batch::Batch;
 use super::complaints::Complaints;
+use super::nulls::Nulls;
 use super::scan::{Marks, without_line_end};
 use crate::error::Result;
 use crate::key::KeyFault;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lines {
+    /// LF, a lone CR or NUL.
     pub end: u8,
     /// A CR before the newline belongs to the line end.
     pub crlf: bool,
     pub key: LineKey,
+    pub nulls: Nulls,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +43,12 @@ impl Lines {
     ) -> Result<()> {
         let (text, rules, mut start) = (complaints.bytes, batch.builder.rules(), 0);
         let borrows = !rules.rewrites() && !matches!(self.key, LineKey::Fields { .. });
+        if self.end == b'\r'
+            && let Some(at) = memchr::memchr(b'\n', text)
+        {
+            let problem = "this line has an LF, but those above end in a lone CR; give the file one kind of line end, or say --raw if only LF ends a line";
+            return Err(complaints.error(at, problem.into()));
+        }
         let mut marks = Marks::new(simd, text, [self.end]);
         while start < text.len() {
             let (end, mut content_end) =
@@ -79,11 +88,21 @@ impl Lines {
                 for (index, &number) in numbers.iter().enumerate() {
                     let field = nth_field(line, number, delimiter);
                     batch.note_field(index, field.is_some());
-                    batch.builder.field(field.unwrap_or_default())?;
+                    let value = field.filter(|field| self.nulls.position(field).is_none());
+                    batch.builder.field(value.unwrap_or_default())?;
                 }
                 Ok(())
             }
         }
+    }
+
+    pub fn split_off_last_field(&mut self) -> Self {
+        let LineKey::Fields { numbers, delimiter } = &mut self.key else {
+            unreachable!("a job that watches a field has a key")
+        };
+        let key =
+            LineKey::Fields { numbers: numbers.pop().into_iter().collect(), delimiter: *delimiter };
+        Self { key, nulls: Nulls::none(), ..*self }
     }
 
     /// What to say of `line` if a key field is missing.

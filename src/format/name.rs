@@ -1,10 +1,13 @@
 //! The formats, their names and their extensions.
 
 use std::fmt;
+use std::ops::RangeInclusive;
+use std::path::Path;
 use std::str::FromStr;
 
 use super::int::IntType;
-use crate::error::{Error, Result, usage};
+use crate::compression::Compression;
+use crate::error::{Error, Result, display_path, usage};
 
 /// What a record is. Those from `U32` to `Roaring64` hold IDs, and convert into each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +21,7 @@ pub enum Format {
     I32,
     /// Raw signed 64-bit integers.
     I64,
-    /// Text with an integer from 0 to 2^64-1 on each line.
+    /// Text with an integer from -2^63 to 2^64-1 on each line.
     Decimal,
     /// Text with a dotted address on each line.
     Ipv4,
@@ -30,13 +33,13 @@ pub enum Format {
     Roaring64,
     /// Lines of any bytes.
     Lines,
-    /// Rows with RFC 4180 quoting.
+    /// Rows of fields, whose separator and quoting are inferred.
     Csv,
-    /// Rows of fields between tabs, with no quoting.
+    /// Rows of fields between tabs, quoted or not.
     Tsv,
     /// A JSON value on each line.
     Jsonl,
-    /// The elements of one JSON array.
+    /// The elements of a JSON array, or JSON values one after another.
     Json,
     /// Records of so many raw bytes.
     Bytes(usize),
@@ -79,6 +82,22 @@ impl Format {
         )
     }
 
+    pub(crate) fn is_table(self) -> bool {
+        matches!(self, Self::Csv | Self::Tsv)
+    }
+
+    pub(crate) fn is_json(self) -> bool {
+        matches!(self, Self::Json | Self::Jsonl)
+    }
+
+    /// Whether its records can be written as `other`.
+    pub(crate) fn converts_to(self, other: Self) -> bool {
+        self == other
+            || (self.holds_ids() && other.holds_ids())
+            || (self.is_table() && other.is_table())
+            || (self.is_json() && other.is_json())
+    }
+
     /// `extension` is in lower case.
     pub(crate) fn of_extension(extension: &str) -> Option<Self> {
         match extension {
@@ -86,6 +105,23 @@ impl Format {
             "ndjson" | "jl" => Some(Self::Jsonl),
             "decimal" | "ipv4" | "lines" => None,
             _ => NAMES.iter().find(|(name, _)| *name == extension).map(|&(_, format)| format),
+        }
+    }
+
+    /// The usual one for a file of this format.
+    pub(crate) fn extension(self) -> String {
+        match self {
+            Self::Decimal | Self::Ipv4 | Self::Lines => "txt".into(),
+            Self::Bytes(_) => "bin".into(),
+            _ => self.to_string(),
+        }
+    }
+
+    /// The least and the greatest integer that it can hold.
+    pub(crate) fn values(self) -> Option<RangeInclusive<i128>> {
+        match self {
+            Self::Decimal => Some(i64::MIN.into()..=u64::MAX.into()),
+            _ => self.int_type().map(IntType::values),
         }
     }
 
@@ -103,6 +139,26 @@ impl Format {
             _ => None,
         }
     }
+}
+
+/// Extensions of binary formats and containers that are never written.
+const FOREIGN_BINARY: &str = "7z arrow avro br docx duckdb feather h5 hdf5 ipc lz lz4 lzma lzo npz ods orc parquet pdf pickle pkl pq rar snappy sqlite sqlite3 sz tar tbz2 tgz txz xls xlsb xlsm xlsx z zip gz bgz zst zstd xz bz2";
+
+/// Extensions of text formats that are never written, though plain lines may be a part of one.
+const FOREIGN_TEXT: &str = "htm html toml xml yaml yml";
+
+/// Refuses to write `format` under a name that promises something which is never written.
+pub fn check_writable_name(path: &Path, format: Format) -> Result<()> {
+    let extension = Compression::of(path).1;
+    let is_among = |extensions: &str| extensions.split(' ').any(|known| known == extension);
+    if is_among(FOREIGN_BINARY) || (is_among(FOREIGN_TEXT) && format != Format::Lines) {
+        return usage(format!(
+            "{} would be {format}, since .{extension} files cannot be written; name it .{}, with .gz or .zst after that to compress it",
+            display_path(path),
+            format.extension()
+        ));
+    }
+    Ok(())
 }
 
 impl FromStr for Format {

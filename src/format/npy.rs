@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use byteorder::{ByteOrder, LittleEndian};
 
+use super::domain::Domain;
 use super::id_reader::IdDialect;
 use super::int::IntType;
 use crate::error::{Error, Result, quoted};
@@ -60,14 +61,19 @@ pub fn open(head: &Head) -> Result<Option<Preamble<IdDialect>>> {
 }
 
 /// Puts a header above the little-endian integers written to `sink`.
-pub fn stage<'a>(sink: Sink<'a>, int: IntType, spooling: &Spooling) -> Result<Sink<'a>> {
+pub fn stage<'a>(
+    sink: Sink<'a>,
+    int: IntType,
+    domain: &Domain,
+    spooling: &Spooling,
+) -> Result<Sink<'a>> {
     let file = sink.rewritable_file();
     sink.through(|mut next| {
         let body = match file {
             Some(file) => next.write_all(&[0; WRITTEN_HEADER]).map(|()| Body::InPlace(file))?,
             None => Body::Deferred(Deferred::new(spooling)),
         };
-        Ok(Box::new(Array { next, body, int, bytes: 0 }))
+        Ok(Box::new(Array { next, body, int, domain: domain.clone(), bytes: 0 }))
     })
 }
 
@@ -75,6 +81,8 @@ struct Array<'a> {
     next: Box<dyn Stage + 'a>,
     body: Body,
     int: IntType,
+    /// Shows in the end whether decimal IDs were negative.
+    domain: Domain,
     bytes: u64,
 }
 
@@ -101,7 +109,8 @@ impl Write for Array<'_> {
 impl Stage for Array<'_> {
     fn close(mut self: Box<Self>) -> io::Result<()> {
         let IntType { width, signed } = self.int;
-        let (kind, count) = (if signed { 'i' } else { 'u' }, self.bytes / width as u64);
+        let (kind, count) =
+            (if signed || self.domain.wraps() { 'i' } else { 'u' }, self.bytes / width as u64);
         let dictionary =
             format!("{{'descr': '<{kind}{width}', 'fortran_order': False, 'shape': ({count},), }}");
         let text = format!("{dictionary:0$}\n", WRITTEN_HEADER - 11);

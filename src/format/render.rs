@@ -1,33 +1,43 @@
 //! Writes a kept record as it came, with its line end and, if asked, its count.
 
-use std::io::Write;
-
-use super::csv::{Syntax, Table};
+use super::dialect::Dialect;
 use super::digits::{MOST_PRINTED, push_count};
 use super::id_writer::IdWriter;
+use super::json::ArrayStage;
 use super::scan::without_line_end;
+use super::table::{self, NO_DELIMITER, Syntax, Table};
 use crate::error::{Error, Result, quoted};
 use crate::key::{self, Keys};
 use crate::sink::{Outbox, Sink};
 use crate::source::UTF8_MARK;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Renderer {
     /// The record is a big-endian key.
     Ids(IdWriter),
     Lines {
         end: u8,
     },
+    /// Rows come in this syntax already.
     Table {
         syntax: Syntax,
         columns: usize,
     },
+    /// Each value ends a line.
+    JsonValues,
+    /// The same for values that may have line breaks, which are left out.
     JsonLines,
     JsonArray,
     Bytes,
 }
 
 impl Renderer {
+    /// Readies `sink` for records. `leading` is the input whose wrapper goes around them.
+    pub fn begin<'a>(&self, sink: Sink<'a>, leading: &Dialect) -> Result<Sink<'a>> {
+        let (Self::JsonArray, Dialect::Json(json)) = (self, leading) else { return Ok(sink) };
+        sink.through(|next| Ok(Box::new(ArrayStage::new(next, json.wrapper.clone()))))
+    }
+
     /// Writes those of a chunk's `records` whose counts are 0 if `dropped`, and else the others.
     pub fn all(
         &self,
@@ -60,17 +70,29 @@ impl Renderer {
     #[inline(always)]
     pub fn plain(&self, record: &[u8], out: &mut Outbox) -> Result<()> {
         let end = match *self {
-            Self::Ids(writer) => {
+            Self::Ids(ref writer) => {
                 let key = key::id_of(record);
                 return out.room(MOST_PRINTED).map(|out| writer.append(&[key], &mut [[0; _]], out));
             }
-            Self::JsonArray => return out.put(b",\n").and_then(|()| out.put(record)),
+            Self::JsonArray => {
+                return out.put(b",\n").and_then(|()| out.put(without_line_end(record)));
+            }
             Self::Bytes => return out.put(record),
+            Self::JsonLines => {
+                let (content, line_end) = split_line_end(record);
+                put_on_one_line(content, out)?;
+                return out.put(line_end);
+            }
             Self::Lines { end } => end,
-            Self::Table { .. } | Self::JsonLines => b'\n',
+            Self::Table { syntax, .. } => syntax.line_end,
+            Self::JsonValues => b'\n',
         };
-        out.put(record)?;
-        if record.last() == Some(&end) { Ok(()) } else { out.put(&[end]) }
+        if record.last() == Some(&end) {
+            return out.put(record);
+        }
+        // The record is a file's last, or from a file with another line end.
+        out.put(if end == b'\r' { without_line_end(record) } else { record })?;
+        out.put(&[end])
     }
 
     #[inline(always)]
@@ -87,22 +109,44 @@ impl Renderer {
         let mut digits = itoa::Buffer::new();
         let count = digits.format(count).as_bytes();
         let (content, line_end) = split_line_end(record);
-        let mut put_all = |parts: &[&[u8]]| parts.iter().try_for_each(|part| out.put(part));
         match *self {
             Self::Table { syntax, columns } => {
-                let delimiter = &[count_delimiter(syntax)];
-                put_all(&[content])?;
+                let (content, line_end) = split_row(syntax, record);
+                let delimiter = count_delimiter(syntax);
+                out.put(content)?;
                 // A short row is filled up, so that its count is in the right column.
-                (syntax.fields(content).take(columns).count()..columns)
-                    .try_for_each(|_| put_all(&[delimiter]))?;
-                put_all(&[delimiter, count, line_end])
+                for _ in syntax.fields(content).take(columns).count()..columns {
+                    out.put(delimiter.as_bytes())?;
+                }
+                put_all(&[delimiter.as_bytes(), count, line_end], out)
             }
-            Self::JsonLines => {
-                put_all(&[b"{\"count\":", count, b",\"record\":", content, b"}", line_end])
+            Self::JsonArray => {
+                put_all(&[b",\n{\"count\":", count, b",\"record\":", content, b"}"], out)
             }
-            _ => put_all(&[b",\n{\"count\":", count, b",\"record\":", record, b"}"]),
+            _ => {
+                put_all(&[b"{\"count\":", count, b",\"record\":"], out)?;
+                if let Self::JsonLines = self {
+                    put_on_one_line(content, out)
+                } else {
+                    out.put(content)
+                }?;
+                put_all(&[b"}", line_end], out)
+            }
         }
     }
+}
+
+fn put_all(parts: &[&[u8]], out: &mut Outbox) -> Result<()> {
+    parts.iter().try_for_each(|part| out.put(part))
+}
+
+/// Sound JSON has line breaks only between its tokens, where they and their indents can go.
+fn put_on_one_line(mut value: &[u8], out: &mut Outbox) -> Result<()> {
+    while let Some(at) = memchr::memchr2(b'\n', b'\r', value) {
+        out.put(&value[..at])?;
+        value = value[at..].trim_ascii_start();
+    }
+    out.put(value)
 }
 
 /// Writes a key as a line of a list of keys, its fields between tabs.
@@ -121,32 +165,60 @@ pub fn list_key(key: &[u8], has_fields: bool, several: bool, out: &mut Outbox) -
     out.put(b"\n")
 }
 
-/// Writes a table's title and header.
-pub fn write_top(table: &Table, counted: bool, sink: &Sink) -> Result<()> {
+/// Writes a table's title, and `header`, which is in the syntax `to`.
+pub fn write_top(
+    table: &Table,
+    header: &[u8],
+    to: Syntax,
+    counted: bool,
+    sink: &Sink,
+) -> Result<()> {
     let mut top = Vec::new();
     // Without it a spreadsheet takes UTF-8 for the local encoding.
     top.extend_from_slice(if table.marked && sink.is_staged() { UTF8_MARK } else { b"" });
-    let (syntax, kept, mut end) = (table.syntax, &mut Vec::new(), 0);
-    for row in syntax.rows(fearless_simd::Fallback::new(), &table.top) {
-        end = row.end;
-        kept.extend_from_slice(
-            Some(&table.top[row]).filter(|row| !syntax.is_blank(row)).unwrap_or_default(),
-        );
+    let mut title = &table.title[..];
+    if let Some((_, len)) =
+        table::declared_separator(title).filter(|_| to.delimiter != table.syntax.delimiter)
+    {
+        title = &title[len..];
     }
-    kept.extend_from_slice(&table.top[end..]);
-    if !kept.is_empty() {
-        let (content, line_end) = split_line_end(kept);
+    for line in title.split_inclusive(|&byte| byte == table.syntax.line_end) {
+        top.extend_from_slice(line);
+        if top.last() != Some(&to.line_end) {
+            top.push(to.line_end);
+        }
+    }
+    if !header.is_empty() {
+        let (content, line_end) = split_row(to, header);
         top.extend_from_slice(content);
         if counted {
-            let _ = write!(top, "{}count", char::from(count_delimiter(table.syntax)));
+            top.extend_from_slice(count_delimiter(to).as_bytes());
+            top.extend_from_slice(b"count");
         }
         top.extend_from_slice(line_end);
     }
     sink.write(&top)
 }
 
-fn count_delimiter(syntax: Syntax) -> u8 {
-    if syntax.delimiter == b'\n' { b',' } else { syntax.delimiter }
+fn count_delimiter(syntax: Syntax) -> Delimiter {
+    let byte = if syntax.delimiter == NO_DELIMITER { b',' } else { syntax.delimiter };
+    Delimiter { bytes: [byte, b' '], len: 1 + usize::from(syntax.is_padded) }
+}
+
+/// A delimiter, with the space after it if the table has those.
+struct Delimiter {
+    bytes: [u8; 2],
+    len: usize,
+}
+
+impl Delimiter {
+    fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+}
+
+fn split_row(syntax: Syntax, row: &[u8]) -> (&[u8], &[u8]) {
+    if syntax.line_end == b'\r' { (syntax.content(row), b"\r") } else { split_line_end(row) }
 }
 
 fn split_line_end(record: &[u8]) -> (&[u8], &[u8]) {

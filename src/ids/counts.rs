@@ -73,9 +73,11 @@ impl<'s, K: IntKey> IdCounts<'s, K> {
         self.partitions.bytes()
     }
 
-    /// Writes the keys whose counts are `wanted` in order, and returns how many they are.
+    /// Writes the keys whose counts are `wanted` in order, and returns how many they are. If
+    /// `wraps`, keys with the top bit set are negative values.
     pub fn write(
         self,
+        wraps: bool,
         wanted: RangeInclusive<u64>,
         encode: &Encode<K>,
         sink: &Sink,
@@ -83,7 +85,15 @@ impl<'s, K: IntKey> IdCounts<'s, K> {
     ) -> Result<u64> {
         let Self { shape, router, partitions, benches } = self;
         let resolver = Resolver { shape, benches, wanted, encode, progress, written: 0.into() };
-        resolver.write_all(parts_of(&router, partitions), shape.threads, sink, progress)?;
+        let mut parts = parts_of(&router, partitions);
+        if wraps {
+            parts = super::negatives_first(
+                parts,
+                |part| part.span,
+                |part, router| resolver.route(part, router),
+            )?;
+        }
+        resolver.write_all(parts, shape.threads, sink, progress)?;
         Ok(resolver.written.into_inner())
     }
 }
@@ -230,6 +240,29 @@ struct Resolver<'a, K: IntKey> {
     written: AtomicU64,
 }
 
+impl<K: IntKey> Resolver<'_, K> {
+    fn route<'s>(
+        &self,
+        Part { pile, weight, .. }: Part<'s>,
+        router: &Router,
+    ) -> Result<Vec<Part<'s>>> {
+        let (finer, pile) = (Partitions::new(pile.store(), router.spans.len()), Mutex::new(pile));
+        crew::run(self.shape.threads, self.progress, |worker| {
+            let mut counter = Counter::new(router, &finer, self.benches[worker.number()].lock())?;
+            while let Some(block) = worker.check().and_then(|()| pile.lock().pop())? {
+                for tallies in bytemuck::cast_slice(block.bytes()).chunks(BATCH) {
+                    counter.add(tallies.iter().copied())?;
+                }
+            }
+            Box::new(counter).finish()
+        })?;
+        let mut parts = parts_of(router, finer);
+        let share = weight / parts.len() as u64;
+        parts.iter_mut().for_each(|part| part.weight = share);
+        Ok(parts)
+    }
+}
+
 impl<'s, K: IntKey> RangeWriter<Part<'s>> for Resolver<'_, K> {
     fn is_too_large(&self, part: &Part) -> bool {
         2 * part.pile.bytes() > (self.shape.work_bytes / 32 * 32) as u64
@@ -244,20 +277,7 @@ impl<'s, K: IntKey> RangeWriter<Part<'s>> for Resolver<'_, K> {
                     bytemuck::cast_slice::<u8, K>(tally)[0].into()
                 })
             })?;
-        let (finer, pile) = (Partitions::new(pile.store(), router.spans.len()), Mutex::new(pile));
-        crew::run(shape.threads, self.progress, |worker| {
-            let mut counter = Counter::new(&router, &finer, self.benches[worker.number()].lock())?;
-            while let Some(block) = worker.check().and_then(|()| pile.lock().pop())? {
-                for tallies in bytemuck::cast_slice(block.bytes()).chunks(BATCH) {
-                    counter.add(tallies.iter().copied())?;
-                }
-            }
-            Box::new(counter).finish()
-        })?;
-        let mut parts = parts_of(&router, finer);
-        let share = weight / parts.len() as u64;
-        parts.iter_mut().for_each(|part| part.weight = share);
-        Ok(parts)
+        self.route(Part { span, pile, weight }, &router)
     }
 
     fn write(&self, part: &mut Part, queue: &Queue, worker: &Worker) -> Result<()> {

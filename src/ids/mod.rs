@@ -32,3 +32,20 @@ pub trait Insert<K> {
     /// Keys are only certain to be in after this.
     fn finish(self: Box<Self>) -> Result<()>;
 }
+
+/// Moves the partitions whose keys have the top bit set to the front, where negative values belong.
+/// `halve` divides the one that has both kinds of key.
+fn negatives_first<P>(
+    mut parts: Vec<P>,
+    span_of: impl Fn(&P) -> span::Span,
+    halve: impl FnOnce(P, &router::Router) -> Result<Vec<P>>,
+) -> Result<Vec<P>> {
+    if let Some(index) = parts.iter().position(|part| span_of(part).spans_top_bit()) {
+        let part = parts.remove(index);
+        let router = router::Router::halves(span_of(&part));
+        parts.splice(index..index, halve(part, &router)?);
+    }
+    let non_negative = parts.partition_point(|part| span_of(part).first >> 63 == 0);
+    parts.rotate_left(non_negative);
+    Ok(parts)
+}

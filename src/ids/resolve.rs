@@ -8,7 +8,7 @@ use super::router::Router;
 use super::set::{Bench, IdSet, Role};
 use super::span::Span;
 use super::writer::{Layer, Writer, sort_buffers};
-use super::{Insert, bitmap, sample_pile};
+use super::{Insert, bitmap, negatives_first, sample_pile};
 use crate::crew::{self, Worker};
 use crate::error::Result;
 use crate::key::IntKey;
@@ -67,10 +67,16 @@ impl<K: IntKey> IdSet<'_, K> {
         sink: &Sink,
         progress: &Progress,
     ) -> Result<u64> {
-        let parts = parts_of(&self.router, std::mem::take(&mut self.layers));
-
+        let mut parts = parts_of(&self.router, std::mem::take(&mut self.layers));
         let resolver =
             Resolver { set: &self, encode, end_part, progress, written: AtomicU64::new(0) };
+        if self.wraps {
+            parts = negatives_first(
+                parts,
+                |part| part.span,
+                |part, router| resolver.route(part, router),
+            )?;
+        }
         resolver.write_all(parts, self.shape.threads, sink, progress)?;
         Ok(resolver.written.into_inner())
     }
@@ -106,6 +112,35 @@ impl<'s, K: IntKey> Resolver<'_, 's, K> {
             false if fits_bitmap => Method::Bitmap,
             false => Method::Split,
         }
+    }
+
+    /// Divides a partition that has no slice.
+    fn route(&self, mut part: Part<'s>, router: &Router) -> Result<Vec<Part<'s>>> {
+        let (IdSet { store, shape, .. }, span) = (self.set, part.span);
+        let layers: Vec<_> = part
+            .staged
+            .iter()
+            .map(|_| Layer::new(store, router, shape.slice_bits, 0, false))
+            .collect();
+        for (staged, layer) in part.staged.iter_mut().zip(&layers) {
+            let staged = Mutex::new(staged);
+            crew::run(shape.threads, self.progress, |worker| {
+                let mut writer = Writer::new(router, layer, shape, self.set.bench(worker));
+                let mut keys = Scratch::<K>::new(store.payload())?;
+                while let Some(block) = worker.check().and_then(|()| staged.lock().pop())? {
+                    let keys = keys.first_mut(block.bytes().len() / span.width());
+                    span.unpack(block.bytes(), keys);
+                    writer.insert(keys)?;
+                }
+                Box::new(writer).finish()
+            })?;
+        }
+        let mut parts = parts_of(router, layers);
+        let total = u128::from(parts.iter().map(|part| part.weight).sum::<u64>());
+        for piece in &mut parts {
+            piece.weight = (u128::from(piece.weight) * u128::from(part.weight) / total) as u64;
+        }
+        Ok(parts)
     }
 
     fn bitmap_of<'w>(&self, part: &mut Part, work: &'w mut Scratch<u64>) -> Result<&'w [u64]> {
@@ -159,8 +194,8 @@ impl<'s, K: IntKey> RangeWriter<Part<'s>> for Resolver<'_, 's, K> {
     }
 
     /// Routes a partition that is too large to sort into smaller ones, by its own quantiles.
-    fn split(&self, mut part: Part<'s>) -> Result<Vec<Part<'s>>> {
-        let IdSet { store, shape, .. } = self.set;
+    fn split(&self, part: Part<'s>) -> Result<Vec<Part<'s>>> {
+        let shape = &self.set.shape;
         let (span, count) = (part.span, part.span.count(&part.staged[0]));
         let router = Router::splitting(span, count, size_of::<K>(), shape, |fan_out| {
             sample_pile(&part.staged[0], span.width(), fan_out, |key| {
@@ -169,30 +204,7 @@ impl<'s, K: IntKey> RangeWriter<Part<'s>> for Resolver<'_, 's, K> {
                 unpacked[0]
             })
         })?;
-        let layers: Vec<_> = part
-            .staged
-            .iter()
-            .map(|_| Layer::new(store, &router, shape.slice_bits, 0, false))
-            .collect();
-        for (staged, layer) in part.staged.iter_mut().zip(&layers) {
-            let staged = Mutex::new(staged);
-            crew::run(shape.threads, self.progress, |worker| {
-                let mut writer = Writer::new(&router, layer, shape, self.set.bench(worker));
-                let mut keys = Scratch::<K>::new(store.payload())?;
-                while let Some(block) = worker.check().and_then(|()| staged.lock().pop())? {
-                    let keys = keys.first_mut(block.bytes().len() / span.width());
-                    span.unpack(block.bytes(), keys);
-                    writer.insert(keys)?;
-                }
-                Box::new(writer).finish()
-            })?;
-        }
-        let mut parts = parts_of(&router, layers);
-        let total = u128::from(parts.iter().map(|part| part.weight).sum::<u64>());
-        for piece in &mut parts {
-            piece.weight = (u128::from(piece.weight) * u128::from(part.weight) / total) as u64;
-        }
-        Ok(parts)
+        self.route(part, &router)
     }
 
     fn write(&self, part: &mut Part, queue: &Queue, worker: &Worker) -> Result<()> {

@@ -133,6 +133,11 @@ impl Router {
         Ok(Self::balanced(&Outlook { span, sample, count: None, fan_out, slice_bits }, fan_out))
     }
 
+    /// The keys of `span` below 2^63, and the others.
+    pub fn halves(span: Span) -> Self {
+        Self::quantiles(span, vec![u64::MAX >> 1])
+    }
+
     /// About `parts` partitions, and at least two, which share the sample out fairly.
     fn balanced(outlook: &Outlook, parts: usize) -> Self {
         let Outlook { span, ref sample, .. } = *outlook;

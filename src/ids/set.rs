@@ -73,6 +73,8 @@ pub struct IdSet<'s, K: IntKey> {
     pub(super) roles: Vec<Role>,
     pub(super) router: Router,
     pub(super) layers: Vec<Layer<'s>>,
+    /// Keys with the top bit set are negative values, and are written first.
+    pub wraps: bool,
     benches: Vec<Mutex<Bench<K>>>,
 }
 
@@ -109,7 +111,7 @@ impl<'s, K: IntKey> IdSet<'s, K> {
             )
         };
         let layers = (0..roles.len()).map(layer).collect();
-        Ok(Self { store, shape, roles, router, layers, benches })
+        Ok(Self { store, shape, roles, router, layers, wraps: false, benches })
     }
 
     /// Whether most partitions can be bitmap slices.

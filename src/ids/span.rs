@@ -13,6 +13,11 @@ pub struct Span {
 }
 
 impl Span {
+    /// Whether it has keys both with the top bit of 64 set and without.
+    pub fn spans_top_bit(self) -> bool {
+        (self.first ^ self.last) >> 63 == 1
+    }
+
     /// How many bits tell the keys of this span apart.
     pub fn bits(self) -> u32 {
         u64::BITS - (self.last - self.first).leading_zeros()

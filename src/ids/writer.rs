@@ -50,7 +50,9 @@ impl<'s> Layer<'s> {
 
 /// The length of a span's slice in whole blocks, if it can have one. Headers make it one more.
 fn slice_blocks(span: Span, slice_bits: u32, store: &Store) -> Option<usize> {
-    (span.bits() <= slice_bits).then(|| (span.words() * 8).div_ceil(store.block_len()))
+    // Such a span may have to be halved, which only staged keys allow.
+    (span.bits() <= slice_bits && !span.spans_top_bit())
+        .then(|| (span.words() * 8).div_ceil(store.block_len()))
 }
 
 pub struct Writer<'a, 's, K: IntKey> {

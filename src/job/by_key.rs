@@ -112,9 +112,10 @@ pub fn select<'j, K: IntKey>(
         sorter.as_ref().map(|_| Reservoir::new(shape.fan_out).map(Mutex::new)).transpose()?;
     let offer = |key: &[u8]| {
         let Some(sample) = &sample else { return };
-        sample
-            .lock()
-            .offer(screen.and_then(|screen| screen.sorted_form(key)).as_deref().unwrap_or(key));
+        let form = screen
+            .and_then(|screen| screen.sorted_form(key))
+            .or_else(|| job.sort_key(key).map(Vec::from));
+        sample.lock().offer(form.as_deref().unwrap_or(key));
     };
     let verdicts = deferring.resolve(first..source.positions(), offer, job.progress)?;
     if let Some((sorter, sample)) = sorter.as_mut().zip(sample) {
@@ -142,7 +143,7 @@ pub fn write_elected<'j, K: IntKey>(
 
 pub fn write_sorted(job: &Context, sorter: Option<Sorter>) -> Result<()> {
     let Some(sorter) = sorter else { return Ok(()) };
-    let (renderer, counts) = (job.renderers().main, job.spec.selection.counts);
+    let (renderer, counts) = (&job.renderers.main, job.spec.selection.counts);
     let render = |mut part: Sorted, out: &mut Outbox| {
         if counts {
             part.try_for_each(|entry| renderer.counted(entry.record, entry.count, out))
@@ -166,7 +167,7 @@ fn read<K: IntKey>(
         (pass.inputs.source, Turnstile::default(), AtomicBool::new(false));
     crew::run(job.plan.threads(), job.progress, |worker| {
         let (mut chunk, mut decoder) =
-            (source.chunk()?, Decoder::<K>::new(job.key_kind, job.plan.decoder)?);
+            (source.chunk()?, Decoder::<K>::new(&job.key_kind, job.plan.decoder)?);
         let (mut intake, mut counts) = (engine.map(Engine::intake).transpose()?, Vec::new());
         let mut courier = delivery.map(|delivery| delivery.courier(worker)).transpose()?;
         while source.next(worker, &mut chunk)? {
@@ -180,9 +181,8 @@ fn read<K: IntKey>(
             let checksum = is_deferring.load(Relaxed).then(|| Log::checksum(&chunk));
             let is_admitted = gate.pass(worker, || {
                 pass.check_fields(&chunk, decoder.fields_seen())?;
-                // Earlier inputs had no records, so nothing has been written yet.
-                if is_main && job.agreement.is_first_to_lead(chunk.place.input) {
-                    job.write_tops(pass.dialect(&chunk))?;
+                if is_main {
+                    job.write_tops()?;
                 }
                 let is_admitted = engine.map_or(Ok(true), |engine| engine.admit(keys, worker))?;
                 if let Some(log) = log.filter(|_| !is_admitted) {
@@ -194,7 +194,9 @@ fn read<K: IntKey>(
             if is_main {
                 job.tally.sound.add(keys.len() as u64);
                 job.tally.keyless.add(batch.keyless);
+                job.tally_null_lines(&batch.null_lines);
                 job.note_digits(&chunk.bytes);
+                job.note_wrapper(batch, &chunk);
             }
             match &mut intake {
                 Some(intake) if is_admitted => intake.judge(keys, side, &mut counts, worker)?,
@@ -232,7 +234,7 @@ fn replay<'j, K: IntKey>(
         (job.pass(job.main).repeat(), job.main.source, Mutex::new(verdicts));
     crew::run(job.plan.threads(), job.progress, |worker| {
         let (mut chunk, mut decoder) =
-            (source.chunk()?, Decoder::<K>::new(job.key_kind, job.plan.decoder)?);
+            (source.chunk()?, Decoder::<K>::new(&job.key_kind, job.plan.decoder)?);
         let (mut courier, mut counts) = (delivery.courier(worker)?, Vec::new());
         while log.next(source, worker, &mut chunk, |place| {
             verdicts.lock().take(place.position..place.position + place.records as u64, &mut counts)

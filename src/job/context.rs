@@ -4,18 +4,22 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::checks::Agreement;
-use super::delivery::Renderers;
+use super::agreement::Agreement;
 use super::options::Keyless;
 use super::outputs::Outputs;
 use super::pass::{Inputs, Pass};
 use super::plan::Plan;
+use super::renderers::Renderers;
 use super::report::Tally;
 use super::spec::{Appends, Spec};
-use crate::error::Result;
-use crate::format::{Batch, Complaints, Dialect, KeyKind, write_top};
+use crate::error::{Error, Result};
+use crate::format::table::{RowWriter, Table};
+use crate::format::{
+    Batch, Complaints, Dialect, JsonLayout, KeyKind, NullLine, Renderer, wrapper_hint, write_top,
+};
 use crate::progress::Progress;
-use crate::source::Chunk;
+use crate::sink::{Outbox, Sink};
+use crate::source::{Chunk, PREAMBLE_LIMIT};
 use crate::spill::Store;
 
 pub struct Context<'j, 'a> {
@@ -29,8 +33,13 @@ pub struct Context<'j, 'a> {
     pub agreement: &'j Agreement,
     pub key_kind: KeyKind,
     pub keyless: Option<Keyless>,
-    /// Records have their input's; IDs have their outputs'.
-    pub id_renderers: Option<Renderers>,
+    pub renderers: Renderers,
+    /// Of the first main input with any rows.
+    pub leading: &'j Dialect,
+    /// Its title and header are still to be written.
+    pub lacks_tops: AtomicBool,
+    /// What to say if the first record is the only one, and wraps the real ones.
+    pub wrapper_hint: OnceLock<String>,
     pub input_bytes: Option<u64>,
     pub plain_files: Vec<(PathBuf, u64)>,
     /// Records from a pipe go out as they arrive.
@@ -47,23 +56,6 @@ impl<'j, 'a> Context<'j, 'a> {
         Pass::new(inputs, self.outputs.rejects.as_ref(), self.keyless, &self.tally)
     }
 
-    /// That of the first main input with any rows, once there has been one.
-    pub fn leading_dialect(&self) -> &Dialect {
-        let source = self.main.source;
-        self.agreement
-            .leading
-            .get()
-            .and_then(|&input| source.opened_framing(input))
-            .unwrap_or(source.framing(0))
-    }
-
-    pub fn renderers(&self) -> Renderers {
-        self.id_renderers.unwrap_or_else(|| {
-            let renderer = self.leading_dialect().renderer();
-            Renderers { main: renderer, dropped: renderer, appended: renderer }
-        })
-    }
-
     /// Whether records are only counted.
     pub fn writes_nothing(&self) -> bool {
         self.is_discarded && self.outputs.dropped.is_none() && self.outputs.appended.is_none()
@@ -75,7 +67,7 @@ impl<'j, 'a> Context<'j, 'a> {
         let (name, line_end) = (source.name(place.input), source.framing(place.input).line_end());
         let record = batch.records(bytes).get(index).and_then(<[u8]>::first);
         let at = record.and_then(|first| bytes.element_offset(first)).unwrap_or(0);
-        Complaints { name, place, bytes, line_end, reject: None }.place_of(at)
+        Complaints { name, place, bytes, line_end, is_side: false, reject: None }.place_of(at)
     }
 
     /// Keeps `is_all_digits` true for as long as it is.
@@ -88,16 +80,108 @@ impl<'j, 'a> Context<'j, 'a> {
         }
     }
 
-    /// Writes a table's title and header to each output that takes its rows.
-    pub fn write_tops(&self, dialect: &Dialect) -> Result<()> {
-        let Dialect::Table(table) = dialect else { return Ok(()) };
-        let is_new = self.spec.appends == Some(Appends::Records)
-            && self.agreement.append_has_header.get().is_none();
-        write_top(table, self.spec.selection.counts, &self.outputs.main)?;
-        self.outputs
-            .dropped
-            .iter()
-            .chain(self.outputs.appended.iter().filter(|_| is_new))
-            .try_for_each(|sink| write_top(table, false, sink))
+    /// Notes a first record that may be the wrapper of a whole file, where no key would show that.
+    pub fn note_wrapper(&self, batch: &Batch, chunk: &Chunk) {
+        if chunk.place.position == 0
+            && self.spec.format == crate::Format::Json
+            && matches!(self.leading, Dialect::Json(json) if json.layout != JsonLayout::Array && json.paths.is_empty())
+            && let Some(hint) =
+                batch.records(&chunk.bytes).iter().flatten().next().and_then(wrapper_hint)
+        {
+            self.wrapper_hint.get_or_init(|| hint);
+        }
+    }
+
+    /// What the sorter is to compare, if that is not the key itself.
+    #[inline(always)]
+    pub fn sort_key(&self, key: &[u8]) -> Option<[u8; 9]> {
+        match &self.key_kind {
+            KeyKind::Ids { domain, .. } if domain.is_ambiguous() => Some(domain.sort_key(key)),
+            _ => None,
+        }
+    }
+
+    /// Counts the lines of a main input that stand for no ID.
+    pub fn tally_null_lines(&self, lines: &[NullLine]) {
+        let count = lines.len() as u64;
+        if count > 0 {
+            self.tally.sound.add(count);
+            self.tally.keyless.add(count);
+            self.tally.written.add(if self.spec.keeps_null_lines { count } else { 0 });
+        }
+    }
+
+    pub fn write_null_line(
+        &self,
+        line: NullLine,
+        is_counted: bool,
+        out: &mut Outbox,
+    ) -> Result<()> {
+        let (renderer, text) =
+            (Renderer::Lines { end: b'\n' }, self.spec.null_lines[line.text as usize].as_bytes());
+        if is_counted { renderer.counted(text, 1, out) } else { renderer.plain(text, out) }
+    }
+
+    /// How the file to append to is written.
+    pub fn list_renderer(&self) -> Renderer {
+        match (&self.renderers.appended, self.agreement.list.get()) {
+            (&Renderer::Table { columns, .. }, Some(list)) => {
+                Renderer::Table { syntax: list.syntax, columns }
+            }
+            (renderer, _) => renderer.clone(),
+        }
+    }
+
+    /// `None` unless the rows of `table` must be rewritten for `renderer`.
+    pub fn row_writer<'t>(
+        &self,
+        table: &'t Table,
+        renderer: &Renderer,
+        is_list: bool,
+    ) -> Option<RowWriter<'t>> {
+        let (&Renderer::Table { mut syntax, .. }, schema) =
+            (renderer, self.agreement.schema.get()?)
+        else {
+            return None;
+        };
+        let list = self.agreement.list.get().filter(|_| is_list);
+        // The first of several unquoted files may have had no quote to show that by.
+        if list.is_none()
+            && schema.may_be_unquoted
+            && syntax == schema.syntax
+            && table.syntax.quote.is_none()
+        {
+            syntax.quote = None;
+        }
+        table.row_writer(syntax, list.and_then(|list| list.order.as_ref()))
+    }
+
+    /// Writes a table's title and header to each output that takes its rows, unless that is done.
+    pub fn write_tops(&self) -> Result<()> {
+        let Some(table) = self.leading.table().filter(|_| self.lacks_tops.swap(false, Relaxed))
+        else {
+            return Ok(());
+        };
+        let header = self.agreement.schema.get().and_then(|schema| schema.header.as_ref());
+        let write = |sink: &Sink, renderer: &Renderer, is_counted| {
+            let &Renderer::Table { syntax, .. } = renderer else {
+                unreachable!("a table is written as one")
+            };
+            let row = header.map(|header| header.in_syntax(syntax, 2 * PREAMBLE_LIMIT)).transpose();
+            let row = row.map_err(|fault| Error::input("the header", fault.explain()))?;
+            write_top(table, &row.unwrap_or_default(), syntax, is_counted, sink)
+        };
+        write(&self.outputs.main, &self.renderers.main, self.spec.selection.counts)?;
+        if let Some(sink) = &self.outputs.dropped {
+            write(sink, &self.renderers.dropped, false)?;
+        }
+        let is_new_list =
+            self.spec.appends == Some(Appends::Records) && self.agreement.list.get().is_none();
+        match &self.outputs.appended {
+            Some(sink) if is_new_list && !table.is_empty() => {
+                write(sink, &self.renderers.appended, false)
+            }
+            _ => Ok(()),
+        }
     }
 }

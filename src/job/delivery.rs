@@ -3,21 +3,14 @@
 use super::Context;
 use super::spec::Appends;
 use crate::crew::{Turnstile, Worker};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::format::table::{RowWriter, Unwritable};
 use crate::format::{Batch, Renderer, list_key};
 use crate::key::is_keyless;
-use crate::sink::Queue;
+use crate::sink::{Outbox, Queue};
 use crate::sort::{Inlet, Sorter};
 use crate::source::Chunk;
 use crate::sys::Scratch;
-
-/// How each output writes a record.
-#[derive(Clone, Copy)]
-pub struct Renderers {
-    pub main: Renderer,
-    pub dropped: Renderer,
-    pub appended: Renderer,
-}
 
 /// Stands between the selection and the outputs, for a store or a filter to have its say.
 pub trait Screen: Sync {
@@ -91,6 +84,7 @@ impl<'d, 'j, 'a> Delivery<'d, 'j, 'a> {
             screener,
             inlet: self.sorter.map(Sorter::inlet),
             buffer,
+            row: Scratch::default(),
         })
     }
 }
@@ -102,6 +96,8 @@ pub struct Courier<'d, 'j, 'a> {
     inlet: Option<Inlet<'d, 'j>>,
     screener: Option<Box<dyn Screener + 'd>>,
     buffer: Scratch<u8>,
+    /// For a row that is rewritten.
+    row: Scratch<u8>,
 }
 
 impl Courier<'_, '_, '_> {
@@ -113,48 +109,63 @@ impl Courier<'_, '_, '_> {
         {
             return Ok(());
         }
-        let chunk = &chunk.bytes;
-        let (records, keys, renderers) = (batch.records(chunk), batch.keys(chunk), job.renderers());
-        let verdicts = || {
-            records.iter().map(Option::unwrap_or_default).zip(counts.iter().copied()).enumerate()
-        };
-        let kept = || verdicts().filter(|(_, (_, count))| *count > 0);
-        let key = |index| keys.get(index).unwrap_or_default();
         job.tally.written.add(counts.iter().filter(|&&count| count > 0).count() as u64);
-
         if job.writes_nothing() {
             return Ok(());
-        } else if let Some(inlet) = &mut self.inlet {
-            for (index, (record, count)) in kept() {
-                inlet.push(key(index), record, count)?;
+        }
+        let Self { worker, inlet, buffer, row, .. } = self;
+        let mut judged = Judged { job, batch, chunk, counts, row };
+        let (keys, is_counted) = (batch.keys(&chunk.bytes), job.spec.selection.counts);
+        let key = |index| keys.get(index).unwrap_or_default();
+
+        if let Some(inlet) = inlet {
+            judged.for_each(Subset::Kept, &job.renderers.main, |index, record, count| match job
+                .sort_key(key(index))
+            {
+                Some(sort_key) => inlet.push(&sort_key, record, count),
+                None => inlet.push(key(index), record, count),
+            })?;
+            // These sort first, so they need not wait.
+            if job.spec.keeps_null_lines {
+                let mut out = main.outbox(worker, buffer);
+                batch
+                    .null_lines
+                    .iter()
+                    .try_for_each(|&line| job.write_null_line(line, is_counted, &mut out))?;
+                out.end_task()?;
             }
         } else {
-            let mut out = main.outbox(self.worker, &mut self.buffer);
-            if job.spec.selection.counts {
-                kept().try_for_each(|(_, (record, count))| {
-                    renderers.main.counted(record, count, &mut out)
-                })?;
-            } else {
-                renderers.main.all(records, counts, false, &mut out)?;
-            }
-            out.end_task()?;
+            judged.write(
+                Subset::Kept,
+                &job.renderers.main,
+                is_counted,
+                main.outbox(worker, buffer),
+            )?;
         }
         if let Some(queue) = dropped {
-            let mut out = queue.outbox(self.worker, &mut self.buffer);
-            renderers.dropped.all(records, counts, true, &mut out)?;
-            out.end_task()?;
+            judged.write(
+                Subset::Dropped,
+                &job.renderers.dropped,
+                false,
+                queue.outbox(worker, buffer),
+            )?;
         }
         if let Some(queue) = appended {
-            let mut out = queue.outbox(self.worker, &mut self.buffer);
-            let has_key =
-                |&(index, _): &(usize, _)| !job.spec.rules.has_fields || !is_keyless(key(index));
-            kept().filter(has_key).try_for_each(|(index, (record, _))| match job.spec.appends {
-                Some(Appends::Keys { several }) => {
-                    list_key(key(index), job.spec.rules.has_fields, several, &mut out)
+            let (mut out, renderer) = (queue.outbox(worker, buffer), job.list_renderer());
+            let has_fields = job.spec.rules.has_fields;
+            judged.for_each(Subset::Listed, &renderer, |index, record, _| {
+                match job.spec.appends {
+                    _ if has_fields && is_keyless(key(index)) => Ok(()),
+                    Some(Appends::Keys { several }) => {
+                        list_key(key(index), has_fields, several, &mut out)
+                    }
+                    _ => renderer.plain(record, &mut out),
                 }
-                _ => renderers.appended.plain(record, &mut out),
             })?;
             out.end_task()?;
+        }
+        if chunk.is_long() {
+            *row = Scratch::default();
         }
         Ok(())
     }
@@ -162,5 +173,107 @@ impl Courier<'_, '_, '_> {
     pub fn finish(self) -> Result<()> {
         self.screener.map_or(Ok(()), |screener| screener.finish())?;
         self.inlet.map_or(Ok(()), Inlet::finish)
+    }
+}
+
+/// Which of a chunk's records an output gets.
+#[derive(Clone, Copy, PartialEq)]
+enum Subset {
+    Kept,
+    Dropped,
+    /// The kept ones, for the file to append to.
+    Listed,
+}
+
+/// A chunk whose records have their verdicts.
+struct Judged<'c, 'j, 'a> {
+    job: &'c Context<'j, 'a>,
+    batch: &'c Batch,
+    chunk: &'c Chunk<'c>,
+    counts: &'c [u64],
+    row: &'c mut Scratch<u8>,
+}
+
+impl<'j> Judged<'_, 'j, '_> {
+    /// Gives `take` the index of each record of `subset`, its bytes as `renderer` needs them, and its count.
+    #[inline(always)]
+    fn for_each(
+        &mut self,
+        subset: Subset,
+        renderer: &Renderer,
+        mut take: impl FnMut(usize, &[u8], u64) -> Result<()>,
+    ) -> Result<()> {
+        let Self { job, batch, chunk, counts, .. } = *self;
+        let records = batch
+            .records(&chunk.bytes)
+            .iter()
+            .map(Option::unwrap_or_default)
+            .zip(counts)
+            .enumerate();
+        let mut records =
+            records.filter(|(_, (_, count))| (**count == 0) == (subset == Subset::Dropped));
+        let Some(mut writer) = self.row_writer(subset, renderer) else {
+            return records.try_for_each(|(index, (record, &count))| take(index, record, count));
+        };
+        let room = if chunk.is_long() {
+            job.plan.decoder.long_key_bytes
+        } else {
+            job.plan.decoder.key_bytes
+        };
+        let max_len = room.min(job.plan.chunks.longest_record);
+        if self.row.capacity() < max_len {
+            *self.row = Scratch::new(max_len)?;
+        }
+        for (index, (record, &count)) in records {
+            let failed = |fault: Unwritable| {
+                Error::input(job.place_of(batch, chunk, index), fault.explain())
+            };
+            writer.rewrite(record, max_len, self.row).map_err(failed)?;
+            take(index, self.row, count)?;
+        }
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        subset: Subset,
+        renderer: &Renderer,
+        is_counted: bool,
+        mut out: Outbox,
+    ) -> Result<()> {
+        let Self { job, batch, chunk, counts, .. } = *self;
+        let holds_nulls = matches!(renderer, Renderer::Ids(writer) if writer.is_text());
+        let takes_nulls = holds_nulls && job.spec.keeps_null_lines == (subset == Subset::Kept);
+        let mut null_lines =
+            if takes_nulls { &batch.null_lines[..] } else { &[] }.iter().peekable();
+        if !is_counted && null_lines.len() == 0 && self.row_writer(subset, renderer).is_none() {
+            renderer.all(
+                batch.records(&chunk.bytes),
+                counts,
+                subset == Subset::Dropped,
+                &mut out,
+            )?;
+            return out.end_task();
+        }
+        self.for_each(subset, renderer, |index, record, count| {
+            while let Some(&line) = null_lines.next_if(|line| line.ids_before as usize <= index) {
+                job.write_null_line(line, is_counted, &mut out)?;
+            }
+            if is_counted {
+                renderer.counted(record, count, &mut out)
+            } else {
+                renderer.plain(record, &mut out)
+            }
+        })?;
+        null_lines.try_for_each(|&line| job.write_null_line(line, is_counted, &mut out))?;
+        out.end_task()
+    }
+
+    fn row_writer(&self, subset: Subset, renderer: &Renderer) -> Option<RowWriter<'j>> {
+        let is_list = subset == Subset::Listed;
+        let takes_rows = !is_list || self.job.spec.appends == Some(Appends::Records);
+        let table =
+            self.job.main.source.framing(self.chunk.place.input).table().filter(|_| takes_rows)?;
+        self.job.row_writer(table, renderer, is_list)
     }
 }

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use super::Context;
 use super::pass::{Inputs, Pass};
+use super::plan::REJECTS_BUFFER;
 use super::rounds::History;
 use super::sample::sample_files;
 use crate::crew::{self, Turnstile, Worker};
@@ -15,24 +16,25 @@ use crate::ids::{IdCounts, IdSet, Insert, Role, Shape};
 use crate::key::IntKey;
 use crate::progress::Phase;
 use crate::records::Side;
-use crate::sink::Outbox;
+use crate::sink::{Outbox, Queue};
 use crate::source::Chunk;
 
 /// Returns how the job was done, in words.
 pub fn run<'j, K: IntKey>(
     job: &'j Context<'j, '_>,
     shape: Shape,
-    (domain, writer): (Domain, IdWriter),
+    (domain, writer): (&Domain, &IdWriter),
     history: Option<&mut History>,
 ) -> Result<&'static str> {
     if job.spec.counts_ids {
-        return count::<K>(job, shape, writer).map(|()| "counts in sorted partitions");
+        return count::<K>(job, shape, domain, writer).map(|()| "counts in sorted partitions");
     }
     let (selection, sides) = (job.spec.selection, &job.spec.sides);
     let roles = roles(selection.intersects, sides.iter().any(|(_, side)| *side == Side::Except));
-    let Some(set) = collect::<K>(job, shape, roles, [Some(job.main), job.sides])? else {
+    let Some(mut set) = collect::<K>(job, shape, roles, [Some(job.main), job.sides])? else {
         return Ok("sorted partitions");
     };
+    set.wraps = domain.wraps();
     let strategy = if set.has_slices() { "bitmap slices" } else { "sorted partitions" };
     match history {
         Some(History::Store(store)) => store.write_ids(job, set, domain, writer),
@@ -42,7 +44,12 @@ pub fn run<'j, K: IntKey>(
     .map(|()| strategy)
 }
 
-fn count<'j, K: IntKey>(job: &'j Context<'j, '_>, shape: Shape, writer: IdWriter) -> Result<()> {
+fn count<'j, K: IntKey>(
+    job: &'j Context<'j, '_>,
+    shape: Shape,
+    domain: &Domain,
+    writer: &IdWriter,
+) -> Result<()> {
     let (counts, selection) = (Lazy::new(), job.spec.selection);
     read::<K>(job, &job.pass(job.main), &|ids, chunk, _, worker| {
         counts
@@ -62,11 +69,17 @@ fn count<'j, K: IntKey>(job: &'j Context<'j, '_>, shape: Shape, writer: IdWriter
         }
     };
     counts
-        .write(selection.fewest..=selection.most, &encode, &job.outputs.main, job.progress)
+        .write(
+            domain.wraps(),
+            selection.fewest..=selection.most,
+            &encode,
+            &job.outputs.main,
+            job.progress,
+        )
         .map(|count| job.tally.written.add(count))
 }
 
-pub fn write<K: IntKey>(job: &Context, set: IdSet<K>, writer: IdWriter) -> Result<()> {
+pub fn write<K: IntKey>(job: &Context, set: IdSet<K>, writer: &IdWriter) -> Result<()> {
     job.progress.begin(Phase::Write, Some(set.bytes()));
     let encode = |keys: &[K], out: &mut Outbox| writer.encode(keys, out);
     set.write(&encode, &|_| Ok(()), &job.outputs.main, job.progress)
@@ -116,17 +129,30 @@ type Open<'o, K> =
 
 fn read<K: IntKey>(job: &Context, pass: &Pass, open: &Open<K>) -> Result<()> {
     let (source, gate) = (pass.inputs.source, Turnstile::default());
+    let queue = Queue::new(&job.outputs.main);
     crew::run(job.plan.threads(), job.progress, |worker| {
         let (mut chunk, mut decoder) =
-            (source.chunk()?, Decoder::<K>::new(job.key_kind, job.plan.decoder)?);
+            (source.chunk()?, Decoder::<K>::new(&job.key_kind, job.plan.decoder)?);
+        let mut buffer =
+            Vec::with_capacity(if job.spec.keeps_null_lines { REJECTS_BUFFER } else { 0 });
         let mut writing: Option<(Side, Box<dyn Insert<K>>)> = None;
         while source.next(worker, &mut chunk)? {
-            let ids = pass.decode(worker, &chunk, true, |dialect, purpose, complaints| {
-                decoder.ids(dialect, purpose, complaints)
-            })?;
+            let (ids, null_lines) =
+                pass.decode(worker, &chunk, true, |dialect, purpose, complaints| {
+                    decoder.ids(dialect, purpose, complaints)
+                })?;
             let side = pass.side(&chunk);
             if side == Side::Main {
                 job.tally.sound.add(ids.len() as u64);
+                job.tally_null_lines(null_lines);
+            }
+            // These sort first, so they need not wait.
+            if side == Side::Main && job.spec.keeps_null_lines {
+                let mut out = queue.outbox(worker, &mut buffer);
+                null_lines.iter().try_for_each(|&line| {
+                    job.write_null_line(line, job.spec.selection.counts, &mut out)
+                })?;
+                out.end_task()?;
             }
             if let Some((_, finished)) = writing.take_if(|(other, _)| *other != side) {
                 finished.finish()?;

@@ -4,20 +4,24 @@
 //! memory, and `start` opens everything and hands it to `id_set` or `by_key`, through `rounds` if
 //! there is a store or a filter.
 
+mod agreement;
 mod by_key;
-mod checks;
 pub mod cluster;
 mod context;
 mod delivery;
+mod field_check;
 mod id_set;
+mod identify;
 mod nominees;
 mod options;
 mod outputs;
 mod pass;
 mod plan;
+mod renderers;
 mod report;
 mod rounds;
 mod sample;
+mod schema;
 mod spec;
 mod start;
 mod survey;

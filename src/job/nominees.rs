@@ -4,8 +4,8 @@
 use parking_lot::Mutex;
 
 use super::Context;
-use super::checks::FieldCheck;
 use super::delivery::{Screen, Screener};
+use super::field_check::FieldCheck;
 use crate::crew::{Turnstile, Worker};
 use crate::error::Result;
 use crate::format::{Batch, FieldReader, KeyKind};
@@ -66,7 +66,7 @@ impl Nominees<'_, '_, '_> {
     /// Appends the store's form of one of the job's keys.
     #[inline(always)]
     fn push_stored(&self, key: &[u8], spare: &mut Vec<u8>, stored: &mut Vec<u8>) {
-        match self.job.key_kind {
+        match &self.job.key_kind {
             KeyKind::Ids { domain, .. } => stored.extend(seen::id_key(domain.value_of_bytes(key))),
             KeyKind::Text(_) => {
                 seen::push_stored(self.job.spec.flattening.text(key, spare), stored)

@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::bloom::Funnel;
 use crate::budget::Size;
 use crate::format::Format;
+use crate::format::table::SpecialChar;
 use crate::sys;
 
 /// How a [`Job`](super::Job) reads, compares and selects.
@@ -20,23 +21,42 @@ pub struct Options {
     /// Where to spill. Default: [`Options::default_temp_dir`].
     pub temp_dir: Option<PathBuf>,
 
-    /// The inputs' format. Default: what each one's extension names, or else lines.
+    /// The inputs' format. Default: what each one's extension names, or else lines. If a key is
+    /// named, the contents tell JSON from a table.
     pub format: Option<Format>,
-    /// The format to convert IDs to. Default: what the output's extension names, or else the
+    /// The format to convert to: IDs into each other, CSV and TSV, JSON and JSON Lines. Default: what the output's extension names, or else the
     /// first input's.
     pub output_format: Option<Format>,
     /// Raw integers are big-endian, in and out.
     pub big_endian: bool,
-    /// The encoding of text that has no byte-order mark, such as `gbk`. It is written as UTF-8.
+    /// The encoding of inputs that have no byte-order mark, such as `gbk`. They are written as UTF-8.
     pub encoding: Option<String>,
+    /// The same for the files to except or intersect.
+    pub other_encoding: Option<String>,
+    /// The format of the files to except, intersect or append to. Default: what each one's extension
+    /// names, or else the inputs'.
+    pub other_format: Option<Format>,
     /// Only `\n` ends a line, and every other byte counts.
     pub raw: bool,
     /// NUL ends a line.
     pub zero_terminated: bool,
     /// What separates columns, fields of lines, or decimal IDs.
     pub delimiter: Option<u8>,
+    /// What encloses a table's fields.
+    pub quote: SpecialChar,
+    /// What takes its meaning from the next character of a table.
+    pub escape: SpecialChar,
+    /// A table's first row is a header, even if it looks like the rest.
+    pub header: bool,
     /// A table has no header.
     pub no_header: bool,
+    /// Tables may have different columns, and the output has them all.
+    pub union_columns: bool,
+    /// The texts that stand for a missing value. Default: `\N`, `NULL`, `N/A` and `#N/A` in a table,
+    /// and `NaN` in JSON.
+    pub nulls: Vec<String>,
+    /// The dotted path of the array of records, within a JSON object.
+    pub records: Option<String>,
 
     /// The fields to compare: names, dotted paths or numbers from 1, each entry one or several
     /// between commas. Default: the whole record.
@@ -97,7 +117,15 @@ impl Default for Options {
             raw: false,
             zero_terminated: false,
             delimiter: None,
+            other_encoding: None,
+            other_format: None,
+            quote: SpecialChar::Inferred,
+            escape: SpecialChar::Inferred,
+            header: false,
             no_header: false,
+            union_columns: false,
+            nulls: Vec::new(),
+            records: None,
             keys: Vec::new(),
             other_keys: Vec::new(),
             ignore_case: false,

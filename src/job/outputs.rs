@@ -67,6 +67,27 @@ pub fn check_apart(job: &Job) -> Result<()> {
     Ok(())
 }
 
+/// Refuses an output that could not be opened. The first input may take long to start.
+pub fn check_can_open(job: &Job, spares_batch: bool) -> Result<()> {
+    let outputs =
+        [Some(&job.output), job.dropped.as_ref(), job.rejects.as_ref(), job.stats.as_ref()];
+    for path in outputs
+        .into_iter()
+        .flatten()
+        .filter_map(Output::path)
+        .filter(|path| !is_written_directly(path))
+    {
+        let writable = resolve_links(path).and_then(|target| {
+            Ok(rustix::fs::access(
+                target.parent().unwrap_or(&target),
+                rustix::fs::Access::WRITE_OK,
+            )?)
+        });
+        writable.map_err(|error| Error::io("write", &display_path(path), error))?;
+    }
+    job.output.path().filter(|_| spares_batch).map_or(Ok(()), check_no_batch)
+}
+
 pub struct Unopened<'a> {
     pub main: Output<'a>,
     pub dropped: Option<Output<'a>>,
@@ -96,7 +117,6 @@ impl<'a> Outputs<'a> {
         progress: &Progress,
     ) -> Result<Self> {
         let batch = outputs.main.path().filter(|_| outputs.spares_batch).map(PathBuf::from);
-        batch.as_deref().map_or(Ok(()), check_no_batch)?;
         let (cap, threads) = (plan.cap, plan.threads());
         let open = |output: Option<Output<'a>>| {
             output.map(|output| output.open(cap, threads).map(Sink::secondary)).transpose()

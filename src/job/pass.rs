@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use super::checks::FieldCheck;
+use super::field_check::FieldCheck;
 use super::plan::REJECTS_BUFFER;
 use super::report::Tally;
 use crate::crew::Worker;
@@ -80,14 +80,19 @@ impl<'j, 'a> Pass<'j, 'a> {
         let (dialect, is_main) = (self.dialect(chunk), self.side(chunk) == Side::Main);
         // Only finding keys shows which records are malformed.
         let purpose = Purpose {
-            is_main,
             is_long: chunk.is_long(),
             wants_keys: wants_keys || self.rejects.is_some(),
             keeps_keyless: self.keeps_keyless,
         };
         let (name, line_end) = (self.inputs.source.name(chunk.place.input), dialect.line_end());
-        let mut complaints =
-            Complaints { name, place: &chunk.place, bytes: &chunk.bytes, line_end, reject: None };
+        let mut complaints = Complaints {
+            name,
+            place: &chunk.place,
+            bytes: &chunk.bytes,
+            line_end,
+            is_side: !is_main,
+            reject: None,
+        };
         let Some(queue) = &self.rejects else { return decode(dialect, purpose, &mut complaints) };
         if self.is_repeat {
             return decode(

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 
 use crate::bloom::Filter;
 use crate::budget::{Budget, KIB, MIB, Size};
+use crate::compression::Compression;
 use crate::error::{Error, Result};
 use crate::format::DecoderLimits;
 use crate::seen::Limits;
@@ -37,6 +38,10 @@ pub struct Needs {
     /// For each of those, and for the outputs together.
     pub decoder_bytes: usize,
     pub encoder_bytes: usize,
+    /// A pipe may turn out to be compressed.
+    pub has_unseen_pipe: bool,
+    /// A table's first row may be as long as any record.
+    pub has_headerless_table: bool,
     pub hungriest_archive: Option<String>,
     /// Bodies that may have to wait for their headers.
     pub deferred_bodies: usize,
@@ -287,9 +292,14 @@ fn reading_limits(cap: usize, threads: usize, needs: &Needs) -> (ChunkLimits, De
         piece: (cap / 512).min(usual),
         roomy: if has_long_records { (share / 256).clamp(usual, 8 * MIB) } else { usual },
         longest_record: if has_long_records { (cap / 16).min(1024 * MIB) } else { 0 },
+        has_long_head: needs.has_headerless_table,
         most_records: usual / if is_id_set { 4 } else { 32 },
         // An archive's later parts may have larger windows than its first.
-        decoder_memory: if needs.decoder_bytes > 0 { needs.decoder_bytes.max(cap / 8) } else { 0 },
+        decoder_memory: match needs.decoder_bytes {
+            0 if needs.has_unseen_pipe => Compression::unseen_decoder_memory(cap),
+            0 => 0,
+            bytes => bytes.max(cap / 8),
+        },
     };
     // Case folding can triple a key, and a keyless record's key is longer than a short record.
     let key_bytes = 3 * needs.key_copies.max(1) * chunks.roomy + 32 * chunks.most_records;

@@ -7,7 +7,7 @@ use crate::budget::KIB;
 use crate::error::Result;
 use crate::format::{Complaints, Decoder, Purpose};
 use crate::key::IntKey;
-use crate::source::{Framing, Place};
+use crate::source::Framing;
 use crate::sys;
 
 /// Each probe may cost a seek, so small files get few.
@@ -25,7 +25,7 @@ pub fn sample_files<K: IntKey>(job: &Context) -> Result<Vec<u64>> {
         return Ok(sample);
     }
     let (dialect, mut decoder) =
-        (job.main.source.framing(0), Decoder::<K>::new(job.key_kind, job.plan.decoder)?);
+        (job.main.source.framing(0), Decoder::<K>::new(&job.key_kind, job.plan.decoder)?);
     let (stride, window) = (total / probes, (4 * KIB).min(job.plan.decoder.most_records));
     let mut offset = stride / 2;
     for (path, len) in &job.plain_files {
@@ -38,16 +38,11 @@ pub fn sample_files<K: IntKey>(job: &Context) -> Result<Vec<u64>> {
             let Some(Ok(())) = read else { continue };
             let start = dialect.width().map_or_else(|| dialect.cut(&bytes, false, 1).len, |_| 0);
             let bytes = &bytes[start..start + dialect.cut(&bytes[start..], false, window).len];
-            let mut complaints = Complaints {
-                name: "",
-                place: &Place::default(),
-                bytes,
-                line_end: None,
-                reject: Some(&mut |_| Ok(())),
+            let purpose = Purpose { is_long: false, wants_keys: true, keeps_keyless: false };
+            let Ok((ids, _)) = decoder.ids(dialect, purpose, &mut Complaints::ignored(bytes))
+            else {
+                continue;
             };
-            let purpose =
-                Purpose { is_main: false, is_long: false, wants_keys: true, keeps_keyless: false };
-            let ids = decoder.ids(dialect, purpose, &mut complaints)?;
             sample.extend(
                 ids.iter()
                     .step_by(ids.len().div_ceil(IDS_WANTED / probes as usize).max(1))

@@ -1,28 +1,33 @@
 //! Opens what a job reads and writes, runs the engine that suits it, and closes all again.
 
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::checks::Agreement;
+use super::agreement::Agreement;
 use super::cluster::Task;
-use super::delivery::Renderers;
+use super::identify::{Files, identify};
 use super::outputs::{self, Outputs, Unopened};
 use super::pass::Inputs;
 use super::plan::{EnginePlan, Needs, Plan, check_list_fits};
+use super::renderers::Renderers;
 use super::rounds::History;
-use super::spec::{Appends, Spec};
+use super::schema::join_headers;
+use super::spec::Spec;
 use super::survey::{self, origin};
 use super::with_filter::WithFilter;
 use super::with_store::WithStore;
 use super::{Context, Job, Options, Recall, Report, by_key, id_set};
 use crate::budget::Size;
+use crate::compression::Compression;
 use crate::error::{Error, Result, usage};
-use crate::format::{Dialect, Domain, Format, IdDialect, IdWriter, IntType, KeyKind, Renderer};
+use crate::format::table::{OwnedHeader, Table};
+use crate::format::{Dialect, Format, IdDialect, KeyKind, Reading, Renderer};
 use crate::key::IntKey;
-use crate::progress::Phase;
+use crate::progress::{Phase, Progress};
 use crate::sink::{Output, Spooling};
-use crate::source::{Head, Input, Source};
+use crate::source::{Head, Input, Origin, Preamble, Probe, Source};
 use crate::spill::Store;
 use crate::sys;
 
@@ -31,23 +36,28 @@ const MANY_NUMBERS: u64 = 100_000;
 
 /// With a `task`, the job is only that share of a larger one.
 pub fn run(
-    job: Job,
+    mut job: Job,
     planner: impl FnOnce(Size, &Needs) -> Result<Plan>,
     task: Option<&mut Task>,
 ) -> Result<Report> {
     let began = Instant::now();
     check_list_fits(job.options.mem, job.list_bytes())?;
-    let spec = Spec::of_share(&job, task.as_deref())?;
-    outputs::check_apart(&job)?;
-    let mut survey = survey::survey(&job, &spec)?;
-    task.iter().for_each(|task| task.add_needs(&mut survey.needs));
-    let (is_whole, writes_top) = (task.is_none(), task.as_deref().is_none_or(Task::writes_top));
-    let plan = planner(job.options.mem, &survey.needs)?;
+    job.progress.begin(Phase::Read, None);
+    let mut files = identify(&mut job)?;
+    let spec = Spec::of(&job, &files, task.as_deref())?;
     let has_history = job.has_history();
     let remembers_output = job.can_remember() && job.options.recall == Recall::New;
     let spares_batch = job.can_remember()
         && !job.options.force
         && matches!(job.options.recall, Recall::New | Recall::DryRun);
+    outputs::check_apart(&job)?;
+    outputs::check_can_open(&job, spares_batch)?;
+    let mut survey = survey::survey(&mut job, &mut files, &spec)?;
+    task.iter().for_each(|task| task.add_needs(&mut survey.needs));
+    let (is_whole, writes_top) = (task.is_none(), task.as_deref().is_none_or(Task::writes_top));
+    let plan = planner(job.options.mem, &survey.needs)?;
+    let agreement = Agreement::new(later_columns(&job, &files, &spec, &plan)?);
+    let compression = files.inputs[0].probe.compression;
 
     let Job {
         inputs,
@@ -71,13 +81,18 @@ pub fn run(
     let sides =
         append_to.iter().map(|path| Input::Path(path.clone())).chain(except).chain(intersect);
     let side_origins: Vec<_> = sides
+        .zip(files.sides)
         .zip(&spec.sides)
-        .map(|(input, (reading, _))| origin(input, reading, is_whole))
+        .map(|((input, file), (reading, _))| origin(input, file.probe, reading, is_whole))
         .collect();
     let origins = inputs
         .into_iter()
+        .zip(files.inputs)
         .zip(&spec.inputs)
-        .map(|(input, (reading, _))| origin(input, reading, is_whole))
+        .map(|((input, file), (reading, _))| Origin {
+            idle_notice: survey.idle_notice,
+            ..origin(input, file.probe, reading, is_whole)
+        })
         .collect();
     let mut outputs = Outputs::open(
         Unopened {
@@ -116,26 +131,15 @@ pub fn run(
 
     let is_live = survey.is_live;
     let watched: Vec<_> = spec.inputs.iter().map(|_| OnceLock::new()).collect();
-    let agreement = Agreement::new(writes_top);
     let open_main = |head: &Head| {
-        if let Some(reading) = spec.watched_readings.get(head.input) {
-            let Some(mut preamble) = reading.open(head)? else { return Ok(None) };
-            preamble.framing.keep_last_field();
-            watched[head.input].get_or_init(|| preamble.framing);
+        let opened = agreement.open_input(head.input, head, &spec, agreement.preferred_syntax())?;
+        let Some((preamble, watching)) = opened else { return Ok(None) };
+        if let Some(dialect) = watching {
+            watched[head.input].get_or_init(|| dialect);
         }
-        let mut preamble = spec.inputs[head.input].0.open(head)?;
-        preamble.iter_mut().try_for_each(|preamble| {
-            agreement.main(head.input, head.name, &mut preamble.framing)
-        })?;
-        Ok(preamble)
+        Ok(Some(preamble))
     };
-    let open_side = |head: &Head| {
-        let mut preamble = spec.sides[head.input].0.open(head)?;
-        preamble
-            .iter_mut()
-            .try_for_each(|preamble| agreement.side(head, &mut preamble.framing, &spec))?;
-        Ok(preamble)
-    };
+    let open_side = |head: &Head| agreement.open_side(head.input, head, &spec);
     progress.begin(Phase::Read, survey.stored_bytes);
     let mut report;
     (outputs, report) = std::thread::scope(|scope| {
@@ -143,14 +147,20 @@ pub fn run(
         let sides = (!side_origins.is_empty())
             .then(|| Source::start(scope, side_origins, &open_side, plan.chunks, &progress))
             .transpose()?;
-        let (outputs, key_kind, id_renderers) = begin_outputs(
-            outputs,
-            main.first_framing(&progress)?,
-            writes_top,
-            &spec,
-            &options,
-            &spooling,
-        )?;
+        let is_void = |dialect: &Dialect| dialect.table().is_some_and(Table::is_empty);
+        let leading = main.framing(main.open_first(is_void, &progress)?);
+        let (renderers, key_kind) = match leading {
+            Dialect::Ids(first) => {
+                let (renderers, domain) =
+                    Renderers::for_ids(first, &spec, options.big_endian, is_whole)?;
+                (renderers, KeyKind::Ids { domain, dotted: spec.format == Format::Ipv4 })
+            }
+            _ => (
+                Renderers::for_records(leading, agreement.schema.get(), &spec),
+                KeyKind::Text(spec.rules),
+            ),
+        };
+        let outputs = begin_outputs(outputs, leading, &renderers, writes_top, &spooling)?;
         let context = Context {
             spec: &spec,
             plan: &plan,
@@ -162,7 +172,10 @@ pub fn run(
             agreement: &agreement,
             key_kind,
             keyless: options.keyless,
-            id_renderers,
+            renderers,
+            leading,
+            lacks_tops: writes_top.into(),
+            wrapper_hint: OnceLock::new(),
             input_bytes: survey.needs.input_bytes,
             plain_files: if is_whole { survey.plain_files } else { Vec::new() },
             is_live,
@@ -171,7 +184,7 @@ pub fn run(
             tally: Default::default(),
             is_all_digits: (spec.format == Format::Lines && !has_history).into(),
         };
-        let report = work(&context, history.as_mut(), task)?;
+        let report = work(&context, history.as_mut(), task, compression)?;
         Ok::<_, Error>((outputs, report))
     })?;
     let costs = || (sys::peak_resident_bytes(), began.elapsed().as_secs_f64());
@@ -199,59 +212,88 @@ pub fn run(
     Ok(report)
 }
 
-/// Settles what the keys are, now that the first input has shown, and readies the outputs for them.
+/// Opens a file by itself, and shows `look` its source.
+pub fn with_source<T>(
+    path: &Path,
+    reading: &Reading,
+    open: &(dyn Fn(&Head) -> Result<Option<Preamble<Dialect>>> + Sync),
+    plan: &Plan,
+    progress: &Progress,
+    look: impl FnOnce(&Source<Dialect>) -> Result<T>,
+) -> Result<T> {
+    let input = Input::Path(path.into());
+    let probe = Probe::new(&input)?;
+    std::thread::scope(|scope| {
+        let source = Source::start(
+            scope,
+            vec![origin(input, probe, reading, false)],
+            open,
+            plan.chunks,
+            progress,
+        )?;
+        source.open_first(|_| false, progress)?;
+        look(&source)
+    })
+}
+
+/// Under `--union-columns`, the columns of the inputs after the first, for the header to have them all.
+fn later_columns(
+    job: &Job,
+    files: &Files,
+    spec: &Spec,
+    plan: &Plan,
+) -> Result<Option<OwnedHeader>> {
+    let mut all: Option<OwnedHeader> = None;
+    let later = job.inputs.iter().zip(&files.inputs).zip(&spec.inputs).skip(1);
+    for ((input, file), (reading, _)) in later.filter(|_| job.options.union_columns) {
+        let Some(path) = input.path().filter(|_| file.probe.len.is_some()) else {
+            return usage(format!(
+                "--union-columns reads every header first, so {input} must be a file, or the first input"
+            ));
+        };
+        let header = with_source(
+            path,
+            reading,
+            &|head| reading.open(head, None),
+            plan,
+            &job.progress,
+            |source| Ok(source.framing(0).table().and_then(Table::owned_header)),
+        )?;
+        match (&mut all, header) {
+            (Some(all), Some(header)) => join_headers(all, header.as_header(), &input.to_string())?,
+            (None, header) => all = header,
+            (Some(_), None) => {}
+        }
+    }
+    Ok(all)
+}
+
+/// Readies the outputs for their formats.
 fn begin_outputs<'a>(
     mut outputs: Outputs<'a>,
-    first: &Dialect,
+    leading: &Dialect,
+    renderers: &Renderers,
     writes_title: bool,
-    spec: &Spec,
-    options: &Options,
     spooling: &Spooling,
-) -> Result<(Outputs<'a>, KeyKind, Option<Renderers>)> {
-    let Dialect::Ids(first) = first else {
-        outputs.main = first.begin(outputs.main)?;
-        outputs.dropped = outputs.dropped.map(|sink| first.begin(sink)).transpose()?;
-        return Ok((outputs, KeyKind::Text(spec.rules), None));
-    };
-    // A later `.npy` may turn out to hold any type.
-    let later = spec.inputs[1..].iter().flat_map(|(reading, _)| {
-        reading.format.int_type().map_or([IntType::I64, IntType::U64], |int| [int; 2])
-    });
-    let input_ints: Vec<_> = later.chain([first.int_type()]).collect();
-    let int_of = |format: Format| format.int_type().unwrap_or(first.int_type());
-    let domain = Domain::new(&input_ints, spec.output_format, int_of(spec.output_format));
-    let appended_format =
-        if let Some(Appends::Ids(format)) = spec.appends { format } else { spec.output_format };
-    if let Some(narrow) = [spec.dropped_format, appended_format]
-        .into_iter()
-        .find(|&format| !domain.fits(int_of(format)))
-    {
-        return usage(format!(
-            "{narrow}, the format of the file to append or drop to, cannot hold every ID that the output can; say --output-format {narrow}, or name a wider file"
-        ));
-    }
-    let [main, dropped, appended] = [spec.output_format, spec.dropped_format, appended_format]
-        .map(|format| IdWriter::new(format, first.int_type(), options.big_endian, domain.int));
-    let title = match first {
-        IdDialect::Text { title, .. } if writes_title => &title[..],
+) -> Result<Outputs<'a>> {
+    let title = match leading {
+        Dialect::Ids(IdDialect::Text { title, .. }) if writes_title => &title[..],
         _ => &[],
     };
-    outputs.main = main.begin(outputs.main, title, spooling)?;
-    outputs.dropped =
-        outputs.dropped.map(|sink| dropped.begin(sink, title, spooling)).transpose()?;
-    let [main, dropped, appended] = [main, dropped, appended].map(Renderer::Ids);
-    Ok((
-        outputs,
-        KeyKind::Ids { domain, dotted: spec.format == Format::Ipv4 },
-        Some(Renderers { main, dropped, appended }),
-    ))
+    let begin = |sink, renderer: &Renderer| match renderer {
+        Renderer::Ids(writer) => writer.begin(sink, title, spooling),
+        _ => renderer.begin(sink, leading),
+    };
+    outputs.main = begin(outputs.main, &renderers.main)?;
+    outputs.dropped = outputs.dropped.map(|sink| begin(sink, &renderers.dropped)).transpose()?;
+    Ok(outputs)
 }
 
 fn run_engine<'j, K: IntKey>(
     job: &'j Context<'j, '_>,
     history: Option<&mut History>,
 ) -> Result<&'static str> {
-    match (job.plan.engine, job.key_kind, job.renderers().main, history) {
+    match (job.plan.engine, &job.key_kind, &job.renderers.main, history) {
         (EnginePlan::IdSet(shape), KeyKind::Ids { domain, .. }, Renderer::Ids(writer), history) => {
             id_set::run::<K>(job, shape, (domain, writer), history)
         }
@@ -265,8 +307,10 @@ fn work<'j>(
     job: &'j Context<'j, '_>,
     mut history: Option<&mut History>,
     task: Option<&mut Task>,
+    compression: Option<Compression>,
 ) -> Result<Report> {
-    let is_narrow = matches!(job.key_kind, KeyKind::Ids { domain, .. } if domain.int.width == 4);
+    let is_whole = task.is_none();
+    let is_narrow = matches!(&job.key_kind, KeyKind::Ids { domain, .. } if domain.int.width == 4);
     let run = if is_narrow { run_engine::<u32> } else { run_engine::<u64> };
     let strategy = match task {
         Some(task) if is_narrow => task.work::<u32>(job),
@@ -278,13 +322,18 @@ fn work<'j>(
         format!("{strategy}, {}", if spill_bytes > 0 { "spilled to disk" } else { "in memory" });
     let mut report = Report { spill_bytes, peak_temp_bytes, strategy, ..job.tally.report() };
 
-    let Spec { format, output_format, .. } = job.spec;
-    let conversion = (format != output_format).then(|| format!("written as {output_format}"));
-    let facts: Vec<_> =
-        [Some(format!("read as {format}")), job.leading_dialect().describe(), conversion]
-            .into_iter()
-            .flatten()
-            .collect();
+    if let Some(hint) = job.wrapper_hint.get().filter(|_| is_whole && report.read == 1) {
+        return Err(Error::input(
+            job.main.source.name(0),
+            format!("all of it is one record; {hint}"),
+        ));
+    }
+
+    let (format, output_format) = (job.spec.format, job.spec.output.format);
+    let mut facts = vec![format!("read as {format}")];
+    facts.extend(compression.map(|compression| format!("compressed with {compression}")));
+    facts.extend(job.leading.describe());
+    facts.extend((format != output_format).then(|| format!("written as {output_format}")));
     report.notes.push(facts.join(", "));
     if let Some(History::Filter(filter)) = history.filter(|_| !job.spec.takes_every_record) {
         report.notes.push(format!(

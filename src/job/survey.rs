@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 
 use super::Job;
+use super::identify::Files;
 use super::options::{Options, Recall};
 use super::plan::{EngineKind, FilterNeeds, Needs, StoreNeeds, id_window_bytes};
-use super::spec::Spec;
+use super::spec::{Appends, Spec};
 use crate::budget::KIB;
-use crate::compression::Compression;
-use crate::error::Result;
+use crate::error::{Result, display_path, usage};
 use crate::format::{Format, ROARING_MEMORY, Reading};
 use crate::remote::is_remote;
 use crate::seen::Masks;
 use crate::sink::{Output, is_written_directly};
-use crate::source::{Input, Origin};
+use crate::source::{Input, Origin, Probe};
 
 pub struct Survey {
     pub needs: Needs,
@@ -23,40 +23,63 @@ pub struct Survey {
     pub plain_files: Vec<(PathBuf, u64)>,
     /// Records from a pipe go out as they arrive.
     pub is_live: bool,
+    /// For a live pipe whose records could be expected to.
+    pub idle_notice: Option<&'static str>,
     /// Compiled here, since only that shows their size.
     pub masks: Masks,
 }
 
-pub fn origin<'a>(input: Input<'a>, reading: &Reading, reads_ahead: bool) -> Origin<'a> {
-    let compression = input.path().and_then(|path| Compression::of(path).0);
-    Origin { input, compression, text: reading.text(), transform: reading.transform(), reads_ahead }
+pub fn origin<'a>(
+    input: Input<'a>,
+    probe: Probe,
+    reading: &Reading,
+    reads_ahead: bool,
+) -> Origin<'a> {
+    Origin {
+        input,
+        probe,
+        text: reading.text(),
+        transform: reading.transform(),
+        reads_ahead,
+        idle_notice: None,
+    }
 }
 
-pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
-    // The file to append to need not exist yet.
-    let appended = job
-        .append_to
-        .iter()
-        .map(|path| Input::Path(path.clone()))
-        .find(|input| input.path().is_some_and(|path| path.exists()));
-    let side_readings = &spec.sides[usize::from(job.append_to.is_some() && appended.is_none())..];
-    let sides = appended.iter().chain(&job.except).chain(&job.intersect).zip(side_readings);
+/// Waits for the first bytes of a pipe that is the first input. Later pipes may have none until
+/// that one has been read.
+pub fn survey(job: &mut Job, files: &mut Files, spec: &Spec) -> Result<Survey> {
+    let cap = job.options.mem.0 as usize;
+    let mut list = job.append_to.as_ref().map(|path| Input::Path(path.clone()));
+    let main_count = job.inputs.len();
+    let inputs =
+        job.inputs.iter_mut().chain(&mut list).chain(&mut job.except).chain(&mut job.intersect);
+    let probes = files.inputs.iter_mut().chain(&mut files.sides).map(|file| &mut file.probe);
 
     let (mut stored_bytes, mut is_all_plain, mut has_pipe) = (Some(0), true, false);
-    let mut hungriest_archive = None;
+    let (mut hungriest_archive, mut has_unseen_pipe, mut taken_bytes) = (None, false, 0);
     let (mut plain_files, mut decoder_bytes, mut streams) = (Vec::new(), 0, [false; 2]);
-    for (index, (input, (reading, _))) in
-        job.inputs.iter().zip(&spec.inputs).chain(sides).enumerate()
-    {
-        let (len, is_main) = (input.inspect()?, index < job.inputs.len());
-        let compression =
-            input.path().and_then(|path| Some(Compression::of(path).0?.decoder_memory(path)));
+    for (index, ((input, probe), reading)) in inputs.zip(probes).zip(spec.readings()).enumerate() {
+        let (len, is_main) = (probe.len, index < main_count);
+        let is_list = index == main_count && spec.appends.is_some();
+        let is_absent = is_list && len == Some(0);
+        if (index == 0 || len.is_some()) && !is_absent {
+            probe.look(input, reading.text(), &job.progress)?;
+        } else if reading.text().is_some() && !is_absent {
+            has_unseen_pipe = true;
+        }
+        if let Some(path) = input.path().filter(|_| is_list && probe.compression.is_some()) {
+            return usage(format!(
+                "cannot append to {}: it is compressed; name a plain file",
+                display_path(path)
+            ));
+        }
         let transform = reading.transform().map(|_| ROARING_MEMORY);
-        let is_plain = len.is_some() && compression.or(transform).is_none();
+        let is_plain = len.is_some() && probe.compression.is_none() && transform.is_none();
         stored_bytes = stored_bytes.zip(len).map(|(total, len)| total + len);
         is_all_plain &= is_plain;
         has_pipe |= is_main && len.is_none();
-        let decoder = compression.unwrap_or(0) + transform.unwrap_or(0);
+        taken_bytes += probe.taken_bytes();
+        let decoder = probe.decoder_bytes + transform.unwrap_or(0);
         if decoder > decoder_bytes {
             (decoder_bytes, hungriest_archive) = (decoder, Some(input.to_string()));
         }
@@ -69,7 +92,6 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         }
     }
 
-    let cap = job.options.mem.0 as usize;
     let threads = crate::crew::threads(job.options.threads, cap);
     let masks = Masks::new(&job.options.masks, cap)?;
     let outputs =
@@ -90,17 +112,25 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
         reading.format.holds_ids() != spec.format.holds_ids() || !reading.keys.is_empty()
     });
     let builds_keys = spec.rules.rewrites() || has_json || has_table || has_mixed_kinds;
-    let is_bitmap = matches!(spec.output_format, Format::Roaring | Format::Roaring64);
+    let is_bitmap = matches!(spec.output.format, Format::Roaring | Format::Roaring64);
     let is_prompt = match &job.output {
         Output::Discard => job.can_remember(),
         Output::Path(path) | Output::NewFile(path) if !is_written_directly(path) => false,
         // Keys are remembered round by round, so their records must not wait in an encoder.
         output => {
             !job.can_remember()
-                || (output.compression().is_none() && spec.output_format != Format::Npy)
+                || (output.compression().is_none() && spec.output.format != Format::Npy)
         }
     };
     let is_live = has_pipe && is_prompt && spec.selection.can_stream() && !spec.is_sorted;
+    let has_reader = is_prompt && !matches!(job.output, Output::Discard);
+    let idle_notice = (has_reader && !is_live).then_some(match spec.selection.can_stream() {
+        true => "sorted output starts when the input ends; --order input writes records as they come",
+        false => "the output starts when the input ends, since -c, -d, --singletons and --keep last need all of it",
+    });
+    let converts = [spec.output, spec.dropped].iter().any(|written| written.is_named);
+    let may_rewrite_rows = spec.format.is_table()
+        && (spec.inputs.len() > 1 || converts || spec.appends == Some(Appends::Records));
     let needs = Needs {
         threads: job.options.threads,
         messages: 0,
@@ -116,21 +146,26 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
             .map(is_remote)
             .transpose()?
             .map(|is_remote| StoreNeeds { is_remote, mask_bytes: masks.memory(threads) }),
-        list_bytes: job.list_bytes(),
+        list_bytes: job.list_bytes() + taken_bytes,
         input_bytes: stored_bytes.filter(|_| is_all_plain),
         streams: streams.into_iter().filter(|&streams| streams).count(),
         decoder_bytes,
+        has_unseen_pipe,
+        has_headerless_table: has_table && job.options.no_header,
         hungriest_archive,
         encoder_bytes: encoders + if is_bitmap { ROARING_MEMORY + 256 * KIB } else { 0 },
-        deferred_bodies: bodies(spec.output_format)
-            + job.dropped.as_ref().map_or(0, |_| bodies(spec.dropped_format))
+        deferred_bodies: bodies(spec.output.format)
+            + job.dropped.as_ref().map_or(0, |_| bodies(spec.dropped.format))
             + usize::from(job.append_to.is_some()),
         holds_ids: spec.format.holds_ids(),
         has_text: spec.readings().any(|reading| reading.format.is_text()),
-        has_header: has_table || has(&[Format::Decimal, Format::Ipv4]),
+        has_header: has_table
+            || has(&[Format::Decimal, Format::Ipv4])
+            || job.options.records.is_some(),
         key_buffers: usize::from(builds_keys)
             + usize::from(spec.rules.needs_spare())
             + usize::from(has_json)
+            + usize::from(may_rewrite_rows)
             + usize::from(spec.watched.is_some()),
         key_copies: spec
             .readings()
@@ -153,7 +188,7 @@ pub fn survey(job: &Job, spec: &Spec) -> Result<Survey> {
             EngineKind::Records { streams: spec.selection.can_stream(), is_sorted: spec.is_sorted }
         },
     };
-    Ok(Survey { needs, stored_bytes, plain_files, is_live, masks })
+    Ok(Survey { needs, stored_bytes, plain_files, is_live, idle_notice, masks })
 }
 
 /// A set of IDs cannot be replayed, so a filter must answer at once, from memory.

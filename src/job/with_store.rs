@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::checks::FieldCheck;
+use super::field_check::FieldCheck;
 use super::nominees::Nominees;
 use super::options::{Options, Recall};
 use super::pass::Pass;
@@ -98,8 +98,8 @@ impl WithStore {
         &mut self,
         job: &Context,
         set: IdSet<K>,
-        domain: Domain,
-        writer: IdWriter,
+        domain: &Domain,
+        writer: &IdWriter,
     ) -> Result<()> {
         let sifted = self.store.sift(
             Rule::new(self.act, self.ttl),

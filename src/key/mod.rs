@@ -122,6 +122,17 @@ impl KeyBuilder {
         Ok(())
     }
 
+    /// The key being built.
+    #[inline(always)]
+    pub fn open_key(&self) -> &[u8] {
+        &self.built[self.key_start..]
+    }
+
+    pub fn discard_key(&mut self) {
+        self.built.truncate(self.key_start);
+        self.start_key();
+    }
+
     /// Whether any field of the key being built is not empty.
     pub fn has_content(&self) -> bool {
         self.has_content
@@ -135,8 +146,7 @@ impl KeyBuilder {
 
     /// Ends a key whose fields are all empty. `position` is the record's, if it is to be kept.
     pub fn end_keyless(&mut self, position: Option<u64>) {
-        self.built.truncate(self.key_start);
-        self.start_key();
+        self.discard_key();
         let Some(position) = position else { return self.spans.push(ABSENT) };
         self.built.push(KEYLESS);
         self.built.extend_from_slice(&position.to_be_bytes());

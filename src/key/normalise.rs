@@ -127,8 +127,25 @@ fn fold_case(
     spare.clear();
     spare.extend_from_slice(&key[start..]);
     key.truncate(start);
+    let mut rest = &spare[..];
+    loop {
+        let valid = match str::from_utf8(rest) {
+            Ok(text) => return push_folded(text, key, room),
+            Err(error) => rest.split_off(..error.valid_up_to()).unwrap_or_default(),
+        };
+        push_folded(str::from_utf8(valid).map_err(|_| KeyFault::NotUtf8)?, key, room)?;
+        // Half a surrogate pair, as JSON has where an emoji was cut, has no case.
+        match rest.split_off(..3) {
+            _ if key.len() > room => return Err(KeyFault::TooLong),
+            Some(half @ [0xED, 0xA0..=0xBF, 0x80..=0xBF]) => key.extend_from_slice(half),
+            _ => return Err(KeyFault::NotUtf8),
+        }
+    }
+}
+
+fn push_folded(text: &str, key: &mut Vec<u8>, room: usize) -> Result<(), KeyFault> {
     let two_byte_folds = &*TWO_BYTE_FOLDS;
-    for character in str::from_utf8(spare).map_err(|_| KeyFault::NotUtf8)?.chars() {
+    for character in text.chars() {
         // Looking a character up is slow, and the scripts from Samaritan to Myanmar and CJK have no case.
         if character.is_ascii() {
             key.push(character as u8);

@@ -10,7 +10,7 @@ use super::KeyFault;
 /// A query with more parameters keeps their order.
 const MOST_PARAMETERS: usize = 256;
 
-/// Rewrites what `key` has from `start` on, if that is a URL.
+/// Rewrites what `key` has from `start` on, if that is a URL of the web.
 pub fn normalise(
     key: &mut Vec<u8>,
     start: usize,
@@ -20,17 +20,23 @@ pub fn normalise(
     let Some(scheme_len) = scheme_len(&key[start..]) else { return Ok(()) };
     spare.clear();
     let url = &key[start..];
-    spare.extend_from_slice(&url[..memchr::memchr(b'#', url).unwrap_or(url.len())]);
+    let (before, fragment) = url.split_at(memchr::memchr(b'#', url).unwrap_or(url.len()));
+    // A page's script fetches what such a fragment names.
+    let is_route = matches!(fragment, [b'#', b'!' | b'/', ..]);
+    spare.extend_from_slice(if is_route { url } else { before });
     key.truncate(start);
     decode_escapes(spare);
 
-    let (scheme, rest) = spare.split_at(scheme_len + "://".len());
+    let fragment_start = if is_route { memchr::memchr(b'#', spare) } else { None };
+    let (url, route) = spare.split_at(fragment_start.unwrap_or(spare.len()));
+    let (scheme, rest) = url.split_at(scheme_len + "://".len());
     let (authority, rest) = rest.split_at(memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len()));
     let (path, query) = rest.split_at(memchr::memchr(b'?', rest).unwrap_or(rest.len()));
     key.extend(scheme.iter().map(u8::to_ascii_lowercase));
     push_authority(key, start, authority);
     push_path(key, path);
     push_query(key, query);
+    key.extend_from_slice(route);
     if !key[start..].is_ascii() && str::from_utf8(&key[start..]).is_err() {
         escape_stray_bytes(key, start, spare, room)?;
     }
@@ -49,13 +55,17 @@ pub fn normalise(
     Ok(())
 }
 
+/// In other schemes, such as `s3` and `ipfs`, a `#` or the case of the host may be part of a name.
 fn scheme_len(text: &[u8]) -> Option<usize> {
     if text.starts_with(b"https://") {
         return Some("https".len());
     }
-    let len =
-        text.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"+-.".contains(byte))?;
-    (text[0].is_ascii_alphabetic() && text[len..].starts_with(b"://")).then_some(len)
+    let starts_with = |prefix: &&str| {
+        text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+    };
+    let prefix =
+        ["http://", "https://", "ws://", "wss://", "ftp://"].into_iter().find(starts_with)?;
+    Some(prefix.len() - "://".len())
 }
 
 /// Decodes the escapes of bytes that have no meaning in a URL, and writes the rest in capitals.
@@ -205,6 +215,8 @@ mod tests {
             ("http://h/../../.a", "http://h/.a"),
             ("http://[::A]:80/%7e%41%2f%c3%a9%20", "http://[::a]/~A%2Fé%20"),
             ("http://h?b=2&a=%e9&a=1", "http://h/?a=%E9&a=1&b=2"),
+            ("HTTP://H?b&a#!/x?%62/../a", "http://h/?a&b#!/x?b/../a"),
+            ("S3://Bucket/C#/../%41", "S3://Bucket/C#/../%41"),
             ("no URL/../%41#x", "no URL/../%41#x"),
         ] {
             assert_eq!(key_of(spelling), key);
@@ -224,6 +236,8 @@ mod tests {
             ("/%E9", "/%C3%A9"),
             ("/%FE", "/%FF"),
             ("/a//b", "/a/b"),
+            ("/#!a", "/#!b"),
+            ("/#/a", "/"),
             ("/a/", "/a"),
             ("/A", "/a"),
             ("/?a=1%26b=2", "/?a=1&b=2"),

@@ -15,6 +15,8 @@ pub struct ChunkLimits {
     /// The length that every worker has room for. Only one at a time holds a longer chunk.
     pub roomy: usize,
     pub longest_record: usize,
+    /// The format may need a whole record to open an input.
+    pub has_long_head: bool,
     pub most_records: usize,
     pub decoder_memory: usize,
 }
@@ -32,8 +34,13 @@ impl ChunkLimits {
         self.too_long().max(if self.longest_record > 0 { PREAMBLE_LIMIT } else { 0 })
     }
 
+    /// The most of an input's start that its format is shown.
+    pub(super) fn longest_head(&self) -> usize {
+        if self.has_long_head { self.longest_chunk() } else { PREAMBLE_LIMIT }
+    }
+
     pub fn most_put_back(&self) -> usize {
-        (self.longest_record / 8 + self.usual).max(PREAMBLE_LIMIT)
+        (self.longest_record / 8 + self.usual).max(self.longest_head())
     }
 }
 

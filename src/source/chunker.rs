@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::chunk::{Chunk, ChunkLimits, Place};
 use super::feed::{Feed, Wait, read_range};
 use super::forecast::{Forecast, Guess, Trend};
-use super::framing::{Cut, Framing, Head, PREAMBLE_LIMIT, Preamble};
+use super::framing::{Cut, Framing, Head, Preamble};
 use super::reader::Origin;
 use crate::budget::{KIB, MIB};
 use crate::crew::{self, Turnstile, Worker};
@@ -130,19 +130,31 @@ impl<'a, F: Framing> Source<'a, F> {
 
     /// The framing of an input that a chunk has come from.
     pub fn framing(&self, input: usize) -> &F {
-        self.opened_framing(input).expect("an input is opened before its first chunk")
+        self.inputs[input].framing.get().expect("an input is opened before its first chunk")
     }
 
-    pub fn opened_framing(&self, input: usize) -> Option<&F> {
-        self.inputs[input].framing.get()
-    }
-
-    /// Opens the first input ahead of its first chunk.
-    pub fn first_framing(&self, progress: &Progress) -> Result<&F> {
+    /// Opens the first input ahead of its first chunk, and returns its number. Inputs that have no
+    /// records and whose framing is `is_void` are passed over, unless they are the last.
+    pub fn open_first(
+        &self,
+        is_void: impl Fn(&F) -> bool + Sync,
+        progress: &Progress,
+    ) -> Result<usize> {
         crew::run(1, progress, |worker| {
-            self.open(&mut self.cursor.lock(), &mut self.chunk()?, worker)
+            let (cursor, mut chunk) = (&mut *self.cursor.lock(), self.chunk()?);
+            loop {
+                self.open(cursor, &mut chunk, worker)?;
+                let input = cursor.place.input;
+                if input + 1 == self.inputs.len()
+                    || !cursor.feed.at_end()
+                    || !is_void(self.framing(input))
+                {
+                    return Ok(());
+                }
+                (cursor.is_open, cursor.place.input) = (false, input + 1);
+            }
         })?;
-        Ok(self.framing(0))
+        Ok(self.cursor.lock().place.input)
     }
 
     /// What is left of the open input if it is a plain file, and the line at which that starts.
@@ -272,31 +284,44 @@ impl<'a, F: Framing> Source<'a, F> {
         }
         let (input, marked) = (cursor.place.input, cursor.feed.next_input(worker)?);
         let record = &self.inputs[input];
-        let mut len = 16 * KIB;
+        let (mut len, mut has_more) = (16 * KIB, false);
         let preamble = loop {
             self.make_room(chunk, len)?;
-            let wait = if cursor.live { Wait::ForSome } else { Wait::UntilFull };
+            let wait = match (cursor.live, has_more) {
+                (false, _) => Wait::UntilFull,
+                (true, true) => Wait::ForALull,
+                (true, false) => Wait::ForSome,
+            };
             cursor.feed.fill(&mut chunk.bytes, len, wait, &record.name, worker)?;
+            has_more = chunk.bytes.len() == len && !cursor.feed.at_end();
             let head = Head {
                 input,
                 name: &record.name,
                 bytes: &chunk.bytes,
                 at_end: cursor.feed.at_end(),
+                has_more,
                 marked,
             };
             match (self.opener)(&head)? {
                 Some(preamble) => break preamble,
-                None if head.is_all_there_is() => {
+                None if !head.at_end && head.bytes.len() < self.limits.longest_head() => {
+                    len = (chunk.bytes.len() * 2).clamp(len, self.limits.longest_head());
+                }
+                None if !head.at_end && self.limits.has_long_head => {
+                    let what = format!("{}:1: a record of at least {len} bytes", record.name);
+                    return Err(Error::Memory { what, needed: len as u64 * 32 });
+                }
+                None => {
                     let problem = "its header is cut short, or is longer than the limit of 512 KiB";
                     return Err(Error::input(&record.name, problem));
                 }
-                None => len = (chunk.bytes.len() * 2).clamp(len, PREAMBLE_LIMIT),
             }
         };
         let (above, records) = chunk.bytes.split_at(preamble.len);
         cursor.feed.put_back(records);
         cursor.place.offset = above.len() as u64;
-        cursor.place.line = 1 + memchr::memchr_iter(b'\n', above).count() as u64;
+        cursor.place.line =
+            1 + memchr::memchr_iter(preamble.framing.terminator(), above).count() as u64;
         cursor.promised_end = preamble.body_len.map(|len| len.saturating_add(cursor.place.offset));
         cursor.is_open = true;
         chunk.clear(&self.limits)?;

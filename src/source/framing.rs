@@ -35,6 +35,8 @@ pub struct Head<'a> {
     pub name: &'a str,
     pub bytes: &'a [u8],
     pub at_end: bool,
+    /// More can be had without waiting for a live pipe.
+    pub has_more: bool,
     /// It had a byte-order mark, or was transcoded.
     pub marked: bool,
 }

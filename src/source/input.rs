@@ -1,9 +1,10 @@
 //! Where records come from.
 
 use std::fmt;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
@@ -13,7 +14,7 @@ use crate::error::{Error, Result, display_path};
 /// Something to read. Paths convert into this, and `-` is standard input.
 #[non_exhaustive]
 pub enum Input<'a> {
-    /// A file, pipe or device. Its extension can name a format and a compression.
+    /// A file, pipe or device. Its extension can name a format, and binary data's compression.
     Path(PathBuf),
     /// This process's standard input.
     Stdin,
@@ -47,11 +48,30 @@ impl<'a> Input<'a> {
         if metadata.is_dir() {
             return Err(Error::input(self.to_string(), "this is a folder; name the files in it"));
         }
-        Ok(metadata.is_file().then_some(metadata.len()))
+        Ok(metadata.is_file().then(|| known_len(&metadata)))
+    }
+
+    /// Opens a path or standard input.
+    pub(super) fn open(&self) -> io::Result<File> {
+        match self {
+            // Opening a named pipe would otherwise wait for its writer, past the end of the job.
+            Self::Path(path) => {
+                File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+            }
+            Self::Stdin => stdin_file(),
+            Self::Reader(_) => unreachable!("a reader is open already"),
+        }
     }
 }
 
-pub(super) fn stdin_file() -> io::Result<File> {
+/// A file's length, or 0 if it must be read to its end to tell. Files under `/proc` say that they
+/// are empty, and those under `/sys` that they are a page long; neither takes any room.
+pub(super) fn known_len(metadata: &Metadata) -> u64 {
+    const LARGEST_PAGE: u64 = 64 << 10;
+    if metadata.blocks() == 0 && metadata.len() <= LARGEST_PAGE { 0 } else { metadata.len() }
+}
+
+fn stdin_file() -> io::Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 

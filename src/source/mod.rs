@@ -6,18 +6,22 @@
 
 mod chunk;
 mod chunker;
+mod container;
 mod feed;
 mod forecast;
 mod framing;
 mod input;
+mod probe;
 mod reader;
 mod replay;
 mod transcode;
 
 pub use chunk::{Chunk, ChunkLimits, Place};
 pub use chunker::Source;
+pub use container::refuse_container;
 pub use framing::{Cut, Framing, Head, PREAMBLE_LIMIT, Preamble};
 pub use input::Input;
+pub use probe::Probe;
 pub use reader::{Origin, PIECES, Text, Transform};
 pub use replay::Log;
 pub use transcode::UTF8_MARK;

@@ -3,15 +3,16 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use encoding_rs::Encoding;
 
-use super::input::{Input, stdin_file};
-use super::transcode::{Transcoder, read_mark};
+use super::input::{Input, known_len};
+use super::probe::{Probe, read_signature};
+use super::transcode;
 use crate::compression::Compression;
 use crate::crew::PATIENCE;
 use crate::error::{Error, Result};
@@ -20,6 +21,9 @@ use crate::sys;
 
 /// How many buffers go round between the reader thread and the workers.
 pub const PIECES: usize = 6;
+
+/// A pipe that is silent for this long is taken to be live.
+const IDLE: Duration = Duration::from_millis(500);
 
 const READ_AHEAD_STEP: u64 = 8 << 20;
 
@@ -31,17 +35,23 @@ pub type Transform = for<'a> fn(Reader<'a>) -> Reader<'a>;
 /// An input and what to do to its bytes, in this order.
 pub struct Origin<'a> {
     pub input: Input<'a>,
-    pub compression: Option<Compression>,
+    pub probe: Probe,
     pub text: Option<Text>,
     pub transform: Option<Transform>,
     /// Not if only a part of it will be read.
     pub reads_ahead: bool,
+    /// What to tell the user if it is a pipe that falls silent.
+    pub idle_notice: Option<&'static str>,
 }
 
 /// A byte-order mark is dropped and decides the encoding; without one, `encoding` does.
 #[derive(Clone, Copy)]
 pub struct Text {
     pub encoding: Option<&'static Encoding>,
+    /// Nothing is dropped or transcoded.
+    pub raw: bool,
+    /// It is a side file, whose encoding another option names.
+    pub is_side: bool,
 }
 
 pub enum Piece {
@@ -82,34 +92,34 @@ impl ReaderThread {
     }
 
     fn send_input(&self, origin: Origin, name: &str) -> io::Result<()> {
-        let Origin { input, compression, text, transform, reads_ahead } = origin;
+        let Origin { input, probe, text, transform, reads_ahead, idle_notice } = origin;
         let mut plain = None;
-        let mut reader = match input {
+        let reader: Reader = match input {
+            _ if probe.has_ended => Box::new(io::empty()),
             Input::Reader(reader) => reader,
-            Input::Stdin => self.reader_of(stdin_file()?, &mut plain)?,
-            // Opening a named pipe would otherwise wait for its writer, past the end of the job.
-            Input::Path(path) => self.reader_of(
-                File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?,
+            _ => self.reader_of(
+                probe.pipe.map_or_else(|| input.open(), Ok)?,
+                idle_notice,
                 &mut plain,
             )?,
         };
+        let mut reader: Reader = Box::new(io::Cursor::new(probe.taken).chain(reader));
+        let mut compression = probe.compression;
+        if text.is_some() && !probe.is_seen {
+            let start = read_signature(&mut reader)?;
+            compression = Compression::of_text(&start, compression);
+            reader = Box::new(io::Cursor::new(start).chain(reader));
+        }
         if let Some(compression) = compression {
             (reader, plain) = (compression.decoder(reader, self.decoder_memory, name)?, None);
         }
         let mut marked = false;
         if let Some(text) = text {
-            let (mark, past_mark) = read_mark(&mut reader)?;
-            reader = Box::new(io::Cursor::new(past_mark).chain(reader));
-            marked = mark.is_some();
-            match mark.map(|(encoding, _)| encoding).or(text.encoding) {
-                Some(encoding) if encoding != encoding_rs::UTF_8 || text.encoding.is_some() => {
-                    marked |= encoding != encoding_rs::UTF_8;
-                    (reader, plain) = (Box::new(Transcoder::new(reader, encoding, name)), None);
-                }
-                _ => plain
-                    .iter_mut()
-                    .for_each(|(_, range)| range.start += mark.map_or(0, |(_, len)| len as u64)),
-            }
+            let decoded = transcode::decode(reader, text, name)?;
+            (reader, marked) = (decoded.reader, decoded.marked);
+            plain = plain
+                .zip(decoded.skipped)
+                .map(|((file, range), skipped)| (file, range.start + skipped as u64..range.end));
         }
         if let Some(transform) = transform {
             (reader, plain) = (transform(reader), None);
@@ -138,13 +148,17 @@ impl ReaderThread {
     fn reader_of(
         &self,
         file: File,
+        idle_notice: Option<&'static str>,
         plain: &mut Option<(Arc<File>, Range<u64>)>,
     ) -> io::Result<Reader<'static>> {
         let metadata = file.metadata()?;
-        // Files under /proc have contents but no size.
-        if !metadata.is_file() || metadata.len() == 0 {
+        if !metadata.is_file() || known_len(&metadata) == 0 {
             sys::widen_pipe(&file);
-            return Ok(Box::new(Pipe { file, stop: self.stop.clone() }));
+            return Ok(Box::new(Pipe {
+                file,
+                stop: self.stop.clone(),
+                on_idle: idle_notice.map(|text| (text, self.progress.clone())),
+            }));
         }
         sys::advise_sequential(&file);
         let (start, file) = ((&file).stream_position()?, Arc::new(file));
@@ -190,18 +204,24 @@ impl ReaderThread {
 }
 
 /// A pipe whose reads give up when the job has stopped, so that a silent writer cannot hold it.
-struct Pipe {
-    file: File,
-    stop: Arc<AtomicBool>,
+pub(super) struct Pipe {
+    pub file: File,
+    pub stop: Arc<AtomicBool>,
+    /// A notice to give once it has been silent for a while.
+    pub on_idle: Option<(&'static str, Progress)>,
 }
 
 impl Read for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut silence = Duration::ZERO;
         while !self.stop.load(Relaxed) {
             match sys::wait_readable(&self.file, PATIENCE)?.then(|| self.file.read(buffer)) {
                 Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
                 Some(read) => return read,
-                None => {}
+                None => silence += PATIENCE,
+            }
+            if let Some((text, progress)) = self.on_idle.take_if(|_| silence >= IDLE) {
+                progress.notice(text.into());
             }
         }
         Err(io::Error::other(Error::Cancelled))

@@ -4,15 +4,53 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
+use super::reader::Text;
 use crate::error::Error;
 
 pub const UTF8_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 type Mark = (&'static Encoding, usize);
 
+/// Text without its byte-order mark.
+pub struct Decoded<'a> {
+    pub reader: Box<dyn Read + Send + 'a>,
+    /// It had a mark, or was in another encoding than UTF-8.
+    pub marked: bool,
+    /// If its bytes are as they are stored: how many were skipped.
+    pub skipped: Option<usize>,
+}
+
+pub fn decode<'a>(
+    mut reader: Box<dyn Read + Send + 'a>,
+    text: Text,
+    name: &str,
+) -> io::Result<Decoded<'a>> {
+    if text.raw {
+        return Ok(Decoded { reader, marked: false, skipped: Some(0) });
+    }
+    let (mark, past_mark) = read_mark(&mut reader)?;
+    let reader = Box::new(io::Cursor::new(past_mark).chain(reader));
+    Ok(match mark.map(|(encoding, _)| encoding).or(text.encoding) {
+        Some(encoding) if encoding != encoding_rs::UTF_8 || text.encoding.is_some() => {
+            let option = if text.is_side { "--other-encoding" } else { "--encoding" };
+            let reader = Box::new(Transcoder::new(reader, encoding, name, option));
+            Decoded {
+                reader,
+                marked: mark.is_some() || encoding != encoding_rs::UTF_8,
+                skipped: None,
+            }
+        }
+        _ => Decoded {
+            reader,
+            marked: mark.is_some(),
+            skipped: Some(mark.map_or(0, |(_, len)| len)),
+        },
+    })
+}
+
 /// Reads a byte-order mark, or else returns the bytes it took to see that there is none. It takes
 /// no more than it must, since the next byte of a live pipe may be long in coming.
-pub fn read_mark(reader: &mut impl Read) -> io::Result<(Option<Mark>, Vec<u8>)> {
+fn read_mark(reader: &mut impl Read) -> io::Result<(Option<Mark>, Vec<u8>)> {
     let mut bytes = Vec::new();
     while matches!(bytes[..], [] | [0xEF | 0xFE | 0xFF] | [0xEF, 0xBB]) {
         if reader.take(1).read_to_end(&mut bytes)? == 0 {
@@ -23,21 +61,23 @@ pub fn read_mark(reader: &mut impl Read) -> io::Result<(Option<Mark>, Vec<u8>)> 
 }
 
 /// Stops at malformed bytes: replacing them could make two different records equal.
-pub struct Transcoder<R> {
+struct Transcoder<R> {
     reader: BufReader<R>,
     decoder: Decoder,
     name: String,
+    /// The one that names this file's encoding.
+    option: &'static str,
     lines_done: usize,
     ended: bool,
 }
 
 impl<R: Read> Transcoder<R> {
-    pub fn new(reader: R, encoding: &'static Encoding, name: &str) -> Self {
+    fn new(reader: R, encoding: &'static Encoding, name: &str, option: &'static str) -> Self {
         let (reader, decoder) = (
             BufReader::with_capacity(1 << 16, reader),
             encoding.new_decoder_without_bom_handling(),
         );
-        Self { reader, decoder, name: name.into(), lines_done: 0, ended: false }
+        Self { reader, decoder, name: name.into(), option, lines_done: 0, ended: false }
     }
 }
 
@@ -57,7 +97,8 @@ impl<R: Read> Read for Transcoder<R> {
                     self.decoder.encoding().name(),
                 );
                 let problem = format!(
-                    "these bytes are not {encoding}; name the file's encoding with --encoding"
+                    "these bytes are not {encoding}; name the file's encoding with {}",
+                    self.option
                 );
                 return Err(io::Error::other(Error::input(place, problem)));
             }

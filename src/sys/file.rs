@@ -30,6 +30,20 @@ pub fn append_at(file: &File, mut offset: u64, len: usize, buffer: &mut Vec<u8>)
     Ok(())
 }
 
+/// Reads a file from an offset, without moving the position that others share.
+pub struct FileFrom<'f> {
+    pub file: &'f File,
+    pub offset: u64,
+}
+
+impl io::Read for FileFrom<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = std::os::unix::fs::FileExt::read_at(self.file, buffer, self.offset)?;
+        self.offset += len as u64;
+        Ok(len)
+    }
+}
+
 /// Asks for no times: Linux would then have the next write note a new one, which is slow.
 pub fn inode_and_len(folder: &File, name: &str) -> io::Result<(u64, u64)> {
     use rustix::fs::AtFlags;

@@ -17,8 +17,8 @@ pub use attributes::copy_attributes;
 pub(crate) use cpu::vectorized;
 pub use cpu::{prefetch, simd_level};
 pub use file::{
-    advise_sequential, append_at, create_unnamed, default_temp_dir, inode_and_len, link_unnamed,
-    load_into_cache, reserve_space, start_writeback, wait_readable, widen_pipe,
+    FileFrom, advise_sequential, append_at, create_unnamed, default_temp_dir, inode_and_len,
+    link_unnamed, load_into_cache, reserve_space, start_writeback, wait_readable, widen_pipe,
 };
 pub use mapping::{LINE, Mapping};
 pub use pipe::{PipeState, is_open_for_writing, pipe_state};

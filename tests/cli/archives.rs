@@ -19,8 +19,7 @@ fn every_member_is_read_and_a_cut_or_damaged_archive_is_an_error() {
         let name = format!("input.txt.{extension}");
         let mut folder = folder.with(&name, both);
         assert_eq!(folder.run(&format!("-S 16M {name}")).text(), lines.clone() + "last\n");
-        for bytes in [&one[..one.len() - 1], &one[..one.len() / 2], &damaged, b"plain text\n", b""]
-        {
+        for bytes in [&one[..one.len() - 1], &one[..one.len() / 2], &damaged, &one[1..], b""] {
             folder = folder.with(&name, bytes);
             folder
                 .run(&format!("--format lines {name} -o out"))

@@ -57,7 +57,7 @@ fn what_makes_no_sense_is_a_usage_error() {
         ("a.txt -o a.u32", "--format decimal"),
         ("--except -", "twice"),
         ("a.txt -k 1,3", "repeat -k"),
-        ("a.txt -k name", "--format csv"),
+        ("a.txt -k name --format lines", "--format csv"),
         ("a.txt --except b.txt -o ./b.txt", "except"),
         ("a.txt -o c --dropped c", "another output"),
         ("a.txt --stats a.txt", "an input"),

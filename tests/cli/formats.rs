@@ -43,7 +43,7 @@ fn line_ends_marks_and_encodings_are_no_part_of_a_line() {
     assert_eq!(folder.pipe("-z", "a\r\0a\0a\r").text(), "a\r\0a\0");
     folder.pipe("--encoding gbk", b"ok\n\xFF\n").fails(1, &[":2", "GBK"]);
     folder.pipe("", utf16("no mark\n")).fails(1, &["NUL", "--format", "--encoding"]);
-    folder.pipe("", "a\rb\ra\r").fails(1, &["CR"]);
+    folder.pipe("--format jsonl", "1\r2\r").fails(1, &["CR"]);
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn decimal_ids_are_taken_loosely_but_never_wrongly() {
     for (id, cause) in [
         ("2.5E+17", "spreadsheet"),
         ("1,234", "--delimiter"),
-        ("-4", "--format lines"),
+        ("-9223372036854775809", "--format lines"),
         ("9007199254740992.0", "float"),
         ("1.000", "not an ID"),
         ("18446744073709551616", "2^64"),
@@ -125,7 +125,7 @@ fn tables_are_read_as_spreadsheets_write_them() {
 #[test]
 fn doubt_about_a_table_is_an_error() {
     let folder =
-        Folder::new().with("a.csv", "x,y\n1,2\n").with("b.csv", "y,x\n2,1\n").with("none.csv", "");
+        Folder::new().with("a.csv", "x,y\n1,2\n").with("b.csv", "y,z\n2,1\n").with("none.csv", "");
     folder.run("a.csv b.csv").fails(1, &["b.csv", "a.csv", "header"]);
     assert_eq!(folder.run("none.csv a.csv a.csv").text(), "x,y\n1,2\n");
     folder.run("a.csv -k 3").fails(1, &["\"x\", \"y\""]);
@@ -149,7 +149,10 @@ fn json_keys_are_text_and_bad_json_says_where() {
             .lines()
             .count()
     };
-    assert_eq!(count("-k a", &[r#"{"a":7}"#, r#"{"a":"7"}"#, r#"{"a":7.0}"#, r#"{"a":NaN}"#]), 3);
+    assert_eq!(
+        count("-k a", &[r#"{"a":7}"#, r#"{"a":"7"}"#, r#"{"a":7.0}"#, r#"{"a":-Infinity}"#]),
+        3
+    );
     assert_eq!(count("-k a", &[r#"{"a":"\ud800"}"#, r#"{"a":"\ud801"}"#]), 2);
     assert_eq!(count("-k a.b", &[r#"{"a.b":1,"a":{"b":2}}"#, r#"{"a":{"b":1}}"#]), 1);
     assert_eq!(count("-k a.1.b", &[r#"{"a":[0,{"b":1}]}"#, r#"{"a":[1,{"b":1}]}"#]), 1);

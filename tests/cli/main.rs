@@ -9,9 +9,11 @@ mod durability;
 mod faults;
 mod files;
 mod formats;
+mod identify;
 mod seen;
 mod selection;
 mod signals;
+mod tables;
 mod terminal;
 mod vectors;
 

@@ -22,7 +22,7 @@ fn a_side_file_is_read_by_its_own_extension() {
     assert_eq!(folder.run("ids.bin --except orders.jsonl --other-key by").bytes(), u32s([3]));
     assert_eq!(folder.run("ids.bin --except wide.txt --order input").bytes(), u32s([3]));
     let folder = folder.with("bare.csv", "2\n3\n").with("commas.txt", "Eva,1\n");
-    folder.run("ids.bin --except bare.csv").fails(1, &["bare.csv", ".txt"]);
+    assert_eq!(folder.run("ids.bin --except bare.csv").bytes(), b"");
     folder.run("people.csv -k name,id --except commas.txt").fails(1, &["commas.txt", "tab"]);
     folder.pipe("--except people.csv", "Eva\n").fails(1, &["people.csv", "--other-key"]);
     folder.run("people.csv -k id --except orders.jsonl").fails(1, &["orders.jsonl", "\"by\""]);
@@ -34,7 +34,7 @@ fn what_is_appended_is_known_to_the_next_run() {
     let folder = Folder::new()
         .with("a.csv", "id,v\n1,a\n")
         .with("b.csv", "id,v\n1,b\n2,c\n")
-        .with("c.csv", "v,id\nd,3\n");
+        .with("c.csv", "w,id\nd,3\n");
     for (file, contents) in [("all.csv", "id,v\n1,a\n2,c\n"), ("keys.txt", "1\n2\n")] {
         folder.run(&format!("a.csv -k id --append-to {file} -o new-{file}.csv")).bytes();
         assert_eq!(folder.run(&format!("b.csv -k id --append-to {file}")).text(), "id,v\n2,c\n");

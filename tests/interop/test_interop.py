@@ -70,7 +70,7 @@ def test_rows_with_stray_quotes_split_as_in_pythons_csv(seed):
     pieces = random.Random(seed).choices(["a", "b", '"', ",", "\n", "\r\n"], k=20_000)
     text = "h,i\n" + "".join("x" + piece if "\n" in piece else piece for piece in pieces) + 'x"\n'
     assert rows(
-        run("--format", "csv", "-t", ",", "-S", "16M", stdin=text.encode()).decode()
+        run("--format", "csv", "-t", ",", "--quote", '"', "-S", "16M", stdin=text.encode()).decode()
     ) == list(dict.fromkeys(rows(text)))
 
 

@@ -27,7 +27,7 @@ pub fn cut(
     let is_due = |offset: u64| {
         cuts.lock().last().is_some_and(|&(last, _)| offset >= last + piece_len && offset < body.end)
     };
-    if matches!(dialect, Dialect::Table(table) if table.syntax.quoting)
+    if matches!(dialect, Dialect::Table(table) if table.syntax.quote.or(table.syntax.escape).is_some())
         && body.end - body.start > piece_len
     {
         // Whether a line end is within quotes depends on all that comes before it.
@@ -47,6 +47,7 @@ pub fn cut(
         let (mut offset, end) = (
             body.start,
             reading
+                .table
                 .delimiter
                 .filter(|_| reading.format.holds_ids())
                 .unwrap_or(dialect.terminator()),

@@ -11,14 +11,16 @@ use super::sample::Sample;
 use super::{Piece, Stage, Step, Task};
 use crate::budget::{KIB, Size};
 use crate::error::{Error, Result, display_path, usage};
-use crate::format::{Dialect, Format};
-use crate::job::checks::Agreement;
+use crate::format::{Dialect, Format, JsonLayout};
+use crate::job::agreement::Agreement;
+use crate::job::identify::identify;
 use crate::job::plan::Plan;
+use crate::job::schema::Schema;
 use crate::job::spec::Spec;
 use crate::job::{Job, Keyless, Report, start, survey};
 use crate::records::Side;
 use crate::sink::Output;
-use crate::source::{Head, Input, Source};
+use crate::source::{Head, Input};
 
 /// A record's position has this many bits, which its piece's number shares with its place there.
 const POSITION_BITS: u32 = 50;
@@ -62,32 +64,80 @@ fn version_of(input: &Input) -> Result<[u64; 2]> {
 
 fn check_can_be_shared(job: &Job, spec: &Spec) -> Result<()> {
     let is_whole = |format| matches!(format, Format::Npy | Format::Roaring | Format::Roaring64);
-    let has_other_outputs = job.append_to.is_some()
-        || job.dropped.is_some()
-        || job.rejects.is_some()
-        || job.stats.is_some();
-    usage(if job.has_history() || has_other_outputs {
-        "seen, bloom, append_to, dropped, rejects and stats work on one machine only"
-    } else if spec.readings().any(|reading| is_whole(reading.format))
-        || is_whole(spec.output_format)
-    {
-        "npy and Roaring files cannot be cut into parts; convert to or from raw integers on one machine"
-    } else if spec.format.holds_ids()
-        && spec.inputs.iter().any(|(reading, _)| reading.format != spec.format)
-    {
-        "on many machines, all inputs must be of one format"
-    } else {
-        return Ok(());
-    })
+    usage(
+        if spec.readings().any(|reading| is_whole(reading.format)) || is_whole(spec.output.format) {
+            "npy and Roaring files cannot be cut into parts; convert to or from raw integers on one machine"
+        } else if spec.format.holds_ids()
+            && spec.inputs.iter().any(|(reading, _)| reading.format != spec.format)
+        {
+            "on many machines, all inputs must be of one format"
+        } else if !spec.format.holds_ids()
+            && (spec.output.format != spec.format || job.options.union_columns)
+        {
+            "converting tables or JSON, and union_columns, work on one machine only"
+        } else if spec.keeps_null_lines {
+            "on many machines, the lines of IDs that null names must be dropped; say keyless='drop'"
+        } else {
+            return Ok(());
+        },
+    )
+}
+
+/// Refuses a file whose records no task could find or write by itself.
+fn check_can_be_cut(dialect: &Dialect, name: &str, schema: Option<&Schema>) -> Result<()> {
+    match dialect {
+        Dialect::Json(json) if json.layout != JsonLayout::Lines => usage(format!(
+            "{name} is one JSON array or has values on several lines, so it cannot be cut into parts; convert it to .jsonl on one machine"
+        )),
+        Dialect::Table(table)
+            if !table.is_empty()
+                && schema.is_some_and(|schema| table.row_writer(schema.syntax, None).is_some()) =>
+        {
+            usage(format!(
+                "{name} has another order of columns, separator or quoting than the first input, and rows are rewritten on one machine only; if they are alike, say how with quote and escape"
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The same job on the same paths, with no other outputs.
+fn copy_of(job: &Job) -> Job<'static> {
+    let paths = |inputs: &[Input]| {
+        inputs
+            .iter()
+            .filter_map(Input::path)
+            .map(|path| Input::Path(path.into()))
+            .collect::<Vec<_>>()
+    };
+    let mut copy = Job::new(
+        paths(&job.inputs),
+        job.output.path().map_or(Output::Discard, |path| Output::Path(path.into())),
+    );
+    (copy.except, copy.intersect) = (paths(&job.except), paths(&job.intersect));
+    (copy.options, copy.progress) = (job.options.clone(), job.progress.clone());
+    copy
 }
 
 impl Split {
     /// Refuses what cannot be shared out. `workers` is how many tasks can run at once.
     pub fn new(job: &Job, workers: usize) -> Result<Self> {
-        let spec = Spec::of(job)?;
-        check_can_be_shared(job, &spec)?;
+        if job.can_remember()
+            || job.dropped.is_some()
+            || job.rejects.is_some()
+            || job.stats.is_some()
+        {
+            return usage(
+                "seen, bloom, append_to, dropped, rejects and stats work on one machine only",
+            );
+        }
         let versions: Vec<_> = files(job).map(version_of).collect::<Result<_>>()?;
-        let plan = Plan::new(job.options.mem, &survey::survey(job, &spec)?.needs)?;
+        let mut copy = copy_of(job);
+        let mut identified = identify(&mut copy)?;
+        let spec = Spec::of(&copy, &identified, None)?;
+        check_can_be_shared(job, &spec)?;
+        let plan =
+            Plan::new(job.options.mem, &survey::survey(&mut copy, &mut identified, &spec)?.needs)?;
         let (total, mem, workers) =
             (versions.iter().map(|[len, _]| len).sum::<u64>(), plan.cap as u64, workers.max(1));
         // A part spills a few times its memory at most, and a message is small beside that memory.
@@ -102,39 +152,31 @@ impl Split {
             files(job).zip(spec.readings()).zip(versions).enumerate()
         {
             let is_main = file < job.inputs.len();
-            let open = |head: &Head| {
-                let mut preamble = reading.open(head)?;
-                match preamble.as_mut().map(|preamble| &mut preamble.framing) {
-                    Some(Dialect::Json(json)) if json.is_array => {
-                        return usage(format!(
-                            "{} is one JSON array, which cannot be cut into parts; reshape it with `jq -c '.[]'`",
-                            head.name
-                        ));
-                    }
-                    Some(dialect) if is_main => agreement.main(file, head.name, dialect)?,
-                    Some(dialect) => agreement.side(head, dialect, &spec)?,
-                    None => {}
+            // Each task infers its own file's dialect, so none is preferred here.
+            let open = |head: &Head| match is_main {
+                true => {
+                    Ok(agreement.open_input(file, head, &spec, None)?.map(|(preamble, _)| preamble))
                 }
-                Ok(preamble)
+                false => agreement.open_side(file - spec.inputs.len(), head, &spec),
             };
-            let cuts = std::thread::scope(|scope| {
-                let origin = survey::origin(
-                    Input::Path(input.path().unwrap_or(Path::new("")).into()),
-                    reading,
-                    false,
-                );
-                let source = Source::start(scope, vec![origin], &open, plan.chunks, &job.progress)?;
-                if let Dialect::Table(table) = source.first_framing(&job.progress)?
+            let path = input.path().unwrap_or(Path::new(""));
+            let cuts = start::with_source(path, reading, &open, &plan, &job.progress, |source| {
+                check_can_be_cut(
+                    source.framing(0),
+                    source.name(0),
+                    agreement.schema.get().filter(|_| is_main),
+                )?;
+                if let Dialect::Table(table) = source.framing(0)
                     && is_main
                     && job.options.count
-                    && !table.is_empty
+                    && !table.is_empty()
                     && *columns.get_or_insert(table.columns) != table.columns
                 {
                     return usage(
                         "on many machines, tables with counts must have the same number of columns",
                     );
                 }
-                cut(&source, input, reading, piece_len, job)
+                cut(source, input, reading, piece_len, job)
             })?;
             if cuts.is_empty() {
                 // An archive may hold ten times its size, and in order may fill its parts by itself.
@@ -155,7 +197,7 @@ impl Split {
         let rowless = pieces
             .iter()
             .take_while(|piece| {
-                agreement.leading.get().is_some_and(|&leading| piece.file < leading)
+                agreement.schema.get().is_some_and(|schema| piece.file < schema.input)
             })
             .count();
         pieces.drain(..rowless);

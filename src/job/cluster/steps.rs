@@ -67,7 +67,7 @@ impl Task<'_, '_, '_> {
             0
         };
         if let Some(piece) = self.piece {
-            inputs.source.first_framing(job.progress)?;
+            inputs.source.open_first(|_| false, job.progress)?;
             inputs.source.narrow(piece.bytes.clone(), piece.line.max(1), first);
         }
         match (self.stage.step, job.plan.engine) {
@@ -91,7 +91,7 @@ impl Task<'_, '_, '_> {
         crew::run(1, job.progress, |worker| {
             let (mut chunk, mut decoder, mut sample) = (
                 source.chunk()?,
-                Decoder::<K>::new(job.key_kind, job.plan.decoder)?,
+                Decoder::<K>::new(&job.key_kind, job.plan.decoder)?,
                 sample.lock(),
             );
             while source.next(worker, &mut chunk)? {
@@ -178,7 +178,7 @@ impl Task<'_, '_, '_> {
             writer.finish()
         };
         receive(self.inbox, job, |_| Ok(Vec::new()), insert, |_| Ok(()))?;
-        match (set.into_inner(), job.renderers().main) {
+        match (set.into_inner(), &job.renderers.main) {
             (None, _) => Ok(()),
             (Some(set), Renderer::Ids(writer)) => id_set::write(job, set, writer),
             (Some(_), _) => unreachable!("a job on IDs writes IDs"),
@@ -282,9 +282,7 @@ impl Task<'_, '_, '_> {
             })
         };
         receive(self.inbox, job, |_| Ok(sorter.inlet()), push, Inlet::finish)?;
-        if self.writes_top() && job.agreement.leading.get().is_some() {
-            job.write_tops(job.leading_dialect())?;
-        }
+        job.write_tops()?;
         by_key::write_sorted(job, Some(sorter))
     }
 }

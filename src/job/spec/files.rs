@@ -5,38 +5,69 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use super::Appends;
-use crate::compression::Compression;
 use crate::error::{Result, display_path, quoted, usage};
-use crate::format::{Format, LineKey, Reading};
+use crate::format::table::{Role, TableOptions};
+use crate::format::{Format, LineKey, Nulls, Reading, check_writable_name};
+use crate::job::identify::{Identified, extension};
 use crate::job::options::Options;
 
-pub fn extension(path: Option<&Path>) -> String {
-    path.map(|path| Compression::of(path).1).unwrap_or_default()
-}
-
-/// The format of one input.
-pub fn format_of(options: &Options, path: Option<&Path>) -> Format {
-    options.format.or_else(|| Format::of_extension(&extension(path))).unwrap_or(Format::Lines)
-}
-
 /// The ID format that a file beside IDs of format `main` has by its name.
-pub fn id_format_beside(main: Format, path: Option<&Path>) -> Option<Format> {
+fn id_format_beside(main: Format, path: Option<&Path>) -> Option<Format> {
     match extension(path).as_str() {
-        "txt" => Some(if main == Format::Ipv4 { main } else { Format::Decimal }),
+        "txt" | "csv" | "tsv" => Some(if main == Format::Ipv4 { main } else { Format::Decimal }),
         "bin" if main.is_raw_int() => Some(main),
         other => Format::of_extension(other).filter(|format| format.holds_ids()),
     }
 }
 
-pub fn encoding(options: &Options) -> Result<Option<&'static Encoding>> {
-    let Some(name) = &options.encoding else { return Ok(None) };
-    match Encoding::for_label_no_replacement(name.as_bytes()) {
-        None => usage(format!(
-            "{} is no known encoding; try utf-16le, windows-1252, gbk or shift_jis",
-            quoted(name.as_bytes())
-        )),
-        known => Ok(known),
+/// The format of an output.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Written {
+    pub format: Format,
+    /// Its name or an option asks for that format.
+    pub is_named: bool,
+}
+
+/// What an output called `path` gets from inputs of format `main`, the first of which is `first`.
+pub fn written(
+    main: Format,
+    first: Option<&Path>,
+    path: Option<&Path>,
+    given: Option<Format>,
+) -> Option<Written> {
+    let named = match main {
+        _ if main.holds_ids() => id_format_beside(main, path),
+        // `--format` has said what this extension means.
+        _ if extension(path) == extension(first) => None,
+        _ => Format::of_extension(&extension(path)).filter(|&named| main.converts_to(named)),
+    };
+    given.or(named).map(|format| Written { format, is_named: true })
+}
+
+/// Refuses to write `format` under a name that promises something else.
+pub fn check_name(format: Format, first: Option<&Path>, path: &Path, has_keys: bool) -> Result<()> {
+    check_writable_name(path, format)?;
+    let own = extension(Some(path));
+    let Some(named) = Format::of_extension(&own).filter(|_| own != "bin") else { return Ok(()) };
+    let is_text_of_ids = format.holds_ids() && format.is_text() && named.is_table();
+    let keeps_name = own == extension(first) && !(format.holds_ids() && named.holds_ids());
+    if named == format
+        || is_text_of_ids
+        || keeps_name
+        || (format == Format::Lines && named.is_text())
+    {
+        return Ok(());
     }
+    let advice = if format == Format::Lines && !has_keys {
+        ", or say --format decimal if each line is an ID"
+    } else {
+        ""
+    };
+    usage(format!(
+        "{} would be {format}, which cannot become {named}; name it .{}{advice}",
+        display_path(path),
+        format.extension()
+    ))
 }
 
 pub fn split_keys(keys: &[String], format: Format) -> Result<Vec<String>> {
@@ -66,27 +97,34 @@ pub struct Reader<'a> {
     /// A key can have more than one field.
     pub several: bool,
     pub encoding: Option<&'static Encoding>,
+    pub other_encoding: Option<&'static Encoding>,
+    /// Of the inputs.
+    pub role: Role,
 }
 
 impl Reader<'_> {
-    pub fn side(&self, path: Option<&Path>) -> Result<Reading> {
-        let (extension, main) = (extension(path), self.format);
-        let format = match extension.as_str() {
+    pub fn side(&self, path: Option<&Path>, file: &Identified) -> Result<Reading> {
+        let (options, extension, main) = (self.options, extension(path), self.format);
+        let named = match extension.as_str() {
             "txt" | "bin" if main.holds_ids() => id_format_beside(main, path),
             "bin" if matches!(main, Format::Bytes(_)) => None,
             "txt" => Some(Format::Lines),
             other => Format::of_extension(other),
         };
-        let mut format = format.unwrap_or(main);
-        let other_keys = split_keys(&self.options.other_keys, format)?;
+        let mut format = options.other_format.or(file.sniffed).or(named).unwrap_or(main);
+        let other_keys = split_keys(&options.other_keys, format)?;
         if format.is_text() && format.holds_ids() && !other_keys.is_empty() {
             format = Format::Lines;
         }
         let name = || path.map(display_path).unwrap_or_default();
         let has_other_key = !other_keys.is_empty() && !format.holds_ids();
-        let is_list = extension == "txt" && !has_other_key;
+        let is_plain_list = options
+            .other_format
+            .map_or(extension == "txt" && file.sniffed.is_none(), |_| format == Format::Lines);
+        let is_list = is_plain_list && !has_other_key;
+        let is_bytes = |format| matches!(format, Format::Bytes(_));
         if format != main
-            && (matches!(main, Format::Bytes(_)) || (self.several && format.holds_ids()))
+            && (is_bytes(main) || is_bytes(format) || (self.several && format.holds_ids()))
         {
             return usage(format!(
                 "{} is {format}, which cannot hold the keys of this {main} input",
@@ -106,22 +144,36 @@ impl Reader<'_> {
         } else {
             &self.keys
         };
-        let mut reading = self.reading(format, path, keys)?;
+        let mut reading = self.reading(format, path, keys, file.sniffed.is_some())?;
+        reading.guessed =
+            options.other_format.is_none() && (options.format.is_none() || format != main);
+        // Beside a transcoded input, any other bytes than UTF-8 would quietly match nothing.
+        reading.encoding = self.other_encoding.or(self.encoding.map(|_| encoding_rs::UTF_8));
+        reading.table.role = if main.holds_ids() { Role::SideOfIds } else { Role::Side };
         if is_list && format == Format::Lines {
             reading.line_key = LineKey::Listed { several: self.several };
         }
-        if format != main
-            && (is_list || !has_other_key || matches!(main, Format::Csv | Format::Tsv))
-        {
-            reading.delimiter = None;
+        if format != main && (is_list || !has_other_key || main.is_table()) {
+            reading.table.delimiter = None;
+        }
+        if format != main && main.is_table() {
+            (reading.table.quote, reading.table.escape) = Default::default();
         }
         Ok(reading)
     }
 
-    pub fn reading(&self, format: Format, path: Option<&Path>, keys: &[String]) -> Result<Reading> {
+    /// A format that `is_sniffed` was inferred from the contents.
+    pub fn reading(
+        &self,
+        format: Format,
+        path: Option<&Path>,
+        keys: &[String],
+        is_sniffed: bool,
+    ) -> Result<Reading> {
         let options = self.options;
         let number = |key: &String| match key.parse::<usize>() {
             Ok(number @ 1..) => Ok(number - 1),
+            Ok(0) => usage("a line's fields are numbered from 1"),
             _ => usage(format!(
                 "a line's fields are numbered from 1; for a field called {} say --format csv or jsonl",
                 quoted(key.as_bytes())
@@ -134,28 +186,47 @@ impl Reader<'_> {
             },
             _ => LineKey::Whole,
         };
+        let table = TableOptions {
+            delimiter: options.delimiter,
+            default_delimiter: (format == Format::Tsv).then_some(b'\t'),
+            quote: options.quote,
+            escape: options.escape,
+            tabs_may_be_unquoted: format == Format::Tsv || is_sniffed,
+            header: if options.no_header {
+                Some(false)
+            } else {
+                (options.header || options.union_columns).then_some(true)
+            },
+            nulls: Nulls::new(&options.nulls),
+            role: self.role,
+        };
         Ok(Reading {
-            format,
-            guessed: (options.format.is_none() || format != self.format)
-                && (format == Format::Lines || extension(path) == "bin"),
+            // Text that starts with `{` may have any of a `.json`'s layouts.
+            format: if is_sniffed && format.is_json() { Format::Json } else { format },
+            guessed: options.format.is_none(),
+            is_named_bin: extension(path) == "bin",
             big_endian: options.big_endian,
             raw: options.raw,
             encoding: self.encoding,
             line_end: if options.zero_terminated { 0 } else { b'\n' },
-            delimiter: options.delimiter,
-            has_header: !options.no_header,
             keys: keys.into(),
             line_key,
+            records: options.records.clone(),
+            table,
         })
     }
 
-    pub fn appends(&self, path: &Path, reading: &Reading) -> Result<Appends> {
+    pub fn appends(&self, path: &Path, reading: &Reading, file: &Identified) -> Result<Appends> {
+        check_writable_name(path, reading.format)?;
         let is_listed = matches!(reading.line_key, LineKey::Listed { .. });
-        let is_same = reading.format == self.format && (is_listed || reading.keys == self.keys);
-        let why_not = match reading.format {
-            _ if Compression::of(path).0.is_some() => "it is compressed; name a plain file",
-            _ if self.encoding.is_some_and(|encoding| encoding != encoding_rs::UTF_8) => {
-                "it would be read in the --encoding but written in UTF-8; convert the input first"
+        let is_same =
+            self.format.converts_to(reading.format) && (is_listed || reading.keys == self.keys);
+        let why_not = match file.sniffed.unwrap_or(reading.format) {
+            _ if crate::compression::Compression::of(path).0.is_some() => {
+                "it is compressed; name a plain file"
+            }
+            _ if self.other_encoding.is_some_and(|encoding| encoding != encoding_rs::UTF_8) => {
+                "it would be read in the --other-encoding but written in UTF-8; convert it first"
             }
             Format::Npy | Format::Roaring | Format::Roaring64 | Format::Json => {
                 "its format cannot grow at the end; name a .txt list of keys"

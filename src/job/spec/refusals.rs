@@ -1,8 +1,8 @@
 //! Options that do not go together, or with the input's format.
 
-use super::files::extension;
 use crate::error::{Result, usage};
 use crate::format::Format;
+use crate::format::table::SpecialChar;
 use crate::job::Job;
 use crate::job::options::{Keep, Occurring, Recall};
 use crate::records::Side;
@@ -10,12 +10,12 @@ use crate::remote;
 use crate::source::Input;
 
 /// An option that would silently do nothing is refused.
-pub fn check_options_suit(format: Format, job: &Job) -> Result<()> {
-    let (options, output_format) = (&job.options, job.output_format());
+pub fn check_options_suit(format: Format, output_format: Format, job: &Job) -> Result<()> {
+    let options = &job.options;
     let has_sides = !job.except.is_empty() || !job.intersect.is_empty() || job.append_to.is_some();
     let is_text_records = format.is_text() && !format.holds_ids();
-    let is_table = matches!(format, Format::Csv | Format::Tsv);
-    let has_delimiters = format.is_text() && !matches!(format, Format::Json | Format::Jsonl);
+    let is_table = format.is_table();
+    let has_delimiters = format.is_text() && !format.is_json();
     for (name, is_given, applies) in [
         ("--key", !options.keys.is_empty(), is_text_records),
         ("--ignore-case", options.ignore_case, is_text_records),
@@ -23,9 +23,15 @@ pub fn check_options_suit(format: Format, job: &Job) -> Result<()> {
         ("--url", options.url, is_text_records),
         ("-z", options.zero_terminated, format == Format::Lines),
         ("--raw", options.raw, format.is_text()),
-        ("--encoding", options.encoding.is_some(), format.is_text() || has_sides),
+        ("--encoding", options.encoding.is_some(), format.is_text()),
         ("--delimiter", options.delimiter.is_some(), has_delimiters || has_sides),
         ("--no-header", options.no_header, is_table || has_sides),
+        ("--header", options.header, is_table),
+        ("--union-columns", options.union_columns, is_table),
+        ("--quote", !options.quote.is_inferred(), is_table || has_sides),
+        ("--escape", !options.escape.is_inferred(), is_table || has_sides),
+        ("--null", !options.nulls.is_empty(), format.is_text() || has_sides),
+        ("--records", options.records.is_some(), format.is_json()),
         (
             "--big-endian",
             options.big_endian,
@@ -38,13 +44,12 @@ pub fn check_options_suit(format: Format, job: &Job) -> Result<()> {
             ));
         }
     }
-    let named_ids = Format::of_extension(&extension(job.output.path()))
-        .filter(|named| named.holds_ids() && extension(job.output.path()) != "bin");
-    let converted = if format.holds_ids() {
-        Some(output_format).filter(|format| !format.holds_ids())
-    } else {
-        options.output_format.or(named_ids)
-    };
+    let given = |special| if let SpecialChar::Is(byte) = special { Some(byte) } else { None };
+    let (quote, escape) = (given(options.quote), given(options.escape));
+    let is_unusable = |byte: u8| b"\n\r".contains(&byte) || !byte.is_ascii();
+    let describes_sides = !options.other_keys.is_empty()
+        || options.other_format.is_some()
+        || options.other_encoding.is_some();
     let is_stdin = |input: &&Input| matches!(input, Input::Stdin);
     let readers_of_stdin = job
         .inputs
@@ -53,30 +58,40 @@ pub fn check_options_suit(format: Format, job: &Job) -> Result<()> {
         .take(1)
         .chain(job.except.iter().chain(&job.intersect).filter(is_stdin))
         .count();
-    let problem = match converted {
-        _ if format == Format::Bytes(0) => "a record of bytes:N has at least one byte".into(),
-        Some(other) if other != format => format!(
-            "{format} cannot become {other}: only ID formats convert, so text IDs need --format decimal"
+    let problem = match format {
+        _ if [Some(format), options.other_format].contains(&Some(Format::Bytes(0))) => {
+            "a record of bytes:N has at least one byte".into()
+        }
+        _ if !format.converts_to(output_format) => format!(
+            "{format} cannot become {output_format}: only ID formats, csv and tsv, and json and jsonl convert into each other{}",
+            if format == Format::Lines && options.keys.is_empty() && output_format.holds_ids() { "; say --format decimal if each line is an ID" } else { "" }
         ),
         _ if options.count && !output_format.is_text() => format!(
             "counts cannot be written as {output_format}{}",
-            if format.holds_ids() {
-                "; say --output-format decimal, which takes any IDs that are not negative"
-            } else {
-                ""
+            match job.output.path() {
+                _ if !format.holds_ids() => "",
+                Some(_) => "; name an output that ends in .txt",
+                None => "; say --output-format decimal",
             }
         ),
-        _ if options.raw && options.encoding.is_some() => {
-            "--raw turns decoding off, so it does not go with --encoding".into()
+        _ if options.raw && (options.encoding.is_some() || options.other_encoding.is_some()) => {
+            "--raw turns decoding off, so it does not go with --encoding or --other-encoding".into()
         }
-        _ if options
-            .delimiter
-            .is_some_and(|byte| b"\n\r\"".contains(&byte) || !byte.is_ascii()) =>
-        {
+        _ if options.delimiter.is_some_and(|byte| is_unusable(byte) || byte == b'"') => {
             "the delimiter must be an ASCII character other than a quote or a line end".into()
         }
-        _ if !options.other_keys.is_empty() && !has_sides => {
-            "--other-key needs --except, --intersect or --append-to".into()
+        _ if [quote, escape].into_iter().flatten().any(|byte| {
+            is_unusable(byte) || byte.is_ascii_alphanumeric() || byte == b' ' || Some(byte) == options.delimiter
+        }) =>
+        {
+            "a quote or an escape must be an ASCII character other than a letter, a digit, a space, a line end or the delimiter".into()
+        }
+        _ if options.no_header && (options.header || options.union_columns) => {
+            "--no-header goes with neither --header nor --union-columns".into()
+        }
+        _ if options.records.as_deref() == Some("") => "--records needs a member's name".into(),
+        _ if describes_sides && !has_sides => {
+            "--other-key, --other-format and --other-encoding need --except, --intersect or --append-to".into()
         }
         _ if readers_of_stdin > 1 => {
             "standard input is named twice, and can be read only once; is an INPUT missing?".into()

@@ -129,7 +129,7 @@ proptest! {
         (job.options.format, job.options.output_format, job.options.order) = (Some(from), Some(to), Some(order));
         let outcome = squeeze.run(job);
 
-        if let Some(misfit) = ids.iter().find(|id| !to.int_type().unwrap().values().contains(id)) {
+        if let Some(misfit) = ids.iter().find(|id| !to.values().unwrap().contains(id)) {
             let message = outcome.unwrap_err().to_string();
             prop_assert!(message.contains(&format!(": {misfit} does not fit")), "{}", message);
             return Ok(());

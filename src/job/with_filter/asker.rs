@@ -79,7 +79,7 @@ impl Asker<'_, '_, '_, '_, '_> {
         {
             let key = key.unwrap_or_default();
             let hashed = match job.key_kind {
-                KeyKind::Ids { domain, dotted } => {
+                KeyKind::Ids { ref domain, dotted } => {
                     hash_id(hasher, domain.value_of_bytes(key), dotted, hashes)
                 }
                 KeyKind::Text(_) if flattening.has_fields && is_keyless(key) => {

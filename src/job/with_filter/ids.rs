@@ -18,9 +18,9 @@ impl WithFilter<'_> {
         &mut self,
         job: &Context,
         set: IdSet<K>,
-        writer: IdWriter,
+        writer: &IdWriter,
     ) -> Result<()> {
-        let KeyKind::Ids { domain, dotted } = job.key_kind else {
+        let KeyKind::Ids { ref domain, dotted } = job.key_kind else {
             unreachable!("only a job on IDs has a set of them")
         };
         let error_rate = self.filter.get_mut().sampled_error_rate()?;

@@ -4,15 +4,14 @@
 //! key that this process may look up. So a long key, stored under a large cap, does not shut out
 //! runs with a small one.
 
-use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 
 use super::block::{BLOCK_LEN, Builder, Cursor};
 use super::{Pointer, Segment};
 use crate::error::{Error, Result};
 use crate::seen::keys::ABBREVIATED_LEN;
 use crate::spill::varint;
+use crate::sys::FileFrom;
 
 /// No less than an entry's three lengths, or than the values after its key.
 const ENTRY_OVERHEAD: u64 = 32;
@@ -22,7 +21,7 @@ const MAX_WINDOW_LOG: u32 = 20;
 
 pub fn read_block(segment: &Segment, pointer: Pointer) -> Result<Vec<u8>> {
     let file = segment.file().expect("only a stored segment has a limit on its keys");
-    let range = || FileRange { file, offset: pointer.offset }.take(pointer.len as u64);
+    let range = || FileFrom { file, offset: pointer.offset }.take(pointer.len as u64);
     let failed = |error| Error::io("read", &segment.name, error);
 
     let mut checked = flate2::CrcReader::new(range());
@@ -68,18 +67,4 @@ fn abbreviate_keys(block: &[u8], max_len: usize) -> Option<Vec<u8>> {
         builder.push(if key.len() > max_len { &key[..ABBREVIATED_LEN] } else { key }, cursor.entry);
     }
     Some(builder.bytes)
-}
-
-/// Reads a file from an offset without moving the position that threads share.
-struct FileRange<'f> {
-    file: &'f File,
-    offset: u64,
-}
-
-impl Read for FileRange<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.file.read_at(buffer, self.offset)?;
-        self.offset += len as u64;
-        Ok(len)
-    }
 }

@@ -19,7 +19,7 @@ use super::store::Backend;
 use crate::budget::{KIB, Size};
 use crate::compression::Compression;
 use crate::error::{Result, usage};
-use crate::format::Format;
+use crate::format::{Format, check_writable_name};
 use crate::key::Key;
 use crate::sink::{Output, resolve_links};
 
@@ -208,6 +208,7 @@ impl SeenSet {
         let mut shared = self.lock();
         let output = output.into();
         if let Some(path) = output.path() {
+            check_writable_name(path, Format::Lines)?;
             let named = Format::of_extension(&Compression::of(path).1)
                 .is_some_and(|format| !format.is_text());
             let is_inside = matches!(&shared.store.backend, Backend::Folder(folder) if resolve_links(path).is_ok_and(|path| path.parent() == Some(&folder.path)));

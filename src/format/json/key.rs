@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::json_syntax::{Fault, Json, unescaped};
-use super::scan;
+use super::syntax::{Fault, Json, unescaped};
+use crate::format::scan;
 use crate::sys::Scratch;
 
 /// Names that are alike for so many bytes when their case is ignored keep their order.
@@ -17,6 +17,8 @@ pub struct Found {
     pub value: Option<Range<usize>>,
     /// A member with dots in its own name wins over a path through others.
     is_literal: bool,
+    /// How much of the path was left after the member that `value` lies in.
+    rest_len: usize,
 }
 
 /// Checks the object at `at`, looks up each of `paths` in it, and returns where it ends.
@@ -63,9 +65,13 @@ fn follow<S: Simd>(
         path.strip_prefix(bare)
     };
     match rest {
-        Some([]) => *found = Found { value: Some(value), is_literal: true },
+        Some([]) => *found = Found { value: Some(value), is_literal: true, rest_len: 0 },
         Some([b'.', rest @ ..]) if !found.is_literal && !rest.is_empty() => {
-            found.value = descend(json, value.start, rest).or(found.value.take());
+            let value = descend(json, value.start, rest);
+            // A later member of the same name replaces the earlier, whatever it holds.
+            if value.is_some() || found.rest_len == rest.len() {
+                (found.value, found.rest_len) = (value, rest.len());
+            }
         }
         _ => {}
     }

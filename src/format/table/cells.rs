@@ -1,0 +1,130 @@
+//! What kind of value a cell holds, as evidence of whether its row is a header.
+
+use super::syntax::Syntax;
+use crate::format::nulls::Nulls;
+
+/// Only so many columns are compared.
+const MAX_COLUMNS: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Missing,
+    /// Also an IPv4 address or a telephone number.
+    Number,
+    /// Also a time.
+    Date,
+    Address,
+    /// A UUID, a digest or an IPv6 address.
+    Hex,
+    /// Whatever could be the name of a column.
+    Text,
+}
+
+/// What the rows below say of a first row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FirstRow {
+    Record,
+    Header,
+    /// It is all text, as they are.
+    Either,
+}
+
+fn kind_of(text: &[u8]) -> Kind {
+    const MONTHS: [&str; 12] =
+        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+    let text = text.trim_ascii();
+    if text.is_empty() || Nulls::default().contains(text) || text == b"NA" || text == b"NaN" {
+        return Kind::Missing;
+    }
+    let text = String::from_utf8_lossy(&text[..text.len().min(200)]).to_lowercase();
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    let is_part_of_number = |word: &str| {
+        ["", "e", "t", "z", "am", "pm", "utc", "年", "月", "日"].contains(&word)
+            || (digits >= 3 && MONTHS.iter().any(|month| word.starts_with(month)))
+    };
+    let is_word = |part: &str| !part.is_empty() && !part.contains(' ');
+    if digits > 0
+        && !text.starts_with(['e', 't', 'z'])
+        && text.split(|c: char| !c.is_alphabetic()).all(is_part_of_number)
+    {
+        let is_date = text.get(1..).is_some_and(|rest| rest.contains(['-', '/', ':']))
+            || text.contains(|c: char| c.is_alphabetic() && c != 'e');
+        if is_date { Kind::Date } else { Kind::Number }
+    } else if text.split_once('@').is_some_and(|(user, host)| is_word(user) && is_word(host))
+        || text.contains("://")
+        || text.starts_with("www.")
+    {
+        Kind::Address
+    } else if digits > 0
+        && text.len() >= 7
+        && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-' || c == ':')
+    {
+        Kind::Hex
+    } else {
+        Kind::Text
+    }
+}
+
+/// Compares the first of `rows`, each without its line end, with the others.
+pub fn judge_first_row(syntax: Syntax, rows: &[&[u8]]) -> FirstRow {
+    let cells = |row| syntax.fields(row).take(MAX_COLUMNS);
+    let kinds = |row| Vec::from_iter(cells(row).map(|field| kind_of(&syntax.decoded(field))));
+    let (first, below) = (rows[0], &rows[1..]);
+    let kinds_below: Vec<_> =
+        below.iter().filter(|&&row| row != first).map(|row| kinds(row)).collect();
+    let mut is_like_the_rest = false;
+    for (column, kind) in kinds(first).into_iter().enumerate() {
+        let others = kinds_below
+            .iter()
+            .filter_map(|row| row.get(column))
+            .filter(|&&other| other != Kind::Missing);
+        let (count, texts) =
+            (others.clone().count(), others.clone().filter(|&&other| other == Kind::Text).count());
+        let is_typed = 2 * texts < count;
+        match kind {
+            Kind::Missing => {}
+            Kind::Text if is_typed => return FirstRow::Header,
+            Kind::Text => {}
+            _ => {
+                is_like_the_rest |=
+                    count == 0 || (is_typed && others.clone().any(|&other| other == kind))
+            }
+        }
+    }
+    // A column's name is seldom one of its values.
+    let shares_a_cell = |row| {
+        row != first
+            && cells(first)
+                .zip(cells(row))
+                .any(|(name, cell)| name == cell && !name.trim_ascii().is_empty())
+    };
+    if is_like_the_rest || below.iter().copied().any(shares_a_cell) {
+        FirstRow::Record
+    } else {
+        FirstRow::Either
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_first_row_is_a_record_if_it_looks_like_the_rest() {
+        for (rows, expected) in [
+            ("1001|1002", FirstRow::Record),
+            ("ann@example.org", FirstRow::Record),
+            ("Ann,2027-01-04T10:00Z|Bo,5 Jan 2027", FirstRow::Record),
+            ("x,NULL,https://example.org|y,5,www.example.org", FirstRow::Record),
+            ("9f86d081884c7d65|2c26b46b68ffc68f", FirstRow::Record),
+            ("Ann,Oslo|Bo,Rome|Ann,Bern", FirstRow::Record),
+            ("id,2019|7,8", FirstRow::Header),
+            ("shop,Jan 2027|north,8", FirstRow::Either),
+            ("t1,q2|7,8|t1,q2", FirstRow::Header),
+            ("name,city|Ann,Oslo|name,city", FirstRow::Either),
+        ] {
+            let rows: Vec<_> = rows.split('|').map(str::as_bytes).collect();
+            assert_eq!(judge_first_row(Syntax::rfc_4180(b','), &rows), expected, "{rows:?}");
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Notices a row that shows the inferred syntax to be wrong, however far down it is.
+//!
+//! Only a row with an irregular quote, or with a byte that another syntax would give a meaning,
+//! is looked at. One vector search of each chunk finds those.
+
+use fearless_simd::Simd;
+
+use super::syntax::{Irregularities, Syntax};
+use crate::format::scan::Marks;
+
+/// What neither the user nor the sample has settled.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Doubts {
+    /// Whether the quote is the right one.
+    pub quote: bool,
+    /// Whether fields are in the other kind of quote, since the sample has no quoted field.
+    pub other_quote: bool,
+    /// Whether quotes mean anything, in a table between tabs.
+    pub no_quote: bool,
+    /// Whether a backslash is an escape.
+    pub escape: bool,
+    /// The sample has rows with fewer fields than the header, so another proves nothing.
+    pub has_short_rows: bool,
+}
+
+/// The places in a chunk where another syntax would read it differently.
+pub struct Suspects<'a, S: Simd> {
+    marks: Marks<'a, S, 4>,
+    text: &'a [u8],
+    syntax: Syntax,
+    next: usize,
+}
+
+impl<'a, S: Simd> Suspects<'a, S> {
+    #[inline(always)]
+    pub fn new(simd: S, text: &'a [u8], syntax: Syntax, doubts: Doubts) -> Self {
+        let wanted = [
+            doubts.escape.then_some(b'\\'),
+            doubts.other_quote.then(|| other_quote(syntax)),
+            syntax.quote.filter(|_| doubts.no_quote),
+            (syntax.line_end == b'\r').then_some(b'\n'),
+        ];
+        let first = wanted.into_iter().flatten().next();
+        let text = if first.is_some() { text } else { &[] };
+        let marks = Marks::new(simd, text, wanted.map(|byte| byte.or(first).unwrap_or(0)));
+        let mut suspects = Self { marks, text, syntax, next: 0 };
+        suspects.advance(0);
+        suspects
+    }
+
+    /// Whether there is one in the row that ends at `end`. Rows must be asked about in order.
+    #[inline(always)]
+    pub fn any_before(&mut self, end: usize) -> bool {
+        let is_found = self.next < end;
+        if is_found {
+            self.advance(end);
+        }
+        is_found
+    }
+
+    #[inline(never)]
+    fn advance(&mut self, from: usize) {
+        let Self { marks, text, syntax, .. } = self;
+        let is_boundary = |at: usize| {
+            text.get(at)
+                .is_none_or(|&byte| byte == syntax.delimiter || byte == b'\n' || byte == b'\r')
+        };
+        let is_suspect = |&at: &usize| match text[at] {
+            _ if at < from => false,
+            b'\n' => true,
+            b'\\' => is_boundary(at + 1),
+            _ => is_boundary(at + 1) || is_boundary(at.wrapping_sub(1)),
+        };
+        self.next = marks.find(is_suspect).unwrap_or(usize::MAX);
+    }
+}
+
+fn other_quote(syntax: Syntax) -> u8 {
+    if syntax.quote == Some(b'\'') { b'"' } else { b'\'' }
+}
+
+/// Whether a quoted field is plain words, which only a writer that quotes all text would quote.
+pub fn has_needless_quotes(syntax: Syntax, field: &[u8]) -> bool {
+    let [_, inner @ .., _] = syntax.unpadded(field) else { return false };
+    let is_plain =
+        |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b" .-_@/:!?".contains(byte);
+    !inner.is_empty() && inner.trim_ascii() == inner && inner.iter().all(is_plain)
+}
+
+impl Doubts {
+    /// What is wrong with a row's `content` and what to do, in words that follow its text.
+    #[cold]
+    pub fn contradiction(
+        self,
+        syntax: Syntax,
+        columns: usize,
+        content: &[u8],
+        irregular: Irregularities,
+    ) -> Option<String> {
+        let fields = syntax.fields(content);
+        let bare_fields = || fields.clone().filter(|field| !syntax.is_quoted(field));
+        if syntax.line_end == b'\r' && bare_fields().any(|field| field.contains(&b'\n')) {
+            return Some("has an LF, but the rows above end in a lone CR; give the file one kind of line end".into());
+        }
+        let width = fields.clone().count();
+        let is_wide = width > columns;
+        let is_short = width < columns && !self.has_short_rows;
+        let spans_lines = content.contains(&syntax.line_end);
+        let is_narrower_under = |other: Syntax| is_wide && other.fields(content).count() < width;
+
+        let escaped = Syntax { escape: Some(b'\\'), ..syntax };
+        let ends_in_escape =
+            content.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+        let has_escaped_quote = irregular.any()
+            && syntax
+                .quote
+                .is_some_and(|quote| content.windows(2).any(|pair| pair == [b'\\', quote]));
+        let other = other_quote(syntax);
+        let closes_other_quote = |field: &[u8]| field.last() == Some(&other) && field[0] != other;
+        let could_be_several_rows = spans_lines
+            && columns > 1
+            && content
+                .split(|&byte| byte == syntax.line_end)
+                .all(|line| Syntax { quote: None, ..syntax }.fields(line).count() == columns);
+        let is_needlessly_quoted =
+            |field| syntax.is_quoted(field) && has_needless_quotes(syntax, field);
+
+        let sign =
+            if self.escape && (ends_in_escape || has_escaped_quote || is_narrower_under(escaped)) {
+                "a backslash that may be an escape"
+            } else if self.quote && irregular.any() && (is_wide || is_short || spans_lines) {
+                "quotes that do not enclose its fields"
+            } else if self.other_quote
+                && (is_narrower_under(Syntax { quote: Some(other), ..syntax })
+                    || (is_short && fields.clone().any(closes_other_quote)))
+            {
+                "another kind of quote"
+            } else if self.no_quote
+                && (irregular.text_after_quotes
+                    || could_be_several_rows
+                    || ((is_wide || is_short) && bare_fields().count() < width)
+                    || fields.clone().any(is_needlessly_quoted))
+            {
+                "quotes that may be part of its text"
+            } else {
+                return None;
+            };
+        Some(format!(
+            "has {sign}, and the first rows do not settle how to read that; say how the file was written with --quote CHAR|none and --escape CHAR|none"
+        ))
+    }
+}

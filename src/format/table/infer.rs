@@ -1,0 +1,480 @@
+//! Works out a table's separator, title, header and key columns from its first rows.
+//!
+//! In this order: `#` lines and `sep=` are set aside; each separator gets the quoting that suits it;
+//! the separator that divides the rows best wins, and shows where the table starts; and the first
+//! row is compared with those below it.
+
+use super::cells::{FirstRow, judge_first_row};
+use super::check::Doubts;
+use super::layout::loose_name;
+use super::syntax::{NO_DELIMITER, Syntax};
+use super::{HeaderRepeats, Role, Table, TableOptions, quoting};
+use crate::budget::KIB;
+use crate::error::{Error, Result, quoted};
+use crate::format::scan::without_line_end;
+use crate::source::{Head, Preamble};
+use crate::sys::vectorized;
+
+/// The separator and the header are chosen by so many rows, and the quoting by so many bytes.
+const ROWS_EXAMINED: usize = 20;
+const BYTES_EXAMINED: usize = 64 * KIB;
+
+pub const SEPARATORS: [u8; 4] = *b",;\t|";
+
+/// An input's start, and what the user has said of it.
+#[derive(Clone, Copy)]
+struct Sample<'a> {
+    head: &'a Head<'a>,
+    options: &'a TableOptions,
+    keys: &'a [String],
+    preferred: Option<Syntax>,
+    /// Where the rows start, below any comments.
+    start: usize,
+    /// The last comment, which may be the header.
+    last_comment: usize,
+}
+
+/// The first rows as one separator would divide them.
+struct Trial<'a> {
+    syntax: Syntax,
+    doubts: Doubts,
+    rows: Vec<Row<'a>>,
+}
+
+struct Row<'a> {
+    content: &'a [u8],
+    columns: usize,
+    is_irregular: bool,
+    start: usize,
+    end: usize,
+}
+
+/// How well a separator explains the rows, the weightiest sign first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    quotes_enclose_fields: bool,
+    is_steady: bool,
+    rows_alike: usize,
+}
+
+/// Returns `None` to see more of the input. Where the sample allows it, the quoting is `preferred`'s.
+pub fn open(
+    head: &Head,
+    options: &TableOptions,
+    keys: &[String],
+    preferred: Option<Syntax>,
+) -> Result<Option<Preamble<Table>>> {
+    if head.has_more && head.bytes.len() < BYTES_EXAMINED {
+        return Ok(None);
+    }
+    let declared = declared_separator(head.bytes);
+    let (last_comment, start) = comments(head, declared.map_or(0, |(_, len)| len), options);
+    let sample = Sample { head, options, keys, preferred, start, last_comment };
+    let given = options
+        .delimiter
+        .or(declared.map(|(separator, _)| separator))
+        .or(options.default_delimiter);
+    let separators = given.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
+    let separators = separators.iter().filter(|&&byte| memchr::memchr(byte, head.bytes).is_some());
+    let mut trials: Vec<_> = separators.map(|&delimiter| sample.trial(delimiter)).collect();
+    let names = sample.names();
+    let best = sample.best(&trials, &names);
+
+    // A live pipe need not wait for more rows once its header can be divided in only one way.
+    let ways = trials.iter().filter(|trial| trial.fit(&names, true).is_some()).count();
+    let is_plain = !names.is_empty() && ways == 1;
+    // Without a header, the first row is a record, and may be as long as any.
+    let needs_a_row = options.header == Some(false) && !head.at_end;
+    let has_enough = |trial: &Trial| match trial.rows.len() {
+        0 if needs_a_row => false,
+        rows => rows >= ROWS_EXAMINED || head.is_all_there_is() || is_plain,
+    };
+    if !trials.iter().all(has_enough) {
+        return Ok(None);
+    }
+    let (trial, first) = match best? {
+        Some((index, first)) => (trials.swap_remove(index), first),
+        None => {
+            // Without a separator that fits, there is one column.
+            let undivided = sample.trial(given.unwrap_or(NO_DELIMITER));
+            if !has_enough(&undivided) {
+                return Ok(None);
+            }
+            match undivided.row_with(&names, 1) {
+                Some(first) => (undivided, first),
+                // The names are wrong; this finds the header that the error is to list.
+                None => match sample.best(&trials, &[])? {
+                    Some((index, first)) => (trials.swap_remove(index), first),
+                    None => (undivided, 0),
+                },
+            }
+        }
+    };
+    if names.is_empty() && given.is_none() && trial.could_be_prose(first) {
+        let separator = quoted(&[trial.syntax.delimiter]);
+        let problem = format!(
+            "it could be a table under a title, or one column with {separator} in its values; say -t {separator} for the first, or name the column with -k"
+        );
+        return Err(Error::input(head.name, problem));
+    }
+    sample.table(trial, first).map(Some)
+}
+
+/// The separator that a first line `sep=X` names, and that line's length.
+pub fn declared_separator(text: &[u8]) -> Option<(u8, usize)> {
+    let line = lines(text).next()?;
+    let content = line.strip_suffix(b"\r").unwrap_or(without_line_end(line));
+    let ([b'"', content @ .., b'"'] | content) = content;
+    let (&separator, name) = content.split_last()?;
+    (name.eq_ignore_ascii_case(b"sep=") && separator.is_ascii()).then_some((separator, line.len()))
+}
+
+/// With their line ends, which are LF, CRLF or CR.
+fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = memchr::memchr2(b'\n', b'\r', text).map_or(text.len(), |at| at + 1);
+        let is_crlf = text[..end].ends_with(b"\r") && text.get(end) == Some(&b'\n');
+        text.split_off(..end + usize::from(is_crlf)).filter(|line| !line.is_empty())
+    })
+}
+
+/// Where the last of the `#` lines from `start` on begins, and where it ends.
+fn comments(head: &Head, start: usize, options: &TableOptions) -> (usize, usize) {
+    let (mut last, mut end, mut offset) = (start, start, start);
+    // Colours and hashtags start with `#` too, but not only at the top.
+    let is_value = |line: &[u8]| matches!(line, [b'#', next, ..] if next.is_ascii_alphanumeric());
+    let mut lines = lines(&head.bytes[start..]).peekable();
+    let mut has_values = false;
+    while let Some(line) =
+        lines.next_if(|line| line.starts_with(b"#") || line.trim_ascii().is_empty())
+    {
+        if line.starts_with(b"#") {
+            (last, end) = (offset, offset + line.len());
+            has_values |= last > start && is_value(line);
+        }
+        offset += line.len();
+    }
+    let are_values = match lines.peek() {
+        None => has_values && head.is_all_there_is(),
+        Some(_) => lines.any(is_value),
+    };
+    if are_values || options.header == Some(false) { (start, start) } else { (last, end) }
+}
+
+impl<'a> Sample<'a> {
+    /// The key fields that are not numbers.
+    fn names(&self) -> Vec<&'a str> {
+        self.keys.iter().map(String::as_str).filter(|key| key.parse::<usize>().is_err()).collect()
+    }
+
+    fn trial(&self, delimiter: u8) -> Trial<'a> {
+        let (bytes, at_end) = (self.head.bytes, self.head.at_end);
+        let (syntax, doubts) =
+            quoting::choose(&bytes[self.start..], at_end, delimiter, self.options, self.preferred);
+        let mut trial = Trial { syntax, doubts, rows: Vec::new() };
+        vectorized!(simd => {
+            let (text, mut start) = (&bytes[self.start..], 0);
+            let mut rows = syntax.rows(simd, text);
+            while trial.rows.len() < ROWS_EXAMINED && start < text.len() {
+                let whole = rows.next();
+                let takes_rest = at_end && !rows.in_quotes;
+                let Some(row) = whole.or(takes_rest.then_some(start..text.len())) else { break };
+                start = row.end;
+                let row = self.start + row.start..self.start + row.end;
+                trial.rows.extend(Row::new(syntax, bytes, row, rows.irregularities.any()));
+            }
+        });
+        if let Some(comment) = Row::new(syntax, bytes, self.last_comment..self.start, false) {
+            trial.rows.insert(0, comment);
+            if !trial.starts_with_commented_header(&self.names()) {
+                trial.rows.remove(0);
+            }
+        }
+        trial
+    }
+
+    /// Which of `trials` fits best, and the row at which its table starts.
+    fn best(&self, trials: &[Trial], names: &[&str]) -> Result<Option<(usize, usize)>> {
+        let may_have_title = self.options.header != Some(false);
+        let fit =
+            |(index, trial): (usize, &Trial)| Some((trial.fit(names, may_have_title)?, index));
+        let mut fitting: Vec<_> = trials.iter().enumerate().filter_map(fit).collect();
+        fitting.sort_by_key(|((fit, _), _)| *fit);
+        if let [.., ((one_fit, _), one), ((fit, _), other)] = fitting[..]
+            && one_fit == fit
+        {
+            let [one, other] = [one, other].map(|index| quoted(&[trials[index].syntax.delimiter]));
+            return Err(Error::input(
+                self.head.name,
+                format!("its separator could be {one} or {other}; name it with -t"),
+            ));
+        }
+        Ok(fitting.pop().map(|((_, first), index)| (index, first)))
+    }
+
+    /// The table that starts at the row `first`, unless the rows above that are records too.
+    fn table(&self, mut trial: Trial, mut first: usize) -> Result<Preamble<Table>> {
+        let Self { head, options, keys, .. } = *self;
+        if trial.rows.is_empty() {
+            return self.without_rows(trial.syntax);
+        }
+        let widest = trial.rows[first..].iter().map(|row| row.columns).max().unwrap_or(0);
+        // A number past the last column can only be a name, such as a year.
+        let is_named =
+            keys.iter().any(|key| key.parse::<usize>().map_or(true, |number| number > widest));
+        let first_row = match options.header {
+            Some(false) if !(is_named && options.role.is_side()) => FirstRow::Record,
+            Some(true) if !options.role.is_side() => FirstRow::Header,
+            _ if is_named => FirstRow::Header,
+            _ if trial.rows[0].columns == trial.rows[first].columns
+                && trial.judge(0) == FirstRow::Record =>
+            {
+                first = 0;
+                FirstRow::Record
+            }
+            _ => trial.judge(first),
+        };
+        trial.syntax.is_padded = trial.is_padded(first);
+        let row = &trial.rows[first];
+        let has_header = first_row != FirstRow::Record;
+        let is_assumed = !is_named && (options.header.is_none() || options.role.is_side());
+        let len = match options.role {
+            _ if !has_header => row.start,
+            // A row that was only taken for a header or a title may be a key to be suppressed.
+            Role::Side if is_assumed => trial.rows[0].start,
+            _ => row.end,
+        };
+        let repeats = match options.role {
+            Role::Side | Role::SideOfIds => HeaderRepeats::Keep,
+            _ if !has_header || (is_named && row.columns == 1) => HeaderRepeats::Keep,
+            _ if !is_assumed => HeaderRepeats::DropRow,
+            Role::Main => HeaderRepeats::DropKey,
+            Role::CountedMain => {
+                HeaderRepeats::RefuseKey { is_surely_header: first_row == FirstRow::Header }
+            }
+        };
+        let mut title = head.bytes[..trial.rows[0].start.min(self.start)].to_vec();
+        for above in &trial.rows[..first] {
+            title.extend_from_slice(&head.bytes[above.start..above.end]);
+        }
+        let key_column =
+            |key: &String| self.key_column(&trial, has_header.then_some(first), widest, key);
+        let has_short_rows = trial.rows[first..].iter().any(|other| other.columns < row.columns);
+        let table = Table {
+            syntax: trial.syntax,
+            columns: row.columns,
+            key_columns: keys.iter().map(key_column).collect::<Result<_>>()?,
+            title,
+            header: has_header.then(|| head.bytes[row.start..row.end].into()),
+            marked: head.marked,
+            repeats,
+            doubts: Doubts { has_short_rows, ..trial.doubts },
+            nulls: options.nulls.clone(),
+            order: None,
+        };
+        Ok(Preamble { framing: table, len, body_len: None })
+    }
+
+    fn without_rows(&self, syntax: Syntax) -> Result<Preamble<Table>> {
+        let head = self.head;
+        if !head.at_end {
+            let problem = "its title and first row are longer than the limit of 512 KiB; say --no-header if that row is a record, or --quote none if quotes mean nothing here";
+            return Err(Error::input(head.name, problem));
+        }
+        if !syntax.is_blank(&head.bytes[self.start..]) {
+            let problem =
+                "its first row opens a quote that is never closed; close it, or say --quote none";
+            return Err(Error::input(head.name, problem));
+        }
+        let table = Table { title: head.bytes[..self.start].into(), ..Table::empty(syntax) };
+        Ok(Preamble { framing: table, len: head.bytes.len(), body_len: None })
+    }
+
+    fn key_column(
+        &self,
+        trial: &Trial,
+        header: Option<usize>,
+        widest: usize,
+        key: &str,
+    ) -> Result<usize> {
+        let named = header.map_or(Vec::new(), |header| trial.columns_named(header, key));
+        let shown = quoted(key.as_bytes());
+        let problem = match (&named[..], key.parse::<usize>(), header) {
+            ([column], ..) => return Ok(*column),
+            ([], Ok(number), _) if (1..=widest).contains(&number) => return Ok(number - 1),
+            ([one, other], ..) => {
+                format!(
+                    "columns {} and {} are both called {shown}; give the key by its number",
+                    one + 1,
+                    other + 1
+                )
+            }
+            (.., None) => {
+                format!("it has no column {shown}; without a header the columns are 1 to {widest}")
+            }
+            (.., Some(header)) => {
+                let names: Vec<_> =
+                    trial.texts(header).take(50).map(|text| quoted(&text)).collect();
+                let is_utf8 = str::from_utf8(trial.rows[header].content).is_ok();
+                let hint = match (self.options.role.is_side(), is_utf8) {
+                    (false, false) => {
+                        "they are not UTF-8, so name the file's encoding with --encoding"
+                    }
+                    (true, false) => {
+                        "they are not UTF-8, so name the file's encoding with --other-encoding"
+                    }
+                    (false, true) => "give -k one of these, or a number if it has no header",
+                    (true, true) => {
+                        "give --other-key one of these, or a number if it has no header"
+                    }
+                };
+                format!("it has no column {shown}; its columns are {}; {hint}", names.join(", "))
+            }
+        };
+        Err(Error::input(self.head.name, problem))
+    }
+}
+
+impl<'a> Row<'a> {
+    /// `None` if it is blank.
+    fn new(
+        syntax: Syntax,
+        text: &'a [u8],
+        range: std::ops::Range<usize>,
+        is_irregular: bool,
+    ) -> Option<Self> {
+        let content = syntax.content(&text[range.clone()]);
+        let columns = syntax.fields(content).count();
+        (!syntax.is_blank(content)).then_some(Self {
+            content,
+            columns,
+            is_irregular,
+            start: range.start,
+            end: range.end,
+        })
+    }
+}
+
+impl Trial<'_> {
+    fn texts(&self, row: usize) -> impl Iterator<Item = Vec<u8>> {
+        self.syntax.fields(self.rows[row].content).map(|field| self.syntax.decoded(field))
+    }
+
+    fn judge(&self, row: usize) -> FirstRow {
+        let rows: Vec<_> = self.rows[row..].iter().map(|row| row.content).collect();
+        judge_first_row(self.syntax, &rows)
+    }
+
+    /// Whether the first row, a `#` line, names the columns, as `#CHROM` does in a VCF file.
+    fn starts_with_commented_header(&self, names: &[&str]) -> bool {
+        if !names.is_empty() {
+            return self.has_names(0, names) && !(self.rows.len() > 1 && self.has_names(1, names));
+        }
+        let [comment, next, ..] = &self.rows[..] else { return false };
+        let is_prose = comment.content.starts_with(b"# ") || comment.content.starts_with(b"##");
+        comment.columns == next.columns && !is_prose && self.judge(1) != FirstRow::Header
+    }
+
+    /// The columns that `name` could mean: those spelt exactly so, else those spelt loosely so.
+    fn columns_named(&self, row: usize, name: &str) -> Vec<usize> {
+        let matching = |matches: &dyn Fn(&[u8]) -> bool| -> Vec<usize> {
+            let named = self.texts(row).enumerate().filter(|(_, text)| matches(text));
+            named.map(|(column, _)| column).take(2).collect()
+        };
+        let exact = matching(&|text| text == name.as_bytes());
+        let name = loose_name(name.as_bytes());
+        if exact.is_empty() { matching(&|text| loose_name(text) == name) } else { exact }
+    }
+
+    fn has_names(&self, row: usize, names: &[&str]) -> bool {
+        names.iter().all(|name| !self.columns_named(row, name).is_empty())
+    }
+
+    fn row_with(&self, names: &[&str], min_columns: usize) -> Option<usize> {
+        (0..self.rows.len())
+            .find(|&row| self.rows[row].columns >= min_columns && self.has_names(row, names))
+    }
+
+    /// How well this separator does and at which row the table then starts, unless it will not do.
+    fn fit(&self, names: &[&str], may_have_title: bool) -> Option<(Fit, usize)> {
+        let alike = |columns| self.rows.iter().filter(|row| row.columns == columns).count();
+        let usual = self
+            .rows
+            .iter()
+            .map(|row| row.columns)
+            .max_by_key(|&columns| (alike(columns), columns))?;
+        let first = match names {
+            [_, ..] => self.row_with(names, 2)?,
+            _ if usual < 2 => return None,
+            _ if may_have_title => self.first_below_title(usual)?,
+            _ => 0,
+        };
+        let body = &self.rows[first..];
+        if names.is_empty()
+            && first > 0
+            && body.iter().filter(|row| row.columns > 1).count() * 4 < body.len() * 3
+        {
+            return None;
+        }
+        // A quote above the table that is closed within it shows these rows to be one cell's lines.
+        let is_within_a_cell = self.rows[..first].iter().any(|row| row.is_irregular)
+            && body.iter().any(|row| row.is_irregular);
+        if names.is_empty() && is_within_a_cell {
+            return None;
+        }
+        let rows_alike = body.iter().filter(|row| row.columns == body[0].columns).count();
+        let fit = Fit {
+            quotes_enclose_fields: !body.iter().any(|row| row.is_irregular),
+            is_steady: rows_alike == body.len(),
+            rows_alike,
+        };
+        Some((fit, first))
+    }
+
+    fn first_below_title(&self, usual: usize) -> Option<usize> {
+        let is_number = |text: &Vec<u8>| {
+            str::from_utf8(text)
+                .is_ok_and(|text| text.trim().parse::<f64>().is_ok_and(f64::is_finite))
+        };
+        let numbers = |row| self.texts(row).filter(is_number).count();
+        let filled = |row| self.texts(row).filter(|text| !text.is_empty()).count();
+        // Spreadsheets pad a title with separators to the width of the table.
+        let is_padded_title =
+            |row| filled(row) == 1 && self.texts(row).next().is_some_and(|first| !first.is_empty());
+        let mut candidates = (0..self.rows.len()).filter(|&row| self.rows[row].columns == usual);
+        let first = candidates.clone().next()?;
+        let header = candidates
+            .find(|&row| !is_padded_title(row))
+            .filter(|&row| {
+                numbers(row) == 0 && filled(row) == usual && self.judge(row) != FirstRow::Record
+            })
+            .unwrap_or(first);
+        // Numbers are data, so the row above them is a header, of a ragged table or of one column.
+        match header.checked_sub(1) {
+            Some(above) if numbers(header) > 0 && self.rows[above].columns > 1 => Some(above),
+            Some(_) if numbers(header) == usual => None,
+            _ => Some(header),
+        }
+    }
+
+    /// Whether a space follows every separator from the row `first` on.
+    fn is_padded(&self, first: usize) -> bool {
+        let is_spaced = |row: &Row| {
+            self.syntax
+                .fields(row.content)
+                .skip(1)
+                .all(|field| field.is_empty() || field.starts_with(b" "))
+        };
+        let has_text = self
+            .syntax
+            .fields(self.rows[first].content)
+            .skip(1)
+            .any(|field| !field.trim_ascii().is_empty());
+        has_text && self.rows[first..].iter().all(is_spaced)
+    }
+
+    /// Whether the table's first row looks like `Lee, Ann` below a row of one column.
+    fn could_be_prose(&self, first: usize) -> bool {
+        first > 0 && self.rows[first - 1].columns == 1 && self.is_padded(first)
+    }
+}

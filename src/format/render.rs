@@ -22,6 +22,8 @@ pub enum Renderer {
     Table {
         syntax: Syntax,
         columns: usize,
+        /// Rows of unquoted TSV may come too, as they are.
+        may_be_unquoted: bool,
     },
     /// Each value ends a line.
     JsonValues,
@@ -110,11 +112,12 @@ impl Renderer {
         let count = digits.format(count).as_bytes();
         let (content, line_end) = split_line_end(record);
         match *self {
-            Self::Table { syntax, columns } => {
+            Self::Table { syntax, columns, may_be_unquoted } => {
                 let (content, line_end) = split_row(syntax, record);
                 let delimiter = count_delimiter(syntax);
                 out.put(content)?;
                 // A short row is filled up, so that its count is in the right column.
+                let syntax = Syntax { quote: syntax.quote.filter(|_| !may_be_unquoted), ..syntax };
                 for _ in syntax.fields(content).take(columns).count()..columns {
                     out.put(delimiter.as_bytes())?;
                 }

@@ -126,7 +126,7 @@ impl<'j, 'a> Context<'j, 'a> {
     pub fn list_renderer(&self) -> Renderer {
         match (&self.renderers.appended, self.agreement.list.get()) {
             (&Renderer::Table { columns, .. }, Some(list)) => {
-                Renderer::Table { syntax: list.syntax, columns }
+                Renderer::Table { syntax: list.syntax, columns, may_be_unquoted: false }
             }
             (renderer, _) => renderer.clone(),
         }

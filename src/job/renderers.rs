@@ -101,7 +101,9 @@ fn renderer(leading: &Dialect, schema: Option<&Schema>, spec: &Spec, written: Wr
                 }
                 _ => own,
             };
-            Renderer::Table { syntax, columns }
+            let may_be_unquoted =
+                syntax == own && schema.is_some_and(|schema| schema.may_be_unquoted);
+            Renderer::Table { syntax, columns, may_be_unquoted }
         }
         Dialect::Json(json) => {
             let layout = match written.format {

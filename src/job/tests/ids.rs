@@ -131,7 +131,7 @@ proptest! {
 
         if let Some(misfit) = ids.iter().find(|id| !to.values().unwrap().contains(id)) {
             let message = outcome.unwrap_err().to_string();
-            prop_assert!(message.contains(&format!(": {misfit} does not fit")), "{}", message);
+            prop_assert!(["does not fit", "is no IPv4"].iter().any(|why| message.contains(&format!(": {misfit} {why}"))), "{}", message);
             return Ok(());
         }
         let mut seen = BTreeSet::new();

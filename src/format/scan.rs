@@ -32,14 +32,19 @@ impl<'a, S: Simd, const N: usize> Marks<'a, S, N> {
                 while count < 128
                     && let Some(block) = self.text[scanned..].first_chunk()
                 {
-                    count = note(self.search(block), scanned, &mut self.found, count);
+                    count = note(
+                        search(self.simd, block, self.wanted),
+                        scanned,
+                        &mut self.found,
+                        count,
+                    );
                     scanned += 64;
                 }
                 if let (rest @ [_, ..], 0) = (&self.text[scanned..], count) {
                     let mut block = [0; 64];
                     block[..rest.len()].copy_from_slice(rest);
                     count = note(
-                        self.search(&block) & ((1 << rest.len()) - 1),
+                        search(self.simd, &block, self.wanted) & ((1 << rest.len()) - 1),
                         scanned,
                         &mut self.found,
                         0,
@@ -49,16 +54,6 @@ impl<'a, S: Simd, const N: usize> Marks<'a, S, N> {
                 (self.scanned, self.unread) = (scanned, 0..count);
             },
         );
-    }
-
-    #[inline(always)]
-    fn search(&self, block: &[u8; 64]) -> u64 {
-        let block = u8x64::load_array_ref(self.simd, block);
-        let mut found = block.simd_eq(self.wanted[0]);
-        for &byte in &self.wanted[1..] {
-            found |= block.simd_eq(byte);
-        }
-        found.to_bitmask()
     }
 }
 
@@ -72,6 +67,28 @@ impl<S: Simd, const N: usize> Iterator for Marks<'_, S, N> {
         }
         self.unread.next().map(|index| self.found[index % 256] as usize)
     }
+}
+
+/// Faster than `Marks` at showing that there are none.
+#[inline(always)]
+pub fn contains_any<S: Simd, const N: usize>(simd: S, text: &[u8], wanted: [u8; N]) -> bool {
+    let (blocks, rest) = text.as_chunks();
+    for block in blocks {
+        if search(simd, block, wanted) != 0 {
+            return true;
+        }
+    }
+    rest.iter().any(|byte| wanted.contains(byte))
+}
+
+#[inline(always)]
+fn search<S: Simd, const N: usize>(simd: S, block: &[u8; 64], wanted: [u8; N]) -> u64 {
+    let block = u8x64::load_array_ref(simd, block);
+    let mut found = block.simd_eq(wanted[0]);
+    for &byte in &wanted[1..] {
+        found |= block.simd_eq(byte);
+    }
+    found.to_bitmask()
 }
 
 /// Adds the positions of `bits` after the first `count` in `found`, and returns the new count.
@@ -164,6 +181,7 @@ mod tests {
         ) {
             let ends: Vec<_> = (0..text.len()).filter(|&at| text[at] != b'a').collect();
             prop_assert_eq!(&vectorized!(simd => Marks::new(simd, &text, [0, b',']).collect::<Vec<_>>()), &ends);
+            prop_assert_eq!(vectorized!(simd => contains_any(simd, &text[..most.min(text.len())], [0, b','])), ends.first().is_some_and(|&end| end < most));
 
             let cut = cut_terminated(&text, at_end, most, 0, b',');
             let pieces = text[..cut.len].split_inclusive(|&byte| byte != b'a').count();

@@ -22,6 +22,7 @@ fn dialects_are_inferred() {
         ("apostrophes.csv", "n,key,x\n1,'tis,a\n2,tis,dogs'\n3,'tis,b\n"),
         ("mac.csv", "n,key\r1,\"a\nb\"\r2,a\r3,\"a\nb\"\r"),
         ("sep.csv", "\"sep=:\"\r\nn:key\r\n1:a,b\r\n2:a,c\r\n3:a,b\r\n"),
+        ("misnamed.tsv", "n;key\n1;a\n2;b\n3;a\n"),
         ("commented.tsv", "## \"odd\n#n\tkey\n1\ta\n2\tb\n3\ta\n"),
     ] {
         assert_eq!(kept(name, text, ""), "12", "{name}");

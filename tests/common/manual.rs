@@ -33,6 +33,7 @@ const SETTING: &str = r#"
         echo '{"url":"http://a/","body":"on 2020-01-01","user_id":1,"product":1}' >$name.jsonl
     done
     echo '[{"author":{"id":1}}]' >posts.json
+    echo '{"data":{"items":[{"id":1}]}}' >reply.json
 "#;
 
 /// The fenced examples in one language.

@@ -81,7 +81,7 @@ impl JsonRecords {
                 layout
             }
             _ => {
-                let problem = "it starts with neither `[` nor `{`; for a value on each line say --format jsonl";
+                let problem = "it starts with neither `[` nor `{`; remove what precedes its JSON or, if each line is a string or a number, say --format jsonl";
                 return Err(Error::input(head.name, problem));
             }
         };

@@ -6,7 +6,7 @@
 use fearless_simd::Simd;
 
 use super::syntax::{Irregularities, Syntax};
-use crate::format::scan::Marks;
+use crate::format::scan::{Marks, contains_any};
 
 /// What neither the user nor the sample has settled.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -41,8 +41,9 @@ impl<'a, S: Simd> Suspects<'a, S> {
             (syntax.line_end == b'\r').then_some(b'\n'),
         ];
         let first = wanted.into_iter().flatten().next();
-        let text = if first.is_some() { text } else { &[] };
-        let marks = Marks::new(simd, text, wanted.map(|byte| byte.or(first).unwrap_or(0)));
+        let wanted = wanted.map(|byte| byte.or(first).unwrap_or(0));
+        let text = if first.is_some() && contains_any(simd, text, wanted) { text } else { &[] };
+        let marks = Marks::new(simd, text, wanted);
         let mut suspects = Self { marks, text, syntax, next: 0 };
         suspects.advance(0);
         suspects

@@ -70,14 +70,14 @@ pub fn open(
     let declared = declared_separator(head.bytes);
     let (last_comment, start) = comments(head, declared.map_or(0, |(_, len)| len), options);
     let sample = Sample { head, options, keys, preferred, start, last_comment };
-    let given = options
-        .delimiter
-        .or(declared.map(|(separator, _)| separator))
-        .or(options.default_delimiter);
+    let names = sample.names();
+    // Named keys show whether a `.tsv` without a tab has another separator.
+    let default =
+        options.default_delimiter.filter(|byte| names.is_empty() || head.bytes.contains(byte));
+    let given = options.delimiter.or(declared.map(|(separator, _)| separator)).or(default);
     let separators = given.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
     let separators = separators.iter().filter(|&&byte| memchr::memchr(byte, head.bytes).is_some());
     let mut trials: Vec<_> = separators.map(|&delimiter| sample.trial(delimiter)).collect();
-    let names = sample.names();
     let best = sample.best(&trials, &names);
 
     // A live pipe need not wait for more rows once its header can be divided in only one way.
@@ -96,7 +96,8 @@ pub fn open(
         Some((index, first)) => (trials.swap_remove(index), first),
         None => {
             // Without a separator that fits, there is one column.
-            let undivided = sample.trial(given.unwrap_or(NO_DELIMITER));
+            let undivided =
+                sample.trial(given.or(options.default_delimiter).unwrap_or(NO_DELIMITER));
             if !has_enough(&undivided) {
                 return Ok(None);
             }

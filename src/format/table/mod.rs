@@ -157,7 +157,24 @@ impl Table {
         batch: &mut Batch,
         complaints: &mut Complaints,
     ) -> Result<()> {
-        let (syntax, text) = (self.syntax, complaints.bytes);
+        // The usual syntax gets a loop of its own, without the tests for the others.
+        let usual = Syntax::rfc_4180(self.syntax.delimiter);
+        if self.syntax == usual {
+            self.parse_as(usual, simd, batch, complaints)
+        } else {
+            self.parse_as(self.syntax, simd, batch, complaints)
+        }
+    }
+
+    #[inline(always)]
+    fn parse_as<S: Simd>(
+        &self,
+        syntax: Syntax,
+        simd: S,
+        batch: &mut Batch,
+        complaints: &mut Complaints,
+    ) -> Result<()> {
+        let text = complaints.bytes;
         let mut rows = syntax.rows(simd, text);
         // A pass that wants no keys follows one that has checked the rows.
         let mut suspects =
@@ -187,7 +204,7 @@ impl Table {
             } else if is_same_row(content, header) {
                 self.drop_repeat(row, true, batch, complaints)?;
             } else {
-                let fields = self.add_fields(content, batch, &mut ranges);
+                let fields = self.add_fields(syntax, content, batch, &mut ranges);
                 if header_key.as_deref().is_some_and(|key| key == batch.builder.open_key()) {
                     self.drop_repeat(row, false, batch, complaints)?;
                 } else {
@@ -205,7 +222,7 @@ impl Table {
         {
             return None;
         }
-        let has_key = self.add_fields(self.header()?.content, batch, ranges).is_ok()
+        let has_key = self.add_fields(self.syntax, self.header()?.content, batch, ranges).is_ok()
             && batch.builder.has_content();
         let key = has_key.then(|| batch.builder.open_key().to_vec());
         batch.builder.discard_key();
@@ -233,11 +250,12 @@ impl Table {
     #[inline(always)]
     fn add_fields(
         &self,
+        syntax: Syntax,
         row: &[u8],
         batch: &mut Batch,
         ranges: &mut Vec<Range<usize>>,
     ) -> Result<(), KeyFault> {
-        let (syntax, trims) = (self.syntax, batch.builder.rules().trim);
+        let trims = batch.builder.rules().trim;
         let mut add = std::convert::identity(
             #[inline(always)]
             |field: &[u8]| {
@@ -281,8 +299,5 @@ impl Table {
 /// Files that `cat` has joined may each have had a byte-order mark.
 #[inline(always)]
 fn is_same_row(content: &[u8], header: &[u8]) -> bool {
-    let content = content.strip_prefix(UTF8_MARK).unwrap_or(content);
-    content.len() == header.len()
-        && content.first().is_some_and(|&byte| byte == header[0])
-        && content == header
+    content.last() == header.last() && content.strip_prefix(UTF8_MARK).unwrap_or(content) == header
 }

@@ -3,13 +3,19 @@
 //! The first input with records is opened first, then the side files, then the other inputs.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::schema::Schema;
+use super::side_check::{KeySample, check_list_fields};
 use super::spec::{Appends, Spec};
-use crate::error::{Error, Result, quoted};
-use crate::format::table::{ColumnOrder, OwnedHeader, SEPARATORS, Syntax};
-use crate::format::{Dialect, Format, LineKey, Reading};
+use crate::error::{Error, Result};
+use crate::format::table::{ColumnOrder, OwnedHeader, Syntax, Table};
+use crate::format::{Dialect, Format, JsonLayout, LineKey};
 use crate::source::{Head, Preamble};
+
+/// Headers that differ from the first may take one part in so many of the cap.
+const LAYOUT_SHARE: u64 = 64;
 
 #[derive(Default)]
 pub struct Agreement {
@@ -19,8 +25,11 @@ pub struct Agreement {
     pub list: OnceLock<ListLayout>,
     /// Under `--union-columns`, the columns of all inputs after the first.
     later_columns: Option<OwnedHeader>,
-    /// The usual separators that none of the first input's first keys has in it.
-    absent_separators: OnceLock<Vec<u8>>,
+    /// The first input's first keys, if there are side files to compare them with.
+    keys: OnceLock<KeySample>,
+    /// What the first TSV that shows either says, if the first input does not.
+    is_unquoted: OnceLock<bool>,
+    layout_bytes: AtomicU64,
 }
 
 pub struct ListLayout {
@@ -56,6 +65,13 @@ impl Agreement {
                 }
             };
             schema.adopt_input(table, head.name)?;
+            if !is_leading {
+                self.reserve_layout(table, spec)?;
+            }
+            if schema.may_be_unquoted && table.syntax.delimiter == b'\t' && !table.may_be_unquoted()
+            {
+                self.is_unquoted.get_or_init(|| table.syntax.quote.is_none());
+            }
         }
         let dialect = &mut preamble.framing;
         if !is_leading {
@@ -64,13 +80,8 @@ impl Agreement {
         let watched = spec.watched.is_some().then(|| dialect.split_off_last_field());
         if is_leading && spec.format.is_text() && !spec.format.holds_ids() && !spec.sides.is_empty()
         {
-            let (mut absent, mut has_keys) = (SEPARATORS.to_vec(), false);
-            dialect.sample_keys(&head.bytes[preamble.len..], head.at_end, |key| {
-                absent.retain(|separator| !key.contains(separator));
-                has_keys = true;
-            })?;
-            if has_keys {
-                self.absent_separators.get_or_init(|| absent);
+            if let Some(keys) = KeySample::of(dialect, &head.bytes[preamble.len..], head.at_end)? {
+                self.keys.get_or_init(|| keys);
             }
         }
         Ok(Some((preamble, watched)))
@@ -95,7 +106,7 @@ impl Agreement {
         else {
             return Ok(None);
         };
-        let dialect = &mut preamble.framing;
+        let (dialect, body) = (&mut preamble.framing, &head.bytes[preamble.len..]);
         dialect.forget_top();
         if is_appended && dialect.line_end() == Some(b'\r') {
             let problem = "its lines end in a lone CR, and what is appended ends in LF; convert it with `tr '\\r' '\\n'`";
@@ -120,61 +131,57 @@ impl Agreement {
                 }
             }
             Dialect::Lines(_) if reading.line_end == b'\n' => {
-                self.check_list(head, reading, is_appended, spec)?
+                let key_fields = match spec.inputs[0].0.keys.len() {
+                    0 => self.schema.get().map_or(1, |schema| schema.columns),
+                    count => count,
+                };
+                let is_listed = matches!(reading.line_key, LineKey::Listed { .. });
+                let has_fields = matches!(reading.line_key, LineKey::Fields { .. });
+                let is_in_doubt = reading.guessed
+                    && !is_appended
+                    && !(has_fields && spec.format == Format::Lines);
+                if is_listed && key_fields > 1 {
+                    check_list_fields(head)?;
+                } else if let Some(keys) = self.keys.get().filter(|_| is_in_doubt) {
+                    keys.check_list(head, &reading.line_key)?;
+                }
+            }
+            Dialect::Json(json) if json.layout == JsonLayout::Array && json.paths.len() == 1 => {
+                // An array of strings or numbers is a list of keys.
+                let first = body.iter().filter(|byte| !byte.is_ascii_whitespace()).nth(1);
+                if matches!(first, Some(b'"' | b'-' | b'0'..=b'9')) {
+                    json.paths.clear();
+                }
             }
             _ => {}
+        }
+        if let Some(keys) = self
+            .keys
+            .get()
+            .filter(|_| reading.format.is_text() && !reading.format.holds_ids() && !reading.raw)
+            && let Some(side) = KeySample::of(dialect, body, head.at_end)?
+        {
+            keys.check_side(&side, reading.format.is_json(), head.name)?;
         }
         Ok(Some(preamble))
     }
 
-    /// Refuses a table that is about to be read as a list of keys.
-    fn check_list(
-        &self,
-        head: &Head,
-        reading: &Reading,
-        is_appended: bool,
-        spec: &Spec,
-    ) -> Result<()> {
-        let whole = head
-            .bytes
-            .split_inclusive(|&byte| byte == b'\n')
-            .filter(|line| head.at_end || line.ends_with(b"\n"));
-        let lines: Vec<_> = whole.filter(|line| !line.trim_ascii().is_empty()).take(20).collect();
-        let key_fields = match spec.inputs[0].0.keys.len() {
-            0 => self.schema.get().map_or(1, |schema| schema.columns),
-            count => count,
-        };
-        let is_listed = matches!(reading.line_key, LineKey::Listed { .. });
-        if is_listed && key_fields > 1 {
-            if lines.first().is_some_and(|line| !line.contains(&b'\t')) {
-                let problem = "a list of keys needs a tab between their fields; say --other-format csv if it is a table";
-                return Err(Error::input(head.name, problem));
-            }
-            return Ok(());
+    /// Whether the rows of `table` go out without quotes, though the first input's syntax has them.
+    pub fn drops_quotes_of(&self, table: &Table) -> bool {
+        !table.may_be_unquoted() && self.is_unquoted.get() == Some(&true)
+    }
+
+    /// A later input's header and order of columns are kept until the job ends.
+    fn reserve_layout(&self, table: &Table, spec: &Spec) -> Result<()> {
+        // The plan has room for a small one with each input.
+        let bytes = table.layout_bytes().saturating_sub(256) as u64;
+        let needed = (self.layout_bytes.fetch_add(bytes, Relaxed) + bytes) * LAYOUT_SHARE;
+        if needed > spec.mem {
+            return Err(Error::Memory {
+                what: "matching the columns of so many different headers".into(),
+                needed: 2 * needed,
+            });
         }
-        let splits_fields = |separator: u8| match reading.line_key {
-            LineKey::Fields { delimiter, .. } => delimiter.is_some() || separator == b'\t',
-            _ => false,
-        };
-        let divides_most_lines = |&&separator: &&u8| {
-            let count = |line: &[u8]| {
-                line.windows(2).filter(|pair| pair[0] == separator && pair != b", ").count()
-            };
-            let last = lines.last().map_or(0, |line| count(line));
-            last > 0
-                && !splits_fields(separator)
-                && lines.iter().filter(|line| count(line) == last).count() * 4 >= lines.len() * 3
-        };
-        let is_in_doubt =
-            reading.guessed && !is_appended && (is_listed || spec.format != Format::Lines);
-        let separators = self.absent_separators.get().filter(|_| is_in_doubt);
-        let Some(&separator) = separators.into_iter().flatten().find(divides_most_lines) else {
-            return Ok(());
-        };
-        let problem = format!(
-            "it looks like a table, with {} between its columns; say --other-format csv and the key's column with --other-key, or --other-format lines if each line is a key",
-            quoted(&[separator])
-        );
-        Err(Error::input(head.name, problem))
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::Context;
 use super::delivery::{Delivery, Screen};
 use super::pass::{Inputs, Pass};
+use super::side_check::HeaderCheck;
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
 use crate::format::Decoder;
@@ -165,6 +166,8 @@ fn read<K: IntKey>(
 ) -> Result<()> {
     let (source, gate, is_deferring) =
         (pass.inputs.source, Turnstile::default(), AtomicBool::new(false));
+    let is_side = pass.inputs.readings[0].1 != Side::Main;
+    let header_check = if is_side { HeaderCheck::new(job.leading, job.spec.rules)? } else { None };
     crew::run(job.plan.threads(), job.progress, |worker| {
         let (mut chunk, mut decoder) =
             (source.chunk()?, Decoder::<K>::new(&job.key_kind, job.plan.decoder)?);
@@ -176,6 +179,9 @@ fn read<K: IntKey>(
             })?;
             let (batch, side) = (&decoder.batch, pass.side(&chunk));
             let keys = batch.keys(&chunk.bytes);
+            if let Some(check) = &header_check {
+                check.see(source.name(chunk.place.input), pass.dialect(&chunk), keys)?;
+            }
             intake.iter_mut().for_each(|intake| intake.hash(keys));
             let is_main = side == Side::Main;
             let checksum = is_deferring.load(Relaxed).then(|| Log::checksum(&chunk));

@@ -146,11 +146,7 @@ impl<'j, 'a> Context<'j, 'a> {
         };
         let list = self.agreement.list.get().filter(|_| is_list);
         // The first of several unquoted files may have had no quote to show that by.
-        if list.is_none()
-            && schema.may_be_unquoted
-            && syntax == schema.syntax
-            && table.syntax.quote.is_none()
-        {
+        if list.is_none() && syntax == schema.syntax && self.agreement.drops_quotes_of(table) {
             syntax.quote = None;
         }
         table.row_writer(syntax, list.and_then(|list| list.order.as_ref()))

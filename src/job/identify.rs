@@ -9,7 +9,7 @@ use super::{Job, Options};
 use crate::compression::Compression;
 use crate::error::{Result, quoted, usage};
 use crate::format::Format;
-use crate::format::table::{SEPARATORS, Syntax, loose_name};
+use crate::format::table::{SEPARATORS, Syntax, key_names, loose_name};
 use crate::progress::Progress;
 use crate::source::{Input, Probe, Text};
 
@@ -33,7 +33,9 @@ pub fn extension(path: Option<&Path>) -> String {
 /// The format that the options or its name give an input.
 pub fn named_format(options: &Options, path: Option<&Path>) -> Option<Format> {
     match options.format.or_else(|| Format::of_extension(&extension(path))) {
-        None | Some(Format::Jsonl) if options.records.is_some() => Some(Format::Json),
+        None | Some(Format::Jsonl) if options.records.is_some() && extension(path) != "txt" => {
+            Some(Format::Json)
+        }
         named => named,
     }
 }
@@ -49,18 +51,10 @@ pub fn encoding(name: Option<&String>) -> Result<Option<&'static encoding_rs::En
     }
 }
 
-/// The key fields that are not numbers.
-fn names(keys: &[String]) -> Vec<&str> {
-    keys.iter()
-        .flat_map(|key| key.split(','))
-        .filter(|key| !key.bytes().all(|byte| byte.is_ascii_digit()))
-        .collect()
-}
-
 /// Of the pipes, this waits only for the first input, and only if its format depends on that.
 pub fn identify(job: &mut Job) -> Result<Files> {
     let Job { inputs, except, intersect, append_to, options, progress, .. } = job;
-    let (key_names, other_names) = (names(&options.keys), names(&options.other_keys));
+    let (names, other_names) = (key_names(&options.keys), key_names(&options.other_keys));
     let sniffer = |encoding_name, is_side| {
         let text = Text { encoding: encoding(encoding_name)?, raw: options.raw, is_side };
         Ok::<_, crate::Error>(Sniffer { text, max_memory: options.mem.0 as usize / 2, progress })
@@ -68,13 +62,13 @@ pub fn identify(job: &mut Job) -> Result<Files> {
     let mut files = Files { inputs: Vec::new(), sides: Vec::new() };
 
     let sniff = sniffer(options.encoding.as_ref(), false)?;
-    let needs_names = !key_names.is_empty() && !options.zero_terminated;
+    let needs_names = !names.is_empty() && !options.zero_terminated;
     for (index, input) in inputs.iter_mut().enumerate() {
         let mut probe = Probe::new(input)?;
-        let is_open = needs_names && named_format(options, input.path()).is_none();
+        let is_unknown = needs_names && named_format(options, input.path()).is_none();
         let can_look = index == 0 || probe.len.is_some();
         let line =
-            if is_open && can_look { sniff.first_line(&mut probe, input)? } else { Vec::new() };
+            if is_unknown && can_look { sniff.first_line(&mut probe, input)? } else { Vec::new() };
         files.inputs.push(Identified { sniffed: format_of_line(&line), probe });
     }
     // A later pipe or an empty file is like the others.
@@ -102,12 +96,12 @@ pub fn identify(job: &mut Job) -> Result<Files> {
             && extension(input.path()) == "txt"
             && probe.len.is_some();
         let has_names =
-            !other_names.is_empty() || (options.other_keys.is_empty() && !key_names.is_empty());
+            !other_names.is_empty() || (options.other_keys.is_empty() && !names.is_empty());
         let line =
             if is_txt && has_names { sniff.first_line(&mut probe, input)? } else { Vec::new() };
         let sniffed = match format_of_line(&line) {
             format if is_txt && !other_names.is_empty() => format.or(Some(Format::Csv)),
-            format => format.filter(|&format| names_the_keys(&line, format, &key_names)),
+            format => format.filter(|&format| names_the_keys(&line, format, &names)),
         };
         files.sides.push(Identified { sniffed, probe });
     }

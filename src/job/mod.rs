@@ -22,6 +22,7 @@ mod report;
 mod rounds;
 mod sample;
 mod schema;
+mod side_check;
 mod spec;
 mod start;
 mod survey;

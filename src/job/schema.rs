@@ -104,7 +104,7 @@ impl Schema {
         ))
     }
 
-    /// Has the table's keys, which count columns as the first input does, follow its `order`.
+    /// Gives the table its `order`. Key numbers refer to the first input's columns, so they move too.
     fn reorder(&self, table: &mut Table, order: Option<ColumnOrder>) {
         if let Some(order) = &order {
             for (own, &column) in table.key_columns.iter_mut().zip(&self.key_columns) {

@@ -214,3 +214,14 @@ fn a_live_pipe_that_must_end_first_says_so() {
         std::io::BufRead::lines(std::io::BufReader::new(live.0.stderr.take().unwrap())).next();
     assert!(notice.unwrap().unwrap().contains("when the input ends"));
 }
+
+#[test]
+fn a_second_member_with_the_name_of_the_records_is_refused() {
+    let run = |text| Folder::new().with("a.json", text).run("a.json --records a.b");
+    run(r#"{"a":{"b":[1],"b":[2]}}"#).fails(1, &["second member"]);
+    run(r#"{"a":{"b":[1]},"a":0}"#).fails(1, &["second member"]);
+    assert_eq!(
+        run(r#"{"a":{"b":[1,1],"a":0},"b":0}"#).text().replace('\n', ""),
+        r#"{"a":{"b":[1],"a":0},"b":0}"#
+    );
+}

@@ -13,6 +13,7 @@ mod identify;
 mod seen;
 mod selection;
 mod signals;
+mod suppression;
 mod tables;
 mod terminal;
 mod vectors;

@@ -67,7 +67,7 @@ fn a_first_row_is_never_a_way_for_a_key_to_come_twice() {
         |options: &str, text: &str| Folder::new().pipe(&format!("--format csv {options}"), text);
     assert_eq!(run("--order sorted", "7,a\n3,b\n7,a\n").text(), "3,b\n7,a\n");
     assert_eq!(run("--order sorted --header", "7,a\n3,b\n").text(), "7,a\n3,b\n");
-    assert_eq!(run("-k 1 -c", "Ann,Oslo\nBo,Rome\nAnn,Bern\n").text(), "Ann,Oslo,2\nBo,Rome,1\n");
+    assert_eq!(run("-k 1 -c", "Ann,Oslo\nBo,Oslo\nAnn,Bern\n").text(), "Ann,Oslo,2\nBo,Oslo,1\n");
     assert_eq!(run("-k id", "id,n\n1,a\n\u{FEFF}id,n\nid,b\n").text(), "id,n\n1,a\nid,b\n");
     assert_eq!(run("-k word", "word\nword\nword\n").text(), "word\nword\n");
 
@@ -166,4 +166,78 @@ fn missing_values_equal_nothing() {
         [kept("a.jsonl", records, ""), kept("a.jsonl", records, "--null ?")],
         ["123", "134"]
     );
+}
+
+#[test]
+fn records_at_the_top_are_no_title() {
+    let folder = Folder::new()
+        .with("orders.csv", "#1,Ann\n#2,Bo\n#1,Ann\nTotal,3\n")
+        .with("first.csv", "name,city,n\nZoe,Bern,9\n")
+        .with("rest.csv", "Ann\nBo,Rome,1\nCy,Bern,2\nDi,Oslo,3\n");
+    assert_eq!(folder.run("orders.csv").text(), "#1,Ann\n#2,Bo\nTotal,3\n");
+    assert_eq!(
+        folder.run("first.csv rest.csv").text(),
+        folder.text("first.csv") + &folder.text("rest.csv")
+    );
+}
+
+#[test]
+fn a_padded_title_may_have_several_lines() {
+    let folder = Folder::new().with("a.csv", "Report;;\nMade;1.1.2024;\nid;name;sum\n1;a;1,5\n");
+    assert!(folder.run("a.csv -c").text().ends_with("id;name;sum;count\n1;a;1,5;1\n"));
+}
+
+#[test]
+fn row_names_do_not_shift_a_named_key() {
+    let folder = Folder::new().with("r.tsv", "a\tb\n1\tx\tp\n2\tx\tq\n3\ty\tq\n");
+    folder.run("r.tsv -k b").fails(1, &["row names", "number"]);
+    assert_eq!(folder.run("r.tsv -k 3").text(), "a\tb\n1\tx\tp\n2\tx\tq\n");
+}
+
+#[test]
+fn a_later_table_keeps_its_own_dialect() {
+    for (first, later, written) in [
+        ("n,key\n1,\"a\\\",b\"\n", "n,key\n2,\\\\srv\n3,\\srv\n", "123"),
+        ("'n','key'\n1,'a,b'\n", "n,key\n2,\"x\"\n3,x\n", "12"),
+    ] {
+        let output = Folder::new()
+            .with("a.csv", first)
+            .with("b.csv", later)
+            .run("a.csv b.csv -k key")
+            .text();
+        assert_eq!(output.matches(char::is_numeric).collect::<String>(), written);
+    }
+}
+
+#[test]
+fn an_output_has_one_style_of_quoting() {
+    let folder = Folder::new()
+        .with("plain.tsv", "n\tkey\n1\ta\n")
+        .with("raw.tsv", "n\tkey\n2\t\"open\n3\tb\n")
+        .with("quoted.tsv", "n\tkey\n4\t\"a\nb\"\n");
+    folder.run("plain.tsv raw.tsv quoted.tsv -o out.tsv").fails(1, &["quoted.tsv", ".csv"]);
+    assert_eq!(
+        folder.run("plain.tsv quoted.tsv raw.tsv").text(),
+        "n\tkey\n1\ta\n4\t\"a\nb\"\n2\t\"\"\"open\"\n3\tb\n"
+    );
+}
+
+#[test]
+fn headers_that_differ_count_towards_the_cap() {
+    let (mut folder, mut names) =
+        (Folder::new(), Vec::from_iter((0..5000).map(|n| format!("c{n}"))));
+    let files = Vec::from_iter((0..20).map(|n| format!("{n}.csv")));
+    for file in &files {
+        names.rotate_left(1);
+        folder = folder.with(file, names.join(",") + "\n");
+    }
+    let job = files.join(" ") + " -k c1 -o out.csv --mem";
+    folder.run(&format!("{job} 16M")).fails(1, &["headers", "--mem"]);
+    folder.run(&format!("{job} 128M")).bytes();
+}
+
+#[test]
+fn a_null_in_json_may_be_escaped() {
+    let folder = Folder::new().with("a.jsonl", "{\"a\":\"N\\/A\"}\n".repeat(2));
+    assert_eq!(folder.run("a.jsonl -k a --null N/A").text(), folder.text("a.jsonl"));
 }

@@ -30,7 +30,7 @@ pub fn next_element<S: Simd>(
         }
         Some(b']') if wrapper.is_some_and(|wrapper| !wrapper.close(&text[end + 1..])) => (
             end,
-            "what follows the array is cut short, is not JSON, or is longer than the limit of 256 KiB",
+            "what follows the array is cut short, is not JSON, has a second member of its name, or is longer than the limit of 256 KiB",
         ),
         Some(b']') if wrapper.is_none() && !text[end + 1..].trim_ascii().is_empty() => {
             (end, "more follows the end of the array; for a value on each line say --format jsonl")

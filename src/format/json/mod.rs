@@ -216,6 +216,9 @@ impl JsonRecords {
         match value {
             [b'n', ..] => true,
             _ if self.nulls.is_default() => value.first() == Some(&b'N'),
+            [b'"', ..] if value.contains(&b'\\') => {
+                self.nulls.contains(&Vec::from_iter(syntax::unescaped(value)))
+            }
             [b'"', text @ .., b'"'] | text => self.nulls.contains(text),
         }
     }

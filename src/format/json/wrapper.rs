@@ -10,12 +10,15 @@ use crate::error::quoted;
 
 const MAX_AFTER: usize = 256 * KIB;
 
+/// Stands for the start of an object that is open at the array.
+const OPENING: &[u8] = br#"{"":"#;
+
 /// The text on either side of the array.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wrapper {
     before: Arc<[u8]>,
-    /// How many objects are open at the array.
-    depth: usize,
+    /// The name of each member that is open at the array, from the outside in.
+    names: Vec<Vec<u8>>,
     /// Known once the input has been read to its end, if it is to be written.
     after: Option<Arc<OnceLock<Vec<u8>>>>,
 }
@@ -37,7 +40,7 @@ impl Wrapper {
         };
         let stopped =
             |fault| if let Fault::Unexpected(at) = fault { fault_at(at) } else { NotFound::Never };
-        let (mut path, mut at, mut depth) = (path.as_bytes(), json.skip_space(0), 1);
+        let (mut path, mut at, mut names) = (path.as_bytes(), json.skip_space(0), Vec::new());
         if json.byte(at) != b'{' {
             return Err(fault_at(at));
         }
@@ -48,13 +51,17 @@ impl Wrapper {
                 .try_fold(path, |path, byte| path.strip_prefix(&[byte]));
             match (rest, json.byte(value)) {
                 (Some([]), b'[') => {
+                    names.push(path.into());
                     return Ok(Self {
                         before: text[..value].into(),
-                        depth,
+                        names,
                         after: Some(Arc::default()),
                     });
                 }
-                (Some([b'.', rest @ ..]), b'{') => (path, at, depth) = (rest, value, depth + 1),
+                (Some([b'.', rest @ ..]), b'{') => {
+                    names.push(path[..path.len() - rest.len() - 1].into());
+                    (path, at) = (rest, value);
+                }
                 _ => {
                     at = json.skip_space(json.value(value).map_err(stopped)?);
                     if json.byte(at) != b',' {
@@ -78,18 +85,27 @@ impl Wrapper {
         (self.before, self.after) = (Arc::new([]), None);
     }
 
-    /// Takes the text that follows the array. Returns whether it properly ends the wrapper.
+    /// Takes the text that follows the array. Returns whether it properly ends the wrapper,
+    /// without a second member of a name in the path, which other readers would take instead.
     #[cold]
     pub fn close(&self, after: &[u8]) -> bool {
         if after.len() > MAX_AFTER {
             return false;
         }
-        let text = [&br#"{"":"#.repeat(self.depth), &b"[]"[..], after].concat();
+        let text = [&OPENING.repeat(self.names.len()), &b"[]"[..], after].concat();
         let json = Json { simd: Fallback::new(), text: &text, end: text.len() };
         if let Some(kept) = &self.after {
             kept.get_or_init(|| after.into());
         }
+        let is_unique = |(depth, name): (usize, &Vec<u8>)| {
+            let mut is_repeated = false;
+            let _ = json.members(depth * OPENING.len(), |other, _| {
+                is_repeated |= unescaped(&text[other]).eq(name.iter().copied())
+            });
+            !is_repeated
+        };
         json.value(0).is_ok_and(|end| json.skip_space(end) == text.len())
+            && self.names.iter().enumerate().all(is_unique)
     }
 }
 

@@ -11,6 +11,8 @@ enum Kind {
     Missing,
     /// Also an IPv4 address or a telephone number.
     Number,
+    /// A number that often names a column.
+    Year,
     /// Also a time.
     Date,
     Address,
@@ -49,7 +51,11 @@ fn kind_of(text: &[u8]) -> Kind {
     {
         let is_date = text.get(1..).is_some_and(|rest| rest.contains(['-', '/', ':']))
             || text.contains(|c: char| c.is_alphabetic() && c != 'e');
-        if is_date { Kind::Date } else { Kind::Number }
+        match text.parse::<u16>() {
+            Ok(1900..=2100) => Kind::Year,
+            _ if is_date => Kind::Date,
+            _ => Kind::Number,
+        }
     } else if text.split_once('@').is_some_and(|(user, host)| is_word(user) && is_word(host))
         || text.contains("://")
         || text.starts_with("www.")
@@ -91,14 +97,14 @@ pub fn judge_first_row(syntax: Syntax, rows: &[&[u8]]) -> FirstRow {
             }
         }
     }
-    // A column's name is seldom one of its values.
+    // A column's name may be one of its values, but hardly twice.
     let shares_a_cell = |row| {
         row != first
             && cells(first)
                 .zip(cells(row))
                 .any(|(name, cell)| name == cell && !name.trim_ascii().is_empty())
     };
-    if is_like_the_rest || below.iter().copied().any(shares_a_cell) {
+    if is_like_the_rest || below.iter().filter(|&&row| shares_a_cell(row)).count() > 1 {
         FirstRow::Record
     } else {
         FirstRow::Either
@@ -117,7 +123,10 @@ mod tests {
             ("Ann,2027-01-04T10:00Z|Bo,5 Jan 2027", FirstRow::Record),
             ("x,NULL,https://example.org|y,5,www.example.org", FirstRow::Record),
             ("9f86d081884c7d65|2c26b46b68ffc68f", FirstRow::Record),
-            ("Ann,Oslo|Bo,Rome|Ann,Bern", FirstRow::Record),
+            ("Ann,Oslo|Bo,Oslo|Ann,Bern", FirstRow::Record),
+            ("name,note|Ann,hi|Bo,note", FirstRow::Either),
+            ("name,2023,2024|Ann,1,2", FirstRow::Either),
+            ("Ann,2023|Bo,1999", FirstRow::Record),
             ("id,2019|7,8", FirstRow::Header),
             ("shop,Jan 2027|north,8", FirstRow::Either),
             ("t1,q2|7,8|t1,q2", FirstRow::Header),

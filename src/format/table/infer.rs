@@ -6,12 +6,13 @@
 
 use super::cells::{FirstRow, judge_first_row};
 use super::check::Doubts;
+use super::comments::{comments, declared_separator};
 use super::layout::loose_name;
 use super::syntax::{NO_DELIMITER, Syntax};
 use super::{HeaderRepeats, Role, Table, TableOptions, quoting};
 use crate::budget::KIB;
 use crate::error::{Error, Result, quoted};
-use crate::format::scan::without_line_end;
+
 use crate::source::{Head, Preamble};
 use crate::sys::vectorized;
 
@@ -68,9 +69,13 @@ pub fn open(
         return Ok(None);
     }
     let declared = declared_separator(head.bytes);
-    let (last_comment, start) = comments(head, declared.map_or(0, |(_, len)| len), options);
+    let (names, top) = (key_names(keys), declared.map_or(0, |(_, len)| len));
+    let (last_comment, start) = match options.header {
+        Some(false) => (top, top),
+        _ => comments(head, top, !names.is_empty() && !options.role.is_side()),
+    };
     let sample = Sample { head, options, keys, preferred, start, last_comment };
-    let names = sample.names();
+
     // Named keys show whether a `.tsv` without a tab has another separator.
     let default =
         options.default_delimiter.filter(|byte| names.is_empty() || head.bytes.contains(byte));
@@ -121,53 +126,13 @@ pub fn open(
     sample.table(trial, first).map(Some)
 }
 
-/// The separator that a first line `sep=X` names, and that line's length.
-pub fn declared_separator(text: &[u8]) -> Option<(u8, usize)> {
-    let line = lines(text).next()?;
-    let content = line.strip_suffix(b"\r").unwrap_or(without_line_end(line));
-    let ([b'"', content @ .., b'"'] | content) = content;
-    let (&separator, name) = content.split_last()?;
-    (name.eq_ignore_ascii_case(b"sep=") && separator.is_ascii()).then_some((separator, line.len()))
-}
-
-/// With their line ends, which are LF, CRLF or CR.
-fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let end = memchr::memchr2(b'\n', b'\r', text).map_or(text.len(), |at| at + 1);
-        let is_crlf = text[..end].ends_with(b"\r") && text.get(end) == Some(&b'\n');
-        text.split_off(..end + usize::from(is_crlf)).filter(|line| !line.is_empty())
-    })
-}
-
-/// Where the last of the `#` lines from `start` on begins, and where it ends.
-fn comments(head: &Head, start: usize, options: &TableOptions) -> (usize, usize) {
-    let (mut last, mut end, mut offset) = (start, start, start);
-    // Colours and hashtags start with `#` too, but not only at the top.
-    let is_value = |line: &[u8]| matches!(line, [b'#', next, ..] if next.is_ascii_alphanumeric());
-    let mut lines = lines(&head.bytes[start..]).peekable();
-    let mut has_values = false;
-    while let Some(line) =
-        lines.next_if(|line| line.starts_with(b"#") || line.trim_ascii().is_empty())
-    {
-        if line.starts_with(b"#") {
-            (last, end) = (offset, offset + line.len());
-            has_values |= last > start && is_value(line);
-        }
-        offset += line.len();
-    }
-    let are_values = match lines.peek() {
-        None => has_values && head.is_all_there_is(),
-        Some(_) => lines.any(is_value),
-    };
-    if are_values || options.header == Some(false) { (start, start) } else { (last, end) }
+/// The key fields that are not numbers. One of `keys` may list several, between commas.
+pub fn key_names(keys: &[String]) -> Vec<&str> {
+    let is_name = |key: &&str| !key.bytes().all(|byte| byte.is_ascii_digit());
+    keys.iter().flat_map(|key| key.split(',')).filter(is_name).collect()
 }
 
 impl<'a> Sample<'a> {
-    /// The key fields that are not numbers.
-    fn names(&self) -> Vec<&'a str> {
-        self.keys.iter().map(String::as_str).filter(|key| key.parse::<usize>().is_err()).collect()
-    }
-
     fn trial(&self, delimiter: u8) -> Trial<'a> {
         let (bytes, at_end) = (self.head.bytes, self.head.at_end);
         let (syntax, doubts) =
@@ -187,7 +152,7 @@ impl<'a> Sample<'a> {
         });
         if let Some(comment) = Row::new(syntax, bytes, self.last_comment..self.start, false) {
             trial.rows.insert(0, comment);
-            if !trial.starts_with_commented_header(&self.names()) {
+            if !trial.starts_with_commented_header(&key_names(self.keys)) {
                 trial.rows.remove(0);
             }
         }
@@ -223,24 +188,40 @@ impl<'a> Sample<'a> {
         // A number past the last column can only be a name, such as a year.
         let is_named =
             keys.iter().any(|key| key.parse::<usize>().map_or(true, |number| number > widest));
+        // A side file of bare values has no column of the key's name.
+        let is_list = options.role.is_side()
+            && is_named
+            && !trial.has_names(first, &key_names(keys))
+            && trial.judge(first) == FirstRow::Record;
         let first_row = match options.header {
             Some(false) if !(is_named && options.role.is_side()) => FirstRow::Record,
             Some(true) if !options.role.is_side() => FirstRow::Header,
+            _ if is_list => FirstRow::Record,
             _ if is_named => FirstRow::Header,
+            // A side file's header is a key too, so this loses none.
+            Some(true) if options.role == Role::Side => FirstRow::Either,
             _ if trial.rows[0].columns == trial.rows[first].columns
                 && trial.judge(0) == FirstRow::Record =>
             {
                 first = 0;
                 FirstRow::Record
             }
-            _ => trial.judge(first),
+            _ => match trial.judge(first) {
+                // A header among a store's keys does less harm than a key left out.
+                FirstRow::Either if options.role == Role::Stored && widest == 1 => FirstRow::Record,
+                judged => judged,
+            },
         };
         trial.syntax.is_padded = trial.is_padded(first);
         let row = &trial.rows[first];
         let has_header = first_row != FirstRow::Record;
         let is_assumed = !is_named && (options.header.is_none() || options.role.is_side());
+        // Without a header, a short row at the top may be a record as well as a title.
+        let may_be_title =
+            has_header || (options.role == Role::SideOfIds && trial.judge(0) != FirstRow::Record);
+        let above = &trial.rows[..if may_be_title { first } else { 0 }];
         let len = match options.role {
-            _ if !has_header => row.start,
+            _ if !has_header => trial.rows[above.len()].start,
             // A row that was only taken for a header or a title may be a key to be suppressed.
             Role::Side if is_assumed => trial.rows[0].start,
             _ => row.end,
@@ -249,14 +230,14 @@ impl<'a> Sample<'a> {
             Role::Side | Role::SideOfIds => HeaderRepeats::Keep,
             _ if !has_header || (is_named && row.columns == 1) => HeaderRepeats::Keep,
             _ if !is_assumed => HeaderRepeats::DropRow,
-            Role::Main => HeaderRepeats::DropKey,
+            Role::Main | Role::Stored => HeaderRepeats::DropKey,
             Role::CountedMain => {
                 HeaderRepeats::RefuseKey { is_surely_header: first_row == FirstRow::Header }
             }
         };
         let mut title = head.bytes[..trial.rows[0].start.min(self.start)].to_vec();
-        for above in &trial.rows[..first] {
-            title.extend_from_slice(&head.bytes[above.start..above.end]);
+        for row in above {
+            title.extend_from_slice(&head.bytes[row.start..row.end]);
         }
         let key_column =
             |key: &String| self.key_column(&trial, has_header.then_some(first), widest, key);
@@ -268,6 +249,7 @@ impl<'a> Sample<'a> {
             title,
             header: has_header.then(|| head.bytes[row.start..row.end].into()),
             marked: head.marked,
+            is_header_in_doubt: is_assumed && first_row == FirstRow::Either,
             repeats,
             doubts: Doubts { has_short_rows, ..trial.doubts },
             nulls: options.nulls.clone(),
@@ -301,7 +283,15 @@ impl<'a> Sample<'a> {
         let named = header.map_or(Vec::new(), |header| trial.columns_named(header, key));
         let shown = quoted(key.as_bytes());
         let problem = match (&named[..], key.parse::<usize>(), header) {
+            ([_], _, Some(header)) if trial.has_row_names(header) => format!(
+                "its rows have one field more than its header, as if they started with R's row names; give {shown} by its number in the rows"
+            ),
             ([column], ..) => return Ok(*column),
+            ([], Err(_), None)
+                if widest == 1 && self.keys.len() == 1 && self.options.role.is_side() =>
+            {
+                return Ok(0);
+            }
             ([], Ok(number), _) if (1..=widest).contains(&number) => return Ok(number - 1),
             ([one, other], ..) => {
                 format!(
@@ -311,7 +301,10 @@ impl<'a> Sample<'a> {
                 )
             }
             (.., None) => {
-                format!("it has no column {shown}; without a header the columns are 1 to {widest}")
+                let option = if self.options.role.is_side() { "--other-key" } else { "-k" };
+                format!(
+                    "it has no column {shown}; without a header the columns are 1 to {widest}, so give {option} a number"
+                )
             }
             (.., Some(header)) => {
                 let names: Vec<_> =
@@ -374,6 +367,17 @@ impl Trial<'_> {
         let [comment, next, ..] = &self.rows[..] else { return false };
         let is_prose = comment.content.starts_with(b"# ") || comment.content.starts_with(b"##");
         comment.columns == next.columns && !is_prose && self.judge(1) != FirstRow::Header
+    }
+
+    /// Whether every row below `header` has one more field than it, and not just a last separator.
+    fn has_row_names(&self, header: usize) -> bool {
+        let (columns, below) = (self.rows[header].columns, &self.rows[header + 1..]);
+        let ends_in_text = |row: &Row| {
+            self.syntax.fields(row.content).last().is_some_and(|last| !last.trim_ascii().is_empty())
+        };
+        below.len() > 1
+            && below.iter().all(|row| row.columns == columns + 1)
+            && below.iter().any(ends_in_text)
     }
 
     /// The columns that `name` could mean: those spelt exactly so, else those spelt loosely so.
@@ -445,7 +449,7 @@ impl Trial<'_> {
         let mut candidates = (0..self.rows.len()).filter(|&row| self.rows[row].columns == usual);
         let first = candidates.clone().next()?;
         let header = candidates
-            .find(|&row| !is_padded_title(row))
+            .find(|&row| !is_padded_title(row) && (row == first || filled(row) == usual))
             .filter(|&row| {
                 numbers(row) == 0 && filled(row) == usual && self.judge(row) != FirstRow::Record
             })

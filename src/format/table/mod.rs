@@ -5,10 +5,12 @@
 
 mod cells;
 mod check;
+mod comments;
 mod infer;
 mod layout;
 mod options;
 mod quoting;
+mod rewrite;
 mod syntax;
 
 use std::ops::Range;
@@ -17,17 +19,17 @@ use std::sync::Arc;
 use fearless_simd::Simd;
 
 use self::check::{Doubts, Suspects};
-pub use self::infer::{SEPARATORS, declared_separator, open};
-pub use self::layout::{
-    ColumnOrder, Header, MAX_MATCHED_COLUMNS, OwnedHeader, RowWriter, Unwritable, loose_name,
-};
+pub use self::comments::declared_separator;
+pub use self::infer::{SEPARATORS, key_names, open};
+pub use self::layout::{ColumnOrder, Header, MAX_MATCHED_COLUMNS, OwnedHeader, loose_name};
 pub use self::options::{Role, SpecialChar, TableOptions};
+pub use self::rewrite::{RowWriter, Unwritable};
 pub use self::syntax::{NO_DELIMITER, Syntax};
 use super::batch::Batch;
 use super::complaints::Complaints;
 use super::nulls::Nulls;
 use crate::error::{Result, quoted};
-use crate::key::KeyFault;
+use crate::key::{KeyFault, Rules};
 use crate::source::UTF8_MARK;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +47,8 @@ pub struct Table {
     pub marked: bool,
     /// Where it has each of the job's columns, unless it has just those, in that order.
     pub order: Option<ColumnOrder>,
+    /// Nothing shows that its header is no record.
+    is_header_in_doubt: bool,
     repeats: HeaderRepeats,
     doubts: Doubts,
     nulls: Nulls,
@@ -74,6 +78,7 @@ impl Table {
             header: None,
             marked: false,
             order: None,
+            is_header_in_doubt: false,
             repeats: HeaderRepeats::Keep,
             doubts: Doubts::default(),
             nulls: Nulls::none(),
@@ -96,6 +101,12 @@ impl Table {
     /// Whether its rows would be read the same if quotes meant nothing, as far as is known.
     pub fn may_be_unquoted(&self) -> bool {
         self.doubts.no_quote && self.doubts.other_quote
+    }
+
+    /// The memory that its header and order take, apart from what other tables share.
+    pub fn layout_bytes(&self) -> usize {
+        let own_header = self.header.as_ref().filter(|header| Arc::strong_count(header) == 1);
+        own_header.map_or(0, |header| header.len()) + self.order.as_deref().map_or(0, size_of_val)
     }
 
     /// Takes the last key column out, and returns a table that reads only that, as it is written.
@@ -213,6 +224,16 @@ impl Table {
             }
         }
         Ok(())
+    }
+
+    /// The key of its header, if that could as well be a record.
+    pub fn key_of_doubtful_header(&self, rules: Rules) -> Result<Option<Vec<u8>>> {
+        let Some(header) = self.header.as_ref().filter(|_| self.is_header_in_doubt) else {
+            return Ok(None);
+        };
+        let mut batch = Batch::new(rules, 1)?;
+        batch.clear(Some(3 * header.len() + 32), false)?;
+        Ok(self.header_key(&mut batch, &mut Vec::new()))
     }
 
     /// The key that the header has, if that counts as an occurrence.

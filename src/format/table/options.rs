@@ -62,6 +62,8 @@ pub enum Role {
     Main,
     /// An input of a job that counts a key's records, or keeps another than the first.
     CountedMain,
+    /// An input whose keys are added to a store or a filter, or taken from it.
+    Stored,
     /// A file to except, intersect or append to.
     Side,
     /// The same beside IDs, where a header's text can be no key.

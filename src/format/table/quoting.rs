@@ -59,7 +59,14 @@ pub fn choose(
         line_end,
         ..usual
     };
-    let preferred = preferred.filter(|other| other.delimiter == delimiter);
+    let is_used = |quote| memchr::memchr_iter(quote, sample).any(starts_a_field);
+    let is_plausible = |other: &Syntax| {
+        let has_other_quote = other.quote.is_some_and(|quote| !is_used(quote)) && is_used(b'"');
+        other.delimiter == delimiter
+            && !has_other_quote
+            && !(other.escape.is_some() && has_plain_backslash(sample))
+    };
+    let preferred = preferred.filter(is_plausible);
     let mut candidates: Vec<_> =
         preferred.map(|other| syntax(other.quote, other.escape)).into_iter().collect();
     for &quote in &quotes {

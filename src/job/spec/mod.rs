@@ -49,6 +49,8 @@ pub struct Spec {
     pub null_lines: Vec<String>,
     /// Whether those are written.
     pub keeps_null_lines: bool,
+    /// The cap, in bytes.
+    pub mem: u64,
 }
 
 /// What is added to the file to append to.
@@ -136,6 +138,8 @@ impl Spec {
             other_encoding: encoding(options.other_encoding.as_ref())?,
             role: if needs_counts || options.keep != Keep::First {
                 Role::CountedMain
+            } else if matches!(options.recall, Recall::Add | Recall::Forget) {
+                Role::Stored
             } else {
                 Role::Main
             },
@@ -229,6 +233,7 @@ impl Spec {
                 .as_deref()
                 .map(|path| reader.appends(path, &sides[0].0, &files.sides[0]))
                 .transpose()?,
+            mem: job.options.mem.0,
             inputs,
             sides,
             format,

@@ -31,7 +31,7 @@ pub fn check_options_suit(format: Format, output_format: Format, job: &Job) -> R
         ("--quote", !options.quote.is_inferred(), is_table || has_sides),
         ("--escape", !options.escape.is_inferred(), is_table || has_sides),
         ("--null", !options.nulls.is_empty(), format.is_text() || has_sides),
-        ("--records", options.records.is_some(), format.is_json()),
+        ("--records", options.records.is_some(), format.is_json() || has_sides),
         (
             "--big-endian",
             options.big_endian,

@@ -8,7 +8,9 @@ use proptest::sample::select;
 
 use super::{Random, file, squeezes};
 use crate::testing::seeded;
-use crate::{Format, Input, Job, Keep, Keyless, Occurring, Options, Order, Output, Recall};
+use crate::{
+    Format, Input, Job, Keep, Keyless, Occurring, Options, Order, Output, Recall, SpecialChar,
+};
 
 const FORMATS: [Format; 7] = [
     Format::Lines,
@@ -319,10 +321,14 @@ proptest! {
         job.append_to = append_to.clone();
         job.dropped = choices.drops.then(|| Output::writer(&mut dropped));
         job.rejects = choices.rejects.then(|| Output::writer(&mut rejected));
-        job.options = choices.key_options();
+        // How much of a live pipe shows its quoting depends on timing.
+        let is_unquoted = squeeze.is_piped && choices.format == Format::Tsv;
+        let quote = if is_unquoted { SpecialChar::None } else { SpecialChar::Inferred };
+        let key_options = || Options { quote, ..choices.key_options() };
+        job.options = key_options();
         let remembered = |input: Input<'_>, recall| {
             let mut job = Job::new([input], Output::Discard);
-            (job.options, job.seen) = (choices.key_options(), Some(folder.path().join("store")));
+            (job.options, job.seen) = (key_options(), Some(folder.path().join("store")));
             job.options.recall = recall;
             squeeze.run(job).unwrap().written as usize
         };

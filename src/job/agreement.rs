@@ -78,11 +78,13 @@ impl Agreement {
             dialect.forget_top();
         }
         let watched = spec.watched.is_some().then(|| dialect.split_off_last_field());
-        if is_leading && spec.format.is_text() && !spec.format.holds_ids() && !spec.sides.is_empty()
+        if is_leading
+            && spec.format.is_text()
+            && !spec.format.holds_ids()
+            && !spec.sides.is_empty()
+            && let Some(keys) = KeySample::of(dialect, &head.bytes[preamble.len..], head.at_end)?
         {
-            if let Some(keys) = KeySample::of(dialect, &head.bytes[preamble.len..], head.at_end)? {
-                self.keys.get_or_init(|| keys);
-            }
+            self.keys.get_or_init(|| keys);
         }
         Ok(Some((preamble, watched)))
     }

@@ -117,7 +117,7 @@ def test_refusals_come_before_any_change(cluster):
     Path("a.json").write_text("[1]")
     Path("a.txt").write_text("1\n" * 100_000 + "x\n")
     for inputs, options, words in [
-        ("a.json", {}, "jq"),
+        ("a.json", {}, "convert it to .jsonl"),
         ("a.txt", {"seen": "s"}, "one machine"),
         ("/dev/null", {}, "plain file"),
         ("a.txt", {"format": "decimal", "output_format": "npy"}, "npy"),

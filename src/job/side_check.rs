@@ -144,13 +144,19 @@ impl<'j> HeaderCheck<'j> {
 
     /// Sees the `keys` of a chunk of the side file `name`.
     pub fn see(&self, name: &str, side: &Dialect, keys: Keys) -> Result<()> {
-        let headers = side.table().and_then(Table::header).zip(self.table.header());
-        let shares_header = headers.is_some_and(|(theirs, ours)| theirs.lacks(ours).is_empty());
-        if shares_header || !keys.iter().any(|key| key == Some(&self.key)) {
+        if !keys.iter().any(|key| key == Some(&self.key)) || self.shares_header_with(side) {
             return Ok(());
         }
         let problem = "it has the key of the input's first row, which could be a header or a record; say --header or --no-header";
         Err(Error::input(name, problem))
+    }
+
+    fn shares_header_with(&self, side: &Dialect) -> bool {
+        let headers = side.table().and_then(Table::header).zip(self.table.header());
+        // Matching names takes memory for each column, which equal headers can do without.
+        headers.is_some_and(|(theirs, ours)| {
+            theirs.names().eq(ours.names()) || theirs.lacks(ours).is_empty()
+        })
     }
 }
 

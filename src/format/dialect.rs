@@ -195,11 +195,16 @@ impl Dialect {
     }
 
     /// Shows `visit` the keys of the first records of `text`, as far as they are sound.
-    pub fn sample_keys(&self, text: &[u8], at_end: bool, visit: impl FnMut(&[u8])) -> Result<()> {
-        const RECORDS: usize = 1000;
-        let bytes = &text[..self.cut(text, at_end, RECORDS).len];
-        let mut batch = Batch::new(Rules { has_fields: true, ..Rules::default() }, RECORDS)?;
-        batch.clear(Some(3 * bytes.len() + 32 * RECORDS), false)?;
+    pub fn sample_keys(
+        &self,
+        text: &[u8],
+        at_end: bool,
+        max_records: usize,
+        visit: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        let bytes = &text[..self.cut(text, at_end, max_records).len];
+        let mut batch = Batch::new(Rules { has_fields: true, ..Rules::default() }, max_records)?;
+        batch.clear(Some(3 * bytes.len() + 32 * max_records), false)?;
         let mut complaints = Complaints::ignored(bytes);
         // The job itself will come to an error, and say where it is.
         let _ = self.parse(&mut batch, &mut complaints);

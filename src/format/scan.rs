@@ -6,21 +6,40 @@ use fearless_simd::{Simd, prelude::*, u8x64};
 
 use crate::source::Cut;
 
-/// The positions in a text of any of a few bytes.
-pub struct Marks<'a, S: Simd, const N: usize> {
+/// Picks bytes from each block of a text in turn. An array picks the bytes that it lists.
+pub trait Pattern: Copy {
+    /// Returns a bit for each byte that is picked, or `None` to end the search before this block.
+    fn search<S: Simd>(&mut self, simd: S, block: &[u8; 64]) -> Option<u64>;
+}
+
+impl<const N: usize> Pattern for [u8; N] {
+    #[inline(always)]
+    fn search<S: Simd>(&mut self, simd: S, block: &[u8; 64]) -> Option<u64> {
+        Some(search(simd, block, *self))
+    }
+}
+
+/// The positions in a text of the bytes that a pattern picks.
+pub struct Marks<'a, S: Simd, P> {
     simd: S,
     text: &'a [u8],
-    wanted: [u8; N],
+    pattern: P,
     scanned: usize,
     /// Positions found ahead, since a branch on each block's would be hard to predict.
     found: [u32; 256],
     unread: Range<usize>,
 }
 
-impl<'a, S: Simd, const N: usize> Marks<'a, S, N> {
+impl<'a, S: Simd, P: Pattern> Marks<'a, S, P> {
     #[inline(always)]
-    pub fn new(simd: S, text: &'a [u8], wanted: [u8; N]) -> Self {
-        Self { simd, text, wanted, scanned: 0, found: [0; _], unread: 0..0 }
+    pub fn new(simd: S, text: &'a [u8], pattern: P) -> Self {
+        Self { simd, text, pattern, scanned: 0, found: [0; _], unread: 0..0 }
+    }
+
+    /// Skips the text before `start`. Call it before the first `next`.
+    #[inline(always)]
+    pub fn start_at(&mut self, start: usize) {
+        self.scanned = start;
     }
 
     #[inline(never)]
@@ -28,36 +47,31 @@ impl<'a, S: Simd, const N: usize> Marks<'a, S, N> {
         self.simd.vectorize(
             #[inline(always)]
             || {
-                let (mut count, mut scanned) = (0, self.scanned);
+                let (mut count, mut scanned, mut pattern) = (0, self.scanned, self.pattern);
                 while count < 128
                     && let Some(block) = self.text[scanned..].first_chunk()
                 {
-                    count = note(
-                        search(self.simd, block, self.wanted),
-                        scanned,
-                        &mut self.found,
-                        count,
-                    );
+                    let Some(bits) = pattern.search(self.simd, block) else {
+                        scanned = self.text.len();
+                        break;
+                    };
+                    count = note(bits, scanned, &mut self.found, count);
                     scanned += 64;
                 }
                 if let (rest @ [_, ..], 0) = (&self.text[scanned..], count) {
                     let mut block = [0; 64];
                     block[..rest.len()].copy_from_slice(rest);
-                    count = note(
-                        search(self.simd, &block, self.wanted) & ((1 << rest.len()) - 1),
-                        scanned,
-                        &mut self.found,
-                        0,
-                    );
+                    let bits = pattern.search(self.simd, &block).unwrap_or(0);
+                    count = note(bits & ((1 << rest.len()) - 1), scanned, &mut self.found, 0);
                     scanned += rest.len();
                 }
-                (self.scanned, self.unread) = (scanned, 0..count);
+                (self.scanned, self.unread, self.pattern) = (scanned, 0..count, pattern);
             },
         );
     }
 }
 
-impl<S: Simd, const N: usize> Iterator for Marks<'_, S, N> {
+impl<S: Simd, P: Pattern> Iterator for Marks<'_, S, P> {
     type Item = usize;
 
     #[inline(always)]
@@ -69,20 +83,9 @@ impl<S: Simd, const N: usize> Iterator for Marks<'_, S, N> {
     }
 }
 
-/// Faster than `Marks` at showing that there are none.
+/// A bit for each byte of `block` that is one of `wanted`.
 #[inline(always)]
-pub fn contains_any<S: Simd, const N: usize>(simd: S, text: &[u8], wanted: [u8; N]) -> bool {
-    let (blocks, rest) = text.as_chunks();
-    for block in blocks {
-        if search(simd, block, wanted) != 0 {
-            return true;
-        }
-    }
-    rest.iter().any(|byte| wanted.contains(byte))
-}
-
-#[inline(always)]
-fn search<S: Simd, const N: usize>(simd: S, block: &[u8; 64], wanted: [u8; N]) -> u64 {
+pub fn search<S: Simd, const N: usize>(simd: S, block: &[u8; 64], wanted: [u8; N]) -> u64 {
     let block = u8x64::load_array_ref(simd, block);
     let mut found = block.simd_eq(wanted[0]);
     for &byte in &wanted[1..] {
@@ -181,7 +184,6 @@ mod tests {
         ) {
             let ends: Vec<_> = (0..text.len()).filter(|&at| text[at] != b'a').collect();
             prop_assert_eq!(&vectorized!(simd => Marks::new(simd, &text, [0, b',']).collect::<Vec<_>>()), &ends);
-            prop_assert_eq!(vectorized!(simd => contains_any(simd, &text[..most.min(text.len())], [0, b','])), ends.first().is_some_and(|&end| end < most));
 
             let cut = cut_terminated(&text, at_end, most, 0, b',');
             let pieces = text[..cut.len].split_inclusive(|&byte| byte != b'a').count();

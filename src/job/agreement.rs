@@ -6,8 +6,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::key_sample::KeySample;
+use super::list_check::{check_list, check_list_fields};
 use super::schema::Schema;
-use super::side_check::{KeySample, check_list_fields};
 use super::spec::{Appends, Spec};
 use crate::error::{Error, Result};
 use crate::format::table::{ColumnOrder, OwnedHeader, Syntax, Table};
@@ -16,6 +17,10 @@ use crate::source::{Head, Preamble};
 
 /// Headers that differ from the first may take one part in so many of the cap.
 const LAYOUT_SHARE: u64 = 64;
+/// The records whose keys are compared between files.
+const SAMPLED_RECORDS: usize = 1000;
+/// There may be thousands of later inputs, so fewer of each one's records are sampled.
+const SAMPLED_LATER_RECORDS: usize = 100;
 
 #[derive(Default)]
 pub struct Agreement {
@@ -25,7 +30,7 @@ pub struct Agreement {
     pub list: OnceLock<ListLayout>,
     /// Under `--union-columns`, the columns of all inputs after the first.
     later_columns: Option<OwnedHeader>,
-    /// The first input's first keys, if there are side files to compare them with.
+    /// The first input's first keys, if there are other files to compare them with.
     keys: OnceLock<KeySample>,
     /// What the first TSV that shows either says, if the first input does not.
     is_unquoted: OnceLock<bool>,
@@ -78,13 +83,21 @@ impl Agreement {
             dialect.forget_top();
         }
         let watched = spec.watched.is_some().then(|| dialect.split_off_last_field());
-        if is_leading
-            && spec.format.is_text()
-            && !spec.format.holds_ids()
-            && !spec.sides.is_empty()
-            && let Some(keys) = KeySample::of(dialect, &head.bytes[preamble.len..], head.at_end)?
-        {
-            self.keys.get_or_init(|| keys);
+        let body = &head.bytes[preamble.len..];
+        // Lines may be any bytes, so several files of them need not agree.
+        let compares_inputs = spec.inputs.len() > 1 && spec.format != Format::Lines && !reading.raw;
+        if spec.format.is_text() && !spec.format.holds_ids() {
+            if is_leading && (compares_inputs || !spec.sides.is_empty()) {
+                if let Some(keys) = KeySample::of(dialect, body, head.at_end, SAMPLED_RECORDS)? {
+                    self.keys.get_or_init(|| keys);
+                }
+            } else if compares_inputs
+                && let Some(keys) = self.keys.get()
+                && let Some(later) =
+                    KeySample::of(dialect, body, head.at_end, SAMPLED_LATER_RECORDS)?
+            {
+                keys.check_later_input(&later, head.name)?;
+            }
         }
         Ok(Some((preamble, watched)))
     }
@@ -145,7 +158,7 @@ impl Agreement {
                 if is_listed && key_fields > 1 {
                     check_list_fields(head)?;
                 } else if let Some(keys) = self.keys.get().filter(|_| is_in_doubt) {
-                    keys.check_list(head, &reading.line_key)?;
+                    check_list(head, &reading.line_key, keys)?;
                 }
             }
             Dialect::Json(json) if json.layout == JsonLayout::Array && json.paths.len() == 1 => {
@@ -161,7 +174,7 @@ impl Agreement {
             .keys
             .get()
             .filter(|_| reading.format.is_text() && !reading.format.holds_ids() && !reading.raw)
-            && let Some(side) = KeySample::of(dialect, body, head.at_end)?
+            && let Some(side) = KeySample::of(dialect, body, head.at_end, SAMPLED_RECORDS)?
         {
             keys.check_side(&side, reading.format.is_json(), head.name)?;
         }

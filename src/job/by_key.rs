@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use super::Context;
 use super::delivery::{Delivery, Screen};
+use super::header_check::HeaderCheck;
 use super::pass::{Inputs, Pass};
-use super::side_check::HeaderCheck;
 use crate::crew::{self, Turnstile};
 use crate::error::Result;
 use crate::format::Decoder;

@@ -38,15 +38,19 @@ impl<'j, 'a> Pass<'j, 'a> {
     ) -> Self {
         // A side file's malformed record could be the one that was to match, so it is an error.
         let rejects = rejects.filter(|_| inputs.readings[0].1 == Side::Main).map(Queue::new);
-        let checks_fields = keyless.is_none()
-            && inputs.readings.iter().any(|(reading, _)| !reading.keys.is_empty());
+        let has_fields = inputs.readings.iter().any(|(reading, _)| !reading.keys.is_empty());
+        let field_check = match inputs.readings[0].1 {
+            _ if !has_fields => None,
+            Side::Main => keyless.is_none().then(FieldCheck::for_inputs),
+            _ => Some(FieldCheck::for_side_files(keyless.is_some())),
+        };
         let keeps_keyless = keyless != Some(super::Keyless::Drop);
         Self {
             inputs,
             rejects,
             is_repeat: false,
             keeps_keyless,
-            field_check: checks_fields.then(Mutex::default),
+            field_check: field_check.map(Mutex::new),
             tally,
         }
     }

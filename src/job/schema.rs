@@ -42,9 +42,7 @@ impl Schema {
             name: name.into(),
             syntax: header.as_ref().map_or(table.syntax, |header| header.syntax),
             may_be_unquoted: table.may_be_unquoted(),
-            columns: header
-                .as_ref()
-                .map_or(table.columns, |header| header.as_header().names().count()),
+            columns: header.as_ref().map_or(table.columns, |header| header.as_header().columns()),
             header,
             key_columns: table.key_columns.clone(),
             is_union: union.is_some(),
@@ -139,8 +137,12 @@ impl Schema {
             };
         };
         if !self.accepts(&comparison) {
-            let advice =
-                "say --union-columns to keep all columns, or --no-header if these are records";
+            let is_non_ascii = |names: &[Vec<u8>]| names.iter().any(|name| !name.is_ascii());
+            let advice = if is_non_ascii(&comparison.extra) && is_non_ascii(&comparison.missing) {
+                "if the two are in different encodings, convert one with `iconv`; otherwise say --union-columns to keep all columns"
+            } else {
+                "say --union-columns to keep all columns, or --no-header if these are records"
+            };
             return Err(self.mismatch(&comparison, name, advice));
         }
         // Many inputs then share one copy.
@@ -197,7 +199,7 @@ pub fn join_headers(header: &mut OwnedHeader, other: Header, name: &str) -> Resu
 }
 
 fn check_width(header: Header, name: &str) -> Result<()> {
-    if header.syntax.fields(header.content).count() <= MAX_MATCHED_COLUMNS {
+    if header.columns() <= MAX_MATCHED_COLUMNS {
         return Ok(());
     }
     Err(Error::input(

@@ -68,7 +68,7 @@ impl WithStore {
             act,
             ttl: options.ttl,
             masks,
-            field_check: options.keyless.is_none().then(Mutex::default),
+            field_check: options.keyless.is_none().then(|| Mutex::new(FieldCheck::for_inputs())),
             pending: None,
         })
     }

@@ -252,9 +252,14 @@ pub fn is_keyless(key: &[u8]) -> bool {
     key.first() == Some(&KEYLESS)
 }
 
+/// The fields of a key, with their low bytes still escaped.
+pub fn split_fields(key: &[u8]) -> impl Iterator<Item = &[u8]> {
+    key.split(|&byte| byte == SEPARATOR)
+}
+
 /// The fields of a key, each as its bytes.
 pub fn fields_of(key: &[u8]) -> impl Iterator<Item = impl Iterator<Item = u8>> {
-    key.split(|&byte| byte == SEPARATOR).map(|field| {
+    split_fields(key).map(|field| {
         let mut bytes = field.iter().copied();
         std::iter::from_fn(move || {
             bytes.next().and_then(|byte| {

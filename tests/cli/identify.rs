@@ -225,3 +225,17 @@ fn a_second_member_with_the_name_of_the_records_is_refused() {
         r#"{"a":{"b":[1],"a":0},"b":0}"#
     );
 }
+
+#[test]
+fn a_table_in_one_json_object_is_refused() {
+    for table in [
+        r#"{"id":{"0":1,"1":1},"name":{"0":"a","1":"a"}}"#,
+        r#"{"id":{"0":1,"1":1}}"#,
+        r#"{"0":{"id":1},"1":{"id":1}}"#,
+        r#"{"columns":["id"],"index":[0,1],"data":[[1],[1]]}"#,
+    ] {
+        Folder::new().with("a.json", table).run("a.json").fails(1, &["orient=\"records\""]);
+    }
+    let record = "{\"user\":{\"id\":1},\"place\":{\"city\":\"Oslo\"}}\n";
+    assert_eq!(Folder::new().with("a.json", record).run("a.json").text(), record);
+}

@@ -81,3 +81,48 @@ fn a_first_row_that_may_be_a_record_does_not_escape() {
     folder.run("seen add store names.csv -i").bytes();
     assert_eq!(folder.run("all.txt -i --seen store").text(), "cy\n");
 }
+
+#[test]
+fn ids_that_pandas_wrote_as_floats_are_refused() {
+    let folder = Folder::new()
+        .with("ints.csv", "id,name\n1,Ann\n2,Bo\n")
+        .with("floats.csv", "id,name\n1.0,Ann\n,Cy\n3.0,Di\n")
+        .with("prices.csv", "id,name\n1.0,Ann\n2.5,Cy\n3.0,Di\n");
+    for job in [
+        "ints.csv -k id --except floats.csv",
+        "floats.csv -k id --intersect ints.csv",
+        "ints.csv --except floats.csv",
+        "ints.csv floats.csv -k id",
+    ] {
+        folder.run(job).fails(1, &["7.0", "Int64", "--raw"]);
+        folder.run(&format!("{job} --raw")).bytes();
+    }
+    assert_eq!(folder.run("ints.csv -k id --except prices.csv").text(), folder.text("ints.csv"));
+}
+
+#[test]
+fn tables_in_two_encodings_are_refused() {
+    let folder = Folder::new().with("a.csv", "name\nMüller\n").with("b.csv", b"name\nM\xFCller\n");
+    folder.run("a.csv b.csv -k name").fails(1, &["b.csv", "iconv", "--raw"]);
+    assert_eq!(
+        folder.run("a.csv b.csv -k name --raw").bytes(),
+        b"name\nM\xC3\xBCller\nM\xFCller\n"
+    );
+}
+
+#[test]
+fn keyless_does_not_excuse_a_list_without_the_key() {
+    let late = "{}\n".repeat(20_000) + "{\"email\":\"a@x.org\"}\n";
+    let folder = users().with("to.jsonl", "{\"to\":\"a@x.org\"}\n").with("late.jsonl", late);
+    let job = "users.csv -k email --keyless drop --except";
+    folder.run(&format!("{job} to.jsonl")).fails(1, &["to.jsonl", "--other-key"]);
+    for list in ["to.jsonl --other-key to", "late.jsonl"] {
+        assert!(!folder.run(&format!("{job} {list}")).text().contains("Ann"));
+    }
+}
+
+#[test]
+fn addresses_pasted_on_one_line_are_refused() {
+    let folder = users().with("list.txt", "a@x.org, b@x.org\n");
+    folder.run("users.txt --except list.txt").fails(1, &["list.txt", "\",\""]);
+}

@@ -49,7 +49,7 @@ pub fn next_element<S: Simd>(
 
 /// The brackets and commas of a text that are in no string.
 struct Punctuation<'a, S: Simd> {
-    marks: Marks<'a, S, 7>,
+    marks: Marks<'a, S, [u8; 7]>,
     text: &'a [u8],
 }
 

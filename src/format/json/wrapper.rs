@@ -1,5 +1,6 @@
 //! An object around the array of records, as in the answer of a web service.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use fearless_simd::Fallback;
@@ -109,10 +110,15 @@ impl Wrapper {
     }
 }
 
-/// Advice to name the array of objects that `record` holds, if it is an object with one.
+/// Advice on reading `record`, if it is an object that seems to hold many records.
 pub fn wrapper_hint(record: &[u8]) -> Option<String> {
     let json = Json { simd: Fallback::new(), text: record, end: record.len() };
-    let (_, path) = longest_array(json, json.skip_space(0), 3)?;
+    let start = json.skip_space(0);
+    let Some((_, path)) = longest_array(json, start, 3) else {
+        let hint =
+            "if it is a table, save it as an array of objects (in pandas, with orient=\"records\")";
+        return is_table(json, start).then(|| hint.into());
+    };
     let is_plain = path.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte));
     let path = if is_plain { String::from_utf8_lossy(&path).into() } else { quoted(&path) };
     Some(format!("if the records are in an array within it, say --records {path}"))
@@ -138,4 +144,27 @@ fn longest_array(json: Json<Fallback>, at: usize, depth: usize) -> Option<(usize
     };
     json.members(at, visit).ok()?;
     longest
+}
+
+/// Whether the value at `at` is a whole table in one object, as pandas writes by default: its
+/// members are all arrays, or all objects with the same members.
+fn is_table(json: Json<Fallback>, at: usize) -> bool {
+    if json.byte(at) != b'{' {
+        return false;
+    }
+    let (mut members, mut first_layout, mut are_alike) = (0, None, true);
+    let mut has_row_numbers = false;
+    let visit = |_, value: std::ops::Range<usize>| {
+        // The names are hashed, since a list of them could be as large as the record.
+        let mut names = DefaultHasher::new();
+        let kind = json.byte(value.start);
+        if kind == b'{' {
+            let _ = json.members(value.start, |name, _| names.write(&json.text[name]));
+            has_row_numbers |= json.text[json.skip_space(value.start + 1)..].starts_with(b"\"0\"");
+        }
+        let layout = (kind, names.finish());
+        are_alike &= b"{[".contains(&kind) && *first_layout.get_or_insert(layout) == layout;
+        members += 1;
+    };
+    json.members(at, visit).is_ok() && are_alike && (members > 1 || has_row_numbers)
 }

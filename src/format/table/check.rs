@@ -5,8 +5,9 @@
 
 use fearless_simd::Simd;
 
-use super::syntax::{Irregularities, Syntax};
-use crate::format::scan::{Marks, contains_any};
+use super::rows::Irregularities;
+use super::syntax::Syntax;
+use crate::format::scan::{Marks, Pattern, search};
 
 /// What neither the user nor the sample has settled.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -25,7 +26,7 @@ pub struct Doubts {
 
 /// The places in a chunk where another syntax would read it differently.
 pub struct Suspects<'a, S: Simd> {
-    marks: Marks<'a, S, 4>,
+    marks: Marks<'a, S, NearBoundary>,
     text: &'a [u8],
     syntax: Syntax,
     next: usize,
@@ -42,8 +43,8 @@ impl<'a, S: Simd> Suspects<'a, S> {
         ];
         let first = wanted.into_iter().flatten().next();
         let wanted = wanted.map(|byte| byte.or(first).unwrap_or(0));
-        let text = if first.is_some() && contains_any(simd, text, wanted) { text } else { &[] };
-        let marks = Marks::new(simd, text, wanted);
+        let text = if first.is_some() { text } else { &[] };
+        let marks = Marks::new(simd, text, NearBoundary { wanted, delimiter: syntax.delimiter });
         let mut suspects = Self { marks, text, syntax, next: 0 };
         suspects.advance(0);
         suspects
@@ -73,6 +74,27 @@ impl<'a, S: Simd> Suspects<'a, S> {
             _ => is_boundary(at + 1) || is_boundary(at.wrapping_sub(1)),
         };
         self.next = marks.find(is_suspect).unwrap_or(usize::MAX);
+    }
+}
+
+/// Picks the `wanted` bytes that may be at the start or end of a field, unlike most apostrophes.
+#[derive(Clone, Copy)]
+struct NearBoundary {
+    wanted: [u8; 4],
+    delimiter: u8,
+}
+
+impl Pattern for NearBoundary {
+    #[inline(always)]
+    fn search<S: Simd>(&mut self, simd: S, block: &[u8; 64]) -> Option<u64> {
+        const BLOCK_EDGES: u64 = 1 | 1 << 63;
+        let wanted = search(simd, block, self.wanted);
+        if wanted == 0 {
+            return Some(0);
+        }
+        // The last block is padded with zeros.
+        let boundaries = search(simd, block, [self.delimiter, b'\n', b'\r', 0]);
+        Some(wanted & (boundaries | boundaries << 1 | boundaries >> 1 | BLOCK_EDGES))
     }
 }
 

@@ -35,6 +35,10 @@ impl Header<'_> {
         self.syntax.fields(self.content).map(move |field| self.syntax.decoded(field))
     }
 
+    pub fn columns(self) -> usize {
+        self.syntax.fields(self.content).count()
+    }
+
     /// Where `other` has each of these columns. Columns of one name are matched in their order.
     pub fn order_in(self, other: Header) -> ColumnOrder {
         let names: Vec<_> = self.names().collect();

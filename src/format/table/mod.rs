@@ -11,6 +11,7 @@ mod layout;
 mod options;
 mod quoting;
 mod rewrite;
+mod rows;
 mod syntax;
 
 use std::ops::Range;

@@ -3,11 +3,10 @@
 //! A quote opens a field only at its start, or after spaces there. Anywhere else it is a character
 //! like any other, so `5" nails` does not swallow the rows below it.
 
-use std::ops::Range;
-
 use fearless_simd::Simd;
 
-use crate::format::scan::{self, Marks, without_line_end};
+use super::rows::Rows;
+use crate::format::scan::{self, without_line_end};
 use crate::source::Cut;
 use crate::sys::vectorized;
 
@@ -26,82 +25,6 @@ pub struct Syntax {
     pub line_end: u8,
 }
 
-/// How a row's quotes depart from RFC 4180.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Irregularities {
-    pub quote_in_bare_field: bool,
-    pub text_after_quotes: bool,
-}
-
-impl Irregularities {
-    #[inline(always)]
-    pub fn any(self) -> bool {
-        self.quote_in_bare_field | self.text_after_quotes
-    }
-}
-
-/// The range of each row of a text that has its line end.
-pub struct Rows<'a, S: Simd> {
-    marks: Marks<'a, S, 3>,
-    text: &'a [u8],
-    syntax: Syntax,
-    start: usize,
-    /// After the last row: whether what is left ends inside quotes.
-    pub in_quotes: bool,
-    /// Of the row that was returned last or, after the last, of what is left.
-    pub irregularities: Irregularities,
-}
-
-impl<S: Simd> Iterator for Rows<'_, S> {
-    type Item = Range<usize>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Range<usize>> {
-        let Syntax { delimiter, escape, line_end, .. } = self.syntax;
-        self.irregularities = Irregularities::default();
-        // A quote right after a closing one is an escaped quote, which reopens the field.
-        let mut opens_at = self.start;
-        let mut escaped_at = usize::MAX;
-        loop {
-            let at = self.marks.next()?;
-            let byte = self.text[at];
-            if at == escaped_at {
-                continue;
-            }
-            if byte == line_end {
-                if !self.in_quotes {
-                    return Some(std::mem::replace(&mut self.start, at + 1)..at + 1);
-                }
-            } else if Some(byte) == escape {
-                escaped_at = at + 1;
-            } else if self.in_quotes {
-                (self.in_quotes, opens_at) = (false, at + 1);
-                let next = self.text.get(at + 1).copied().unwrap_or(delimiter);
-                let may_follow =
-                    (next == delimiter) | (next == byte) | (next == b'\n') | (next == b'\r');
-                self.irregularities.text_after_quotes |= !may_follow;
-            } else if at == opens_at || (self.text[at - 1] == delimiter && at - 1 != escaped_at) {
-                self.in_quotes = true;
-            } else {
-                self.in_quotes = self.follows_padding(at, escaped_at);
-                self.irregularities.quote_in_bare_field |= !self.in_quotes;
-            }
-        }
-    }
-}
-
-impl<S: Simd> Rows<'_, S> {
-    /// Whether there are only spaces between the start of a field and `at`.
-    #[cold]
-    fn follows_padding(&self, at: usize, escaped_at: usize) -> bool {
-        let before = &self.text[self.start..at];
-        let is_text = |&byte: &u8| byte != b' ' || byte == self.syntax.delimiter;
-        before.iter().rposition(is_text).is_none_or(|last| {
-            before[last] == self.syntax.delimiter && self.start + last != escaped_at
-        })
-    }
-}
-
 impl Syntax {
     pub const fn rfc_4180(delimiter: u8) -> Self {
         Self { delimiter, quote: Some(b'"'), escape: None, is_padded: false, line_end: b'\n' }
@@ -109,16 +32,7 @@ impl Syntax {
 
     #[inline(always)]
     pub fn rows<S: Simd>(self, simd: S, text: &[u8]) -> Rows<'_, S> {
-        let Self { quote, escape, line_end, .. } = self;
-        let wanted = [line_end, quote.unwrap_or(line_end), escape.unwrap_or(line_end)];
-        Rows {
-            marks: Marks::new(simd, text, wanted),
-            text,
-            syntax: self,
-            start: 0,
-            in_quotes: false,
-            irregularities: Irregularities::default(),
-        }
+        Rows::new(simd, text, self)
     }
 
     pub fn cut(self, text: &[u8], at_end: bool, most: usize) -> Cut {
@@ -270,6 +184,8 @@ impl Syntax {
 
 #[cfg(test)]
 mod tests {
+    use std::ops::Range;
+
     use proptest::prelude::*;
 
     use super::*;
@@ -312,6 +228,20 @@ mod tests {
             let fields = |row: Range<usize>| Vec::from_iter(syntax.fields(syntax.content(&text[row])).map(|field| syntax.decoded(field)));
             let rows: Vec<_> = vectorized!(simd => syntax.rows(simd, text).map(fields).collect());
             prop_assert_eq!(rows, plain_rows(syntax, text));
+        }
+
+        #[test]
+        fn regular_rows_may_be_followed_by_irregular_ones(
+            regular in r#"((-{0,9}|"([-,\n]|""){0,70}")[,\n]){0,20}"#,
+            rest in r#"[-," \n]{0,40}"#,
+        ) {
+            let (syntax, text) = (Syntax::rfc_4180(b','), [regular, rest].concat().into_bytes());
+            let read = |syntax: Syntax| vectorized!(simd => {
+                let mut rows = syntax.rows(simd, &text);
+                Vec::from_iter(std::iter::from_fn(|| Some((rows.next()?, rows.irregularities.any()))))
+            });
+            // With an escape, even one that never occurs, rows are found a quote at a time.
+            prop_assert_eq!(read(syntax), read(Syntax { escape: Some(b'\\'), ..syntax }));
         }
     }
 }

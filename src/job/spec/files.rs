@@ -238,8 +238,11 @@ impl Reader<'_> {
             _ if is_listed && !self.options.zero_terminated => {
                 return Ok(Appends::Keys { several: self.several });
             }
+            _ if !self.options.other_keys.is_empty() => {
+                "with --other-key, it would not be read as it is written; leave that out"
+            }
             _ => {
-                "it would not be read as it is written; name a .txt list of keys or a file like the input, without --other-key"
+                "it would not be read as it is written; name a .txt list of keys or a file like the input"
             }
         };
         usage(format!("cannot append to {}: {why_not}", display_path(path)))

@@ -1,0 +1,163 @@
+//! Finds where a table's rows end.
+//!
+//! For as long as every quote is where RFC 4180 allows one, 64 bytes are handled at a time without
+//! a branch on any quote. From the first row where that fails, quotes are followed one by one.
+
+use std::ops::Range;
+
+use fearless_simd::Simd;
+
+use super::syntax::Syntax;
+use crate::format::scan::{Marks, Pattern, search};
+
+/// How a row's quotes depart from RFC 4180.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Irregularities {
+    pub quote_in_bare_field: bool,
+    pub text_after_quotes: bool,
+}
+
+impl Irregularities {
+    #[inline(always)]
+    pub fn any(self) -> bool {
+        self.quote_in_bare_field | self.text_after_quotes
+    }
+}
+
+/// The range of each row of a text that has its line end.
+pub struct Rows<'a, S: Simd> {
+    regular_ends: Marks<'a, S, RegularRowEnds>,
+    /// Whether `regular_ends` is still in use.
+    is_regular: bool,
+    /// Line ends, quotes and escapes.
+    marks: Marks<'a, S, [u8; 3]>,
+    text: &'a [u8],
+    syntax: Syntax,
+    start: usize,
+    /// After the last row: whether what is left ends inside quotes.
+    pub in_quotes: bool,
+    /// Of the row that was returned last or, after the last, of what is left.
+    pub irregularities: Irregularities,
+}
+
+impl<S: Simd> Iterator for Rows<'_, S> {
+    type Item = Range<usize>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Range<usize>> {
+        if self.is_regular {
+            if let Some(at) = self.regular_ends.next() {
+                return Some(std::mem::replace(&mut self.start, at + 1)..at + 1);
+            }
+            self.is_regular = false;
+            self.marks.start_at(self.start);
+        }
+        let Syntax { delimiter, escape, line_end, .. } = self.syntax;
+        self.irregularities = Irregularities::default();
+        // A quote right after a closing one is an escaped quote, which reopens the field.
+        let mut opens_at = self.start;
+        let mut escaped_at = usize::MAX;
+        loop {
+            let at = self.marks.next()?;
+            let byte = self.text[at];
+            if at == escaped_at {
+                continue;
+            }
+            if byte == line_end {
+                if !self.in_quotes {
+                    return Some(std::mem::replace(&mut self.start, at + 1)..at + 1);
+                }
+            } else if Some(byte) == escape {
+                escaped_at = at + 1;
+            } else if self.in_quotes {
+                (self.in_quotes, opens_at) = (false, at + 1);
+                let next = self.text.get(at + 1).copied().unwrap_or(delimiter);
+                let may_follow =
+                    (next == delimiter) | (next == byte) | (next == b'\n') | (next == b'\r');
+                self.irregularities.text_after_quotes |= !may_follow;
+            } else if at == opens_at || (self.text[at - 1] == delimiter && at - 1 != escaped_at) {
+                self.in_quotes = true;
+            } else {
+                self.in_quotes = self.follows_padding(at, escaped_at);
+                self.irregularities.quote_in_bare_field |= !self.in_quotes;
+            }
+        }
+    }
+}
+
+impl<'a, S: Simd> Rows<'a, S> {
+    #[inline(always)]
+    pub fn new(simd: S, text: &'a [u8], syntax: Syntax) -> Self {
+        let Syntax { quote, escape, line_end, .. } = syntax;
+        let regular_ends = RegularRowEnds { syntax, in_quotes: 0, may_open: 1, has_closed: 0 };
+        let special = [line_end, quote.unwrap_or(line_end), escape.unwrap_or(line_end)];
+        Self {
+            regular_ends: Marks::new(simd, text, regular_ends),
+            is_regular: escape.is_none(),
+            marks: Marks::new(simd, text, special),
+            text,
+            syntax,
+            start: 0,
+            in_quotes: false,
+            irregularities: Irregularities::default(),
+        }
+    }
+    /// Whether there are only spaces between the start of a field and `at`.
+    #[cold]
+    fn follows_padding(&self, at: usize, escaped_at: usize) -> bool {
+        let before = &self.text[self.start..at];
+        let is_text = |&byte: &u8| byte != b' ' || byte == self.syntax.delimiter;
+        before.iter().rposition(is_text).is_none_or(|last| {
+            before[last] == self.syntax.delimiter && self.start + last != escaped_at
+        })
+    }
+}
+
+/// Picks the line ends that are outside quotes, and stops at a block with an irregular quote.
+#[derive(Clone, Copy)]
+struct RegularRowEnds {
+    syntax: Syntax,
+    /// All ones if the last block ended inside quotes.
+    in_quotes: u64,
+    /// 1 if a quote may open a field at the start of the next block.
+    may_open: u64,
+    /// 1 if the last block ended in a closing quote.
+    has_closed: u64,
+}
+
+impl Pattern for RegularRowEnds {
+    #[inline(always)]
+    fn search<S: Simd>(&mut self, simd: S, block: &[u8; 64]) -> Option<u64> {
+        let Syntax { delimiter, quote, line_end, .. } = self.syntax;
+        let line_ends = search(simd, block, [line_end]);
+        let Some(quote) = quote else { return Some(line_ends) };
+        let quotes = search(simd, block, [quote]);
+        if quotes | self.has_closed == 0 {
+            self.may_open = u64::from(block[63] == delimiter || block[63] == line_end);
+            return Some(line_ends & !self.in_quotes);
+        }
+        // Includes each opening quote, and no closing one.
+        let inside = prefix_xor(quotes) ^ self.in_quotes;
+        let (opening, closing) = (quotes & inside, quotes & !inside);
+        let boundaries = quotes | line_ends | search(simd, block, [delimiter]);
+        let may_open = boundaries << 1 | self.may_open;
+        let after_closing = closing << 1 | self.has_closed;
+        let may_follow = boundaries | search(simd, block, *b"\r");
+        if (opening & !may_open) | (after_closing & !may_follow) != 0 {
+            return None;
+        }
+        self.in_quotes = (inside >> 63).wrapping_neg();
+        self.may_open = boundaries >> 63;
+        self.has_closed = closing >> 63;
+        Some(line_ends & !inside)
+    }
+}
+
+/// Each bit of the result is the parity of the bits up to and including it.
+#[inline(always)]
+fn prefix_xor(mut bits: u64) -> u64 {
+    for shift in [1, 2, 4, 8, 16, 32] {
+        bits ^= bits << shift;
+    }
+    bits
+}

@@ -19,7 +19,9 @@ fn count(answers: Vec<bool>) -> usize {
 }
 
 fn random_keys() -> Vec<u64> {
-    (0..KEYS).map(|key| rapidhash::v3::rapidhash_v3(&key.to_le_bytes())).collect()
+    (0..KEYS)
+        .map(|key| rapidhash::v3::rapidhash_v3(&key.to_le_bytes()))
+        .collect()
 }
 
 /// Known and unknown keys in no order.
@@ -52,8 +54,10 @@ fn main() -> Result<()> {
             })
         }
         ["bloom", op, filter] => {
-            let (filter, keys) =
-                (BloomFilter::create(filter, KEYS, Default::default())?, random_keys());
+            let (filter, keys) = (
+                BloomFilter::create(filter, KEYS, Default::default())?,
+                random_keys(),
+            );
             let add = || filter.add_many(&keys).map(count);
             if *op == "add" {
                 timed(add)

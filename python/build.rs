@@ -22,7 +22,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 "--target",
                 &target,
             ]);
-            if !cargo.arg("--target-dir").arg(out.join("command")).status()?.success() {
+            if !cargo
+                .arg("--target-dir")
+                .arg(out.join("command"))
+                .status()?
+                .success()
+            {
                 return Err("the extdedup command did not build".into());
             }
             out.join("command").join(target).join("release/extdedup")

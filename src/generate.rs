@@ -2,13 +2,13 @@
 
 use std::io::Write;
 
-use crate::budget::{MIB, Size};
-use crate::compression::Compression;
-use crate::crew;
 use crate::error::{Result, usage};
+use crate::exec;
+use crate::exec::{Phase, Progress};
 use crate::format::{Domain, Format, IdWriter, IntType, check_writable_name};
-use crate::progress::{Phase, Progress};
-use crate::sink::{Outbox, Output, Queue, Spooling};
+use crate::io::compression::Compression;
+use crate::io::output::{OrderedOutput, OrderedWriter, Output, SpoolOptions};
+use crate::memory::{MIB, Size};
 use crate::sys::{self, Scratch};
 
 const RECORDS_PER_TASK: u64 = 1 << 13;
@@ -82,11 +82,17 @@ impl Generator {
         let random = mix(mix(self.seed) ^ index.wrapping_mul(0x9E37_79B9_7F4A_7C15));
         let scaled =
             |value: u64, to: u64, from: u128| (u128::from(value) * u128::from(to) / from) as u64;
-        let (drawn, largest) =
-            (((u128::from(random) * u128::from(distinct)) >> 64) as u64, u64::MAX >> (64 - bits));
+        let (drawn, largest) = (
+            ((u128::from(random) * u128::from(distinct)) >> 64) as u64,
+            u64::MAX >> (64 - bits),
+        );
         let salted = |rank: u64| rank.wrapping_add(mix(!self.seed));
         let spread = |rank: u64| {
-            if bits == 32 { mix32(salted(rank) as u32).into() } else { mix(salted(rank)) }
+            if bits == 32 {
+                mix32(salted(rank) as u32).into()
+            } else {
+                mix(salted(rank))
+            }
         };
         let in_step = |index: u64| scaled(index, distinct, self.count.max(1).into());
         match self.shape {
@@ -96,15 +102,27 @@ impl Generator {
             Distribution::Constant => spread(0),
             Distribution::Sorted => {
                 let rank = in_step(index);
-                scaled(rank - (spread(rank) & 1).min(rank), largest / 2, distinct.into())
+                scaled(
+                    rank - (spread(rank) & 1).min(rank),
+                    largest / 2,
+                    distinct.into(),
+                )
             }
             Distribution::Clustered => (spread(drawn % 64) / 2 + drawn / 64 * 2) & largest,
             Distribution::Timed => {
-                let retry = if random % 8 < 3 { (random >> 8) % 100_000 } else { 0 };
+                let retry = if random % 8 < 3 {
+                    (random >> 8) % 100_000
+                } else {
+                    0
+                };
                 let rank = in_step(index.saturating_sub(retry));
                 let clock = (largest / 11)
                     .wrapping_add(rank << (bits / 2 - 14) | mix(rank) >> (78 - bits / 2));
-                if mix(rank).is_multiple_of(1_000_000) { spread(rank) } else { clock & largest }
+                if mix(rank).is_multiple_of(1_000_000) {
+                    spread(rank)
+                } else {
+                    clock & largest
+                }
             }
         }
     }
@@ -112,26 +130,41 @@ impl Generator {
     /// Writes the records.
     pub fn write(&self, output: Output) -> Result<()> {
         let named = || Format::of_extension(&Compression::of(output.path()?).1);
-        let is_txt = output.path().is_some_and(|path| Compression::of(path).1 == "txt");
+        let is_txt = output
+            .path()
+            .is_some_and(|path| Compression::of(path).1 == "txt");
         let format =
-            self.format.or_else(named).unwrap_or(if is_txt { Format::Lines } else { Format::U32 });
-        if matches!(format, Format::Roaring | Format::Roaring64 | Format::Json | Format::Bytes(_))
-            || self.distinct == Some(0)
+            self.format
+                .or_else(named)
+                .unwrap_or(if is_txt { Format::Lines } else { Format::U32 });
+        if matches!(
+            format,
+            Format::Roaring | Format::Roaring64 | Format::Json | Format::Bytes(_)
+        ) || self.distinct == Some(0)
         {
             return usage(
                 "generate writes raw integers, decimal, ipv4, npy, lines, csv, tsv or jsonl, with at least one distinct value",
             );
         }
-        output.path().map_or(Ok(()), |path| check_writable_name(path, format))?;
+        output
+            .path()
+            .map_or(Ok(()), |path| check_writable_name(path, format))?;
         // Decimal IDs are 32-bit like most, which also keeps them exact in any other tool.
         let bits = if format == Format::Decimal {
             32
         } else {
             8 * format.int_type().map_or(8, |int| int.width as u32)
         };
-        let ids =
-            IdWriter::new(format, IntType::U64, false, &Domain::new(IntType::U64.values(), format));
-        let spooling = Spooling { folder: sys::default_temp_dir(), in_memory: MIB };
+        let ids = IdWriter::new(
+            format,
+            IntType::U64,
+            false,
+            &Domain::new(IntType::U64.values(), format),
+        );
+        let spooling = SpoolOptions {
+            folder: sys::default_temp_dir(),
+            in_memory: MIB,
+        };
         let sink = ids.begin(output.open(Size::mib(64).0 as usize, 1)?, b"", &spooling)?;
         sink.write(match format {
             Format::Csv => b"id,url,row\n",
@@ -139,11 +172,16 @@ impl Generator {
             _ => b"",
         })?;
         self.progress.begin(Phase::Write, Some(self.count));
-        let (queue, tasks) = (Queue::new(&sink), self.count.div_ceil(RECORDS_PER_TASK) as usize);
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
-        crew::run(threads, &self.progress, |worker| {
+        let (output, tasks) = (
+            OrderedOutput::new(&sink),
+            self.count.div_ceil(RECORDS_PER_TASK) as usize,
+        );
+        let threads = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(4);
+        exec::run(threads, &self.progress, |worker| {
             let (mut buffer, mut values) = (Scratch::new(MIB)?, Vec::new());
-            let mut out = queue.outbox(worker, &mut buffer);
+            let mut out = output.writer(worker, &mut buffer);
             while let Some(task) = worker.next_of(tasks)? {
                 let first = task as u64 * RECORDS_PER_TASK;
                 values.clear();
@@ -165,14 +203,29 @@ impl Generator {
     }
 }
 
-fn write_records(format: Format, values: &[u64], first_row: u64, out: &mut Outbox) -> Result<u64> {
-    const SECTIONS: [&str; 8] =
-        ["news", "shop", "blog/posts", "forum/thread", "wiki", "video", "users", "docs/latest"];
+fn write_records(
+    format: Format,
+    values: &[u64],
+    first_row: u64,
+    out: &mut OrderedWriter,
+) -> Result<u64> {
+    const SECTIONS: [&str; 8] = [
+        "news",
+        "shop",
+        "blog/posts",
+        "forum/thread",
+        "wiki",
+        "video",
+        "users",
+        "docs/latest",
+    ];
     let mut bytes = 0;
     for (&value, row) in values.iter().zip(first_row..) {
         let (out, random, id) = (out.room(256)?, mix(value), value >> 1);
-        let (host, section) =
-            (log_uniform(random, 20_000), SECTIONS[random as usize % SECTIONS.len()]);
+        let (host, section) = (
+            log_uniform(random, 20_000),
+            SECTIONS[random as usize % SECTIONS.len()],
+        );
         let (url, before) = (
             format_args!(
                 "https://www.site{host}.example/{section}/{value:x}?page={}&ref=feed",

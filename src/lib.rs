@@ -41,38 +41,37 @@
 
 #![deny(unsafe_code)]
 
-mod bloom;
-mod budget;
-mod compression;
-mod crew;
+pub mod distributed;
+mod engine;
 mod error;
+mod exec;
 mod format;
 mod generate;
-mod ids;
-mod job;
+mod io;
 mod key;
-mod progress;
-mod records;
-mod remote;
-mod seen;
-mod sink;
-mod sort;
-mod source;
+mod memory;
+mod pipeline;
+mod plan;
 mod spill;
+mod state;
 #[allow(unsafe_code)]
 mod sys;
 #[cfg(test)]
 mod testing;
 
-pub use bloom::{BloomFilter, BloomInfo, BloomKind, BloomOptions, Funnel, Overlap, PendingAdd};
-pub use budget::Size;
-pub use error::{Error, Result, display_path};
+pub use distributed as cluster;
+pub use error::option_name::OptionName;
+pub use error::{Error, InputErrorKind, Message, Result, display_path};
+pub use exec::{Phase, Progress, Snapshot};
 pub use format::Format;
 pub use format::table::SpecialChar;
 pub use generate::{Distribution, Generator};
-pub use job::{Job, Keep, Keyless, Occurring, Options, Order, Recall, Report, cluster};
+pub use io::input::Input;
+pub use io::output::Output;
 pub use key::Key;
-pub use progress::{Phase, Progress, Snapshot};
-pub use seen::{Claim, FirstSeen, SeenInfo, SeenOptions, SeenSet};
-pub use sink::Output;
-pub use source::Input;
+pub use memory::Size;
+pub use pipeline::{Job, Keep, Keyless, Occurring, Options, Order, Recall, Report};
+pub use state::bloom::{
+    BloomFilter, BloomInfo, BloomKind, BloomOptions, Funnel, Overlap, PendingAdd,
+};
+pub use state::seen::{Claim, FirstSeen, SeenInfo, SeenOptions, SeenSet};

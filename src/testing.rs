@@ -13,7 +13,12 @@ use parking_lot::Mutex;
 use proptest::test_runner::{Config, RngSeed};
 
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// SplitMix64, to grow a large input from one seed that proptest picks.
@@ -46,7 +51,10 @@ thread_local!(static ARMED: RefCell<Faults> = RefCell::default());
 impl Faults {
     /// Makes the call after the next `calls` fail.
     pub fn arm(calls: i64) -> Self {
-        ARMED.set(Self { left: Some(Arc::new(calls.into())), disk: None });
+        ARMED.set(Self {
+            left: Some(Arc::new(calls.into())),
+            disk: None,
+        });
         Self::of_this_thread()
     }
 
@@ -57,7 +65,10 @@ impl Faults {
     /// Fails nothing, but notes before each call what a power cut could leave of `folders`.
     pub fn watch(folders: &[&Path]) -> Arc<Mutex<Disk>> {
         let disk = Arc::new(Mutex::new(Disk::new(folders)));
-        ARMED.set(Self { left: None, disk: Some(disk.clone()) });
+        ARMED.set(Self {
+            left: None,
+            disk: Some(disk.clone()),
+        });
         disk
     }
 
@@ -66,7 +77,9 @@ impl Faults {
     }
 
     pub fn has_struck(&self) -> bool {
-        self.left.as_ref().is_some_and(|left| left.load(Relaxed) < 0)
+        self.left
+            .as_ref()
+            .is_some_and(|left| left.load(Relaxed) < 0)
     }
 
     pub fn next_call(&self) -> io::Result<()> {
@@ -78,7 +91,8 @@ impl Faults {
     }
 
     pub fn next_sync(&self, file: &File) -> io::Result<()> {
-        self.next_call().inspect(|()| self.disk.iter().for_each(|disk| disk.lock().sync(file)))
+        self.next_call()
+            .inspect(|()| self.disk.iter().for_each(|disk| disk.lock().sync(file)))
     }
 }
 
@@ -98,7 +112,10 @@ pub struct Disk {
 fn names_in(folder: &Path) -> Names {
     let open = |entry: io::Result<fs::DirEntry>| {
         let entry = entry.ok()?;
-        Some((entry.file_name().into_string().ok()?, File::open(entry.path()).ok()?.into()))
+        Some((
+            entry.file_name().into_string().ok()?,
+            File::open(entry.path()).ok()?.into(),
+        ))
     };
     fs::read_dir(folder).unwrap().filter_map(open).collect()
 }
@@ -115,17 +132,27 @@ fn inode(file: &File) -> u64 {
 
 impl Disk {
     fn new(folders: &[&Path]) -> Self {
-        let folders: Vec<_> =
-            folders.iter().map(|&folder| (folder.into(), names_in(folder))).collect();
-        let files: Vec<_> = folders.iter().flat_map(|(_, names)| names.values().cloned()).collect();
-        let mut disk = Self { folders, contents: HashMap::new(), images: Vec::new() };
+        let folders: Vec<_> = folders
+            .iter()
+            .map(|&folder| (folder.into(), names_in(folder)))
+            .collect();
+        let files: Vec<_> = folders
+            .iter()
+            .flat_map(|(_, names)| names.values().cloned())
+            .collect();
+        let mut disk = Self {
+            folders,
+            contents: HashMap::new(),
+            images: Vec::new(),
+        };
         files.iter().for_each(|file| disk.sync(file));
         disk
     }
 
     fn sync(&mut self, file: &File) {
         if file.metadata().unwrap().is_file() {
-            self.contents.insert(inode(file), (file.try_clone().unwrap(), bytes_of(file)));
+            self.contents
+                .insert(inode(file), (file.try_clone().unwrap(), bytes_of(file)));
         }
         for (folder, names) in &mut self.folders {
             if folder.metadata().unwrap().ino() == inode(file) {
@@ -140,8 +167,11 @@ impl Disk {
         let mut images = vec![Image::new()];
         for (folder, old) in &self.folders {
             let new = names_in(folder);
-            let undeleted =
-                old.clone().into_iter().filter(|(name, _)| new.contains_key(name)).collect();
+            let undeleted = old
+                .clone()
+                .into_iter()
+                .filter(|(name, _)| new.contains_key(name))
+                .collect();
             let mut ways = Vec::new();
             for (names, way) in [old, &new, &undeleted]
                 .into_iter()
@@ -154,7 +184,14 @@ impl Disk {
                             .map_or(Vec::new(), |(_, bytes)| bytes.clone()),
                         bytes_of(file),
                     );
-                    synced.resize(if way == 1 { written.len() } else { synced.len() }, 0);
+                    synced.resize(
+                        if way == 1 {
+                            written.len()
+                        } else {
+                            synced.len()
+                        },
+                        0,
+                    );
                     (name.clone(), if way == 2 { written } else { synced })
                 };
                 ways.push(names.iter().map(survivor).collect::<BTreeMap<_, _>>());
@@ -164,7 +201,8 @@ impl Disk {
             images = images
                 .iter()
                 .flat_map(|image| {
-                    ways.iter().map(|way| [&image[..], std::slice::from_ref(way)].concat())
+                    ways.iter()
+                        .map(|way| [&image[..], std::slice::from_ref(way)].concat())
                 })
                 .collect();
         }

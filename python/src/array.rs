@@ -29,7 +29,9 @@ pub fn sort_distinct(
 ) -> PyResult<u64> {
     let (values, range) = (bytes_of(&values)?, bytes_of(&room)?.as_ptr_range());
     if room.readonly() || (range.start < values.as_ptr_range().end && values.as_ptr() < range.end) {
-        return Err(PyValueError::new_err("the result needs an array of its own"));
+        return Err(PyValueError::new_err(
+            "the result needs an array of its own",
+        ));
     }
     let room: &mut [u8] = match room.len_bytes() {
         0 => &mut [],

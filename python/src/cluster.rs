@@ -41,7 +41,12 @@ impl Caller {
         messages: &'c Py<PyIterator>,
     ) -> impl Iterator<Item = extdedup::Result<Box<dyn AsRef<[u8]> + Send>>> + Send {
         let next = move |py: Python| {
-            messages.bind(py).clone().next().map(|message| Message::of(&message?)).transpose()
+            messages
+                .bind(py)
+                .clone()
+                .next()
+                .map(|message| Message::of(&message?))
+                .transpose()
         };
         std::iter::from_fn(move || self.call(next).transpose())
             .map(|message| message.map(|message| Box::new(message) as _))
@@ -89,7 +94,9 @@ impl Plan {
     #[staticmethod]
     fn of(inputs: &Bound<PyAny>, options: &Bound<PyDict>, workers: usize) -> PyResult<(Self, u64)> {
         let job = job_of(inputs, Output::Discard, options)?;
-        detached(inputs.py(), move || Ok((Self(Split::new(&job, workers)?), job.options.mem.0)))
+        detached(inputs.py(), move || {
+            Ok((Self(Split::new(&job, workers)?), job.options.mem.0))
+        })
     }
 
     fn to_bytes(&self) -> Vec<u8> {
@@ -126,8 +133,14 @@ impl Plan {
             caller.call(|py| send.call1(py, (PyBytes::new(py, message),)).map(drop))
         };
         let outcome = detached(inputs.py(), || {
-            self.0.run(job, stage, number, &mut caller.inbox(&inbox), &mut outbox)
+            self.0
+                .run(job, stage, number, &mut caller.inbox(&inbox), &mut outbox)
         });
-        caller.finish(outcome).map(|report| (report.to_json(), report.notes))
+        caller.finish(outcome).map(|report| {
+            (
+                report.to_json(),
+                report.notes.iter().map(ToString::to_string).collect(),
+            )
+        })
     }
 }

@@ -51,7 +51,9 @@ pub fn parsed<T: FromStr<Err = Error>>(value: &Bound<PyAny>) -> PyResult<T> {
 pub fn size(value: &Bound<PyAny>) -> PyResult<Size> {
     match value.is_instance_of::<PyString>() {
         true => parsed(value),
-        false => Ok(value.extract::<Option<u64>>()?.map_or_else(Size::default_cap, Size)),
+        false => Ok(value
+            .extract::<Option<u64>>()?
+            .map_or_else(Size::default_cap, Size)),
     }
 }
 
@@ -78,7 +80,9 @@ pub fn listed<'py>(value: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>
 
 pub fn texts(value: &Bound<PyAny>) -> PyResult<Vec<String>> {
     let text = |item: &Bound<PyAny>| match is_bytes(item) {
-        true => Err(PyTypeError::new_err("a field's name or a mask is a str, not bytes")),
+        true => Err(PyTypeError::new_err(
+            "a field's name or a mask is a str, not bytes",
+        )),
         false => item.str()?.extract(),
     };
     listed(value)?.iter().map(text).collect()

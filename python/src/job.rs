@@ -16,9 +16,15 @@ use crate::convert::{choice, duration, exception, parsed, paths, size, texts};
 const TICK: Duration = Duration::from_millis(50);
 
 fn set_option(job: &mut Job, name: &str, value: &Bound<PyAny>) -> PyResult<()> {
-    let (inputs, options) =
-        (|| Ok::<_, PyErr>(paths(value)?.into_iter().map(Input::from).collect()), &mut job.options);
-    let output = || value.extract::<PathBuf>().map(|path| Some(Output::from(path)));
+    let (inputs, options) = (
+        || Ok::<_, PyErr>(paths(value)?.into_iter().map(Input::from).collect()),
+        &mut job.options,
+    );
+    let output = || {
+        value
+            .extract::<PathBuf>()
+            .map(|path| Some(Output::from(path)))
+    };
     match name {
         "except_" | "except" => job.except = inputs()?,
         "intersect" => job.intersect = inputs()?,
@@ -56,12 +62,16 @@ fn set_option(job: &mut Job, name: &str, value: &Bound<PyAny>) -> PyResult<()> {
         "trim" => options.trim = value.extract()?,
         "url" => options.url = value.extract()?,
         "keyless" => {
-            options.keyless =
-                Some(choice(value, [("keep", Keyless::Keep), ("drop", Keyless::Drop)])?)
+            options.keyless = Some(choice(
+                value,
+                [("keep", Keyless::Keep), ("drop", Keyless::Drop)],
+            )?)
         }
         "order" => {
-            options.order =
-                Some(choice(value, [("sorted", Order::Sorted), ("input", Order::Input)])?)
+            options.order = Some(choice(
+                value,
+                [("sorted", Order::Sorted), ("input", Order::Input)],
+            )?)
         }
         "keep" => options.keep = choice(value, [("first", Keep::First), ("last", Keep::Last)])?,
         "count" => options.count = value.extract()?,
@@ -72,13 +82,19 @@ fn set_option(job: &mut Job, name: &str, value: &Bound<PyAny>) -> PyResult<()> {
         "force" => options.force = value.extract()?,
         "repeated" | "singletons" | "dry_run" | "no_output" if !value.extract::<bool>()? => {}
         "repeated" | "singletons" if options.occurring != Occurring::AtAll => {
-            return Err(PyValueError::new_err("say repeated or singletons, not both"));
+            return Err(PyValueError::new_err(
+                "say repeated or singletons, not both",
+            ));
         }
         "repeated" => options.occurring = Occurring::Repeatedly,
         "singletons" => options.occurring = Occurring::Once,
         "dry_run" => options.recall = Recall::DryRun,
         "no_output" if matches!(job.output, Output::Discard) => {}
-        "no_output" => return Err(PyValueError::new_err("say an output or no_output, not both")),
+        "no_output" => {
+            return Err(PyValueError::new_err(
+                "say an output or no_output, not both",
+            ));
+        }
         _ => {
             return Err(PyTypeError::new_err(format!(
                 "dedup() got an unexpected keyword argument {name:?}"
@@ -108,15 +124,20 @@ pub fn watch(
     callback: Option<&Bound<PyAny>>,
 ) -> PyResult<Report> {
     let (progress, (done, mut ended)) = (job.progress.clone(), mpsc::channel());
-    let mut bars =
-        shows_bars.unwrap_or_else(|| std::io::stderr().is_terminal()).then(Bars::default);
+    let mut bars = shows_bars
+        .unwrap_or_else(|| std::io::stderr().is_terminal())
+        .then(Bars::default);
     let mut tick = || {
         py.check_signals()?;
-        let Some(now) = progress.snapshot() else { return Ok(()) };
+        let Some(now) = progress.snapshot() else {
+            return Ok(());
+        };
         bars.iter_mut().for_each(|bars| bars.show(now));
         let phase = format!("{:?}", now.phase).to_lowercase();
         callback.map_or(Ok(()), |callback| {
-            callback.call1((phase, now.bytes, now.fraction, now.elapsed.as_secs_f64())).map(drop)
+            callback
+                .call1((phase, now.bytes, now.fraction, now.elapsed.as_secs_f64()))
+                .map(drop)
         })
     };
     let mut report = std::thread::scope(|scope| {
@@ -136,7 +157,8 @@ pub fn watch(
         }
     })?;
     tick()?;
-    bars.into_iter().for_each(|bars| bars.finish(progress.snapshot()));
+    bars.into_iter()
+        .for_each(|bars| bars.finish(progress.snapshot()));
     report.notes.extend(progress.take_notices());
     Ok(report)
 }
@@ -154,5 +176,10 @@ pub fn dedup(
     set_options(&mut job, options)?;
     // Bars would garble records that go to the same terminal.
     let shows_bars = shows_bars.or(matches!(job.output, Output::Stdout).then_some(false));
-    watch(inputs.py(), job, shows_bars, callback).map(|report| (report.to_json(), report.notes))
+    watch(inputs.py(), job, shows_bars, callback).map(|report| {
+        (
+            report.to_json(),
+            report.notes.iter().map(ToString::to_string).collect(),
+        )
+    })
 }

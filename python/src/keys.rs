@@ -10,7 +10,11 @@ use crate::array::bytes_of;
 use crate::convert::detached;
 
 pub fn no_key(object: &Bound<PyAny>) -> PyErr {
-    let name = object.get_type().name().map(|name| name.to_string()).unwrap_or_default();
+    let name = object
+        .get_type()
+        .name()
+        .map(|name| name.to_string())
+        .unwrap_or_default();
     PyTypeError::new_err(format!("a key is a str, bytes or an int, not {name}"))
 }
 
@@ -27,7 +31,11 @@ pub fn key_of<'a>(object: &'a Bound<PyAny>) -> PyResult<Key<'a>> {
             .map(Key::from)
             .or_else(|_| object.extract::<u64>().map(Key::from));
         id.map_err(|error| {
-            if error.is_instance_of::<PyTypeError>(object.py()) { no_key(object) } else { error }
+            if error.is_instance_of::<PyTypeError>(object.py()) {
+                no_key(object)
+            } else {
+                error
+            }
         })
     }
 }
@@ -94,8 +102,14 @@ impl Keys<'_> {
 pub fn list_of(py: Python, answers: &[bool]) -> PyResult<Py<PyAny>> {
     // The stable ABI takes two calls to set an item, and one to repeat it.
     let usual = answers.iter().filter(|&&answer| answer).count() * 2 > answers.len();
-    let list = PyList::new(py, [usual])?.as_sequence().repeat(answers.len())?;
-    for (index, _) in answers.iter().enumerate().filter(|(_, answer)| **answer != usual) {
+    let list = PyList::new(py, [usual])?
+        .as_sequence()
+        .repeat(answers.len())?;
+    for (index, _) in answers
+        .iter()
+        .enumerate()
+        .filter(|(_, answer)| **answer != usual)
+    {
         list.set_item(index, !usual)?;
     }
     Ok(list.into_any().unbind())
@@ -136,7 +150,11 @@ fn batches_of_array(
     mut take: impl FnMut(&[Key]) -> PyResult<()>,
 ) -> PyResult<()> {
     let key = |&id: &[u8; 8]| {
-        if are_signed { Key::from(i64::from_ne_bytes(id)) } else { u64::from_ne_bytes(id).into() }
+        if are_signed {
+            Key::from(i64::from_ne_bytes(id))
+        } else {
+            u64::from_ne_bytes(id).into()
+        }
     };
     for ids in bytes_of(ids)?.as_chunks().0.chunks(limit.keys) {
         take(&Vec::from_iter(ids.iter().map(key)))?;

@@ -11,7 +11,10 @@ use crate::convert::{detached, duration, parsed, paths, size, texts};
 use crate::keys::{BatchLimit, Keys, key_of, list_of};
 
 /// Few enough for their strings to be in the cache still when they are hashed.
-const FILTER_BATCH: BatchLimit = BatchLimit { keys: 8192, bytes: 1 << 20 };
+const FILTER_BATCH: BatchLimit = BatchLimit {
+    keys: 8192,
+    bytes: 1 << 20,
+};
 
 /// What a key of a batch takes besides its text.
 const KEY_COST: usize = 128;
@@ -47,7 +50,10 @@ impl Seen {
         (options.ignore_case, options.trim, options.url) = key_options(keywords)?;
         // The store's cache leaves over half of the memory.
         let mem = options.mem.0 as usize;
-        let batch = BatchLimit { keys: mem / 3 / KEY_COST, bytes: mem / 5 };
+        let batch = BatchLimit {
+            keys: mem / 3 / KEY_COST,
+            bytes: mem / 5,
+        };
         detached(keywords.py(), || SeenSet::open_with(store, options))
             .map(|set| Self { set, batch })
     }
@@ -69,8 +75,10 @@ impl Seen {
 
     fn claim(&self, key: &Bound<PyAny>, content: Option<&[u8]>) -> PyResult<Claim> {
         let (py, key) = (key.py(), with_content(key, content)?);
-        detached(py, || self.set.claim(key))
-            .map(|claim| Claim { is_new: claim.is_new(), open: Mutex::new(Some(claim)) })
+        detached(py, || self.set.claim(key)).map(|claim| Claim {
+            is_new: claim.is_new(),
+            open: Mutex::new(Some(claim)),
+        })
     }
 
     /// The keys are only claimed until nothing but the commit can fail.
@@ -122,7 +130,13 @@ impl Claim {
         let Some(claim) = self.open.lock().ok().and_then(|mut open| open.take()) else {
             return Ok(());
         };
-        detached(py, || if commits { claim.commit() } else { claim.release() })
+        detached(py, || {
+            if commits {
+                claim.commit()
+            } else {
+                claim.release()
+            }
+        })
     }
 }
 
@@ -136,16 +150,23 @@ impl Bloom {
     fn new(filter: PathBuf, keywords: &Bound<PyDict>) -> PyResult<Self> {
         let mut options = BloomOptions::default();
         options.mem = size(&keywords.as_any().get_item("mem")?)?;
-        options.funnel = given(keywords, "funnel")?.as_ref().map(parsed).transpose()?;
+        options.funnel = given(keywords, "funnel")?
+            .as_ref()
+            .map(parsed)
+            .transpose()?;
         (options.ignore_case, options.trim, options.url) = key_options(keywords)?;
-        let Some(capacity) =
-            given(keywords, "capacity")?.map(|capacity| capacity.extract::<f64>()).transpose()?
+        let Some(capacity) = given(keywords, "capacity")?
+            .map(|capacity| capacity.extract::<f64>())
+            .transpose()?
         else {
             return detached(keywords.py(), || BloomFilter::open_with(filter, options)).map(Self);
         };
         options.error_rate = keywords.as_any().get_item("error_rate")?.extract()?;
         options.kind = parsed(&keywords.as_any().get_item("kind")?)?;
-        detached(keywords.py(), || BloomFilter::create(filter, capacity as u64, options)).map(Self)
+        detached(keywords.py(), || {
+            BloomFilter::create(filter, capacity as u64, options)
+        })
+        .map(Self)
     }
 
     fn add(&self, key: &Bound<PyAny>) -> PyResult<bool> {

@@ -41,7 +41,10 @@ fn tagged(key: Bound<'_, PyAny>) -> PyResult<(&'static [u8], Bound<'_, PyAny>)> 
     if let Ok(text) = key.cast::<PyString>() {
         return match text.to_str() {
             Ok(_) => Ok((b"s", key)),
-            Err(_) => Ok((b"s", key.call_method1("encode", ("utf-8", "surrogatepass"))?)),
+            Err(_) => Ok((
+                b"s",
+                key.call_method1("encode", ("utf-8", "surrogatepass"))?,
+            )),
         };
     } else if key.is_instance_of::<PyBytes>() {
         return Ok((b"b", key));
@@ -49,7 +52,10 @@ fn tagged(key: Bound<'_, PyAny>) -> PyResult<(&'static [u8], Bound<'_, PyAny>)> 
     if let Ok(id) = key.extract::<i64>() {
         return Ok((b"i", PyBytes::new(key.py(), &id.to_be_bytes()).into_any()));
     }
-    let number = key.call_method0("__index__").map_err(|_| no_key(&key))?.cast_into::<PyInt>()?;
+    let number = key
+        .call_method0("__index__")
+        .map_err(|_| no_key(&key))?
+        .cast_into::<PyInt>()?;
     Ok((b"x", number.call_method1("__format__", ("x",))?))
 }
 
@@ -69,8 +75,10 @@ impl Unique {
         let first_seen = FirstSeen::new(mem, temp_dir.unwrap_or_else(Options::default_temp_dir))
             .map_err(exception)?;
         let may_read_ahead = is_list || key.is_none();
-        let (source, is_list) =
-            (Some((items.try_iter()?.unbind(), first_seen.into())), is_list && key.is_none());
+        let (source, is_list) = (
+            Some((items.try_iter()?.unbind(), first_seen.into())),
+            is_list && key.is_none(),
+        );
         Ok(Self {
             source,
             key,
@@ -92,14 +100,18 @@ impl Unique {
                 (self.source, self.failure) = (None, Some(error));
             }
         }
-        self.ready
-            .pop_front()
-            .map_or_else(|| self.failure.take().map_or(Ok(None), Err), |item| Ok(Some(item)))
+        self.ready.pop_front().map_or_else(
+            || self.failure.take().map_or(Ok(None), Err),
+            |item| Ok(Some(item)),
+        )
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
         visit.call(self.source.as_ref().map(|(items, _)| items))?;
-        self.key.iter().chain(&self.ready).try_for_each(|object| visit.call(object))
+        self.key
+            .iter()
+            .chain(&self.ready)
+            .try_for_each(|object| visit.call(object))
     }
 
     fn __clear__(&mut self) {
@@ -109,7 +121,9 @@ impl Unique {
 
 impl Unique {
     fn read_on(&mut self, py: Python) -> PyResult<()> {
-        let Some((source, first_seen)) = &mut self.source else { return Ok(()) };
+        let Some((source, first_seen)) = &mut self.source else {
+            return Ok(());
+        };
         let (began, mut source) = (
             (self.may_read_ahead && first_seen.has_spilled()).then(Instant::now),
             source.bind(py).clone(),
@@ -127,7 +141,9 @@ impl Unique {
                 && bytes < self.batch_bytes
                 && began.is_none_or(|began| began.elapsed() < LONGEST_WAIT)
             {
-                let Some(item) = source.next().transpose()? else { return Ok(true) };
+                let Some(item) = source.next().transpose()? else {
+                    return Ok(true);
+                };
                 let key = tagged(
                     self.key
                         .as_ref()

@@ -118,7 +118,11 @@ impl Run {
 
         let options = &mut job.options;
         self.freshness.apply(options);
-        options.recall = if self.dry_run { Recall::DryRun } else { Recall::New };
+        options.recall = if self.dry_run {
+            Recall::DryRun
+        } else {
+            Recall::New
+        };
         (options.force, options.funnel) = (self.force, self.guava.funnel);
         options.other_keys = self.other_key;
         options.other_format = self.other_format;

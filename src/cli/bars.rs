@@ -25,7 +25,11 @@ pub struct Bars {
 
 impl Default for Bars {
     fn default() -> Self {
-        Self { due: Instant::now() + DELAY, bar: None, last: None }
+        Self {
+            due: Instant::now() + DELAY,
+            bar: None,
+            last: None,
+        }
     }
 }
 
@@ -44,7 +48,11 @@ impl Bars {
             .unwrap_or_default();
         if !std::io::stderr().is_terminal() {
             self.due = Instant::now() + LOG_INTERVAL;
-            return say(&format!("{:9} {percent} {}", label(now.phase), figures(now, true)));
+            return say(&format!(
+                "{:9} {percent} {}",
+                label(now.phase),
+                figures(now, true)
+            ));
         }
         let width = usize::from(console::Term::stderr().size().1);
         let template = match (now.fraction, width) {

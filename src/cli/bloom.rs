@@ -108,7 +108,9 @@ impl Records {
         let (display, mut job) = (self.reading.display.clone(), self.reading.into_job());
         (job.bloom, job.options.recall, job.options.funnel) =
             (Some(self.filter.path), recall, self.guava.funnel);
-        writing.into_iter().for_each(|writing| writing.apply(&mut job));
+        writing
+            .into_iter()
+            .for_each(|writing| writing.apply(&mut job));
         run(job, &display).map(drop)
     }
 }
@@ -116,21 +118,48 @@ impl Records {
 impl Bloom {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Create { filter, capacity, error_rate, kind, cap, .. } => {
+            Self::Create {
+                filter,
+                capacity,
+                error_rate,
+                kind,
+                cap,
+                ..
+            } => {
                 let mut options = BloomOptions::default();
                 (options.error_rate, options.kind, options.mem) = (error_rate, kind, cap.adopt());
                 BloomFilter::create(filter.path, capacity, options).map(drop)
             }
             Self::Add(records) => records.run(Recall::Add, None),
             Self::Remove(records) => records.run(Recall::Forget, None),
-            Self::Check { records, invert, writing } => {
-                records.run(if invert { Recall::Unknown } else { Recall::Known }, Some(writing))
-            }
-            Self::Merge { output, filters, cap, .. } => {
+            Self::Check {
+                records,
+                invert,
+                writing,
+            } => records.run(
+                if invert {
+                    Recall::Unknown
+                } else {
+                    Recall::Known
+                },
+                Some(writing),
+            ),
+            Self::Merge {
+                output,
+                filters,
+                cap,
+                ..
+            } => {
                 cap.adopt();
                 BloomFilter::merge(output, filters)
             }
-            Self::Info { filter, other, json, cap, .. } => {
+            Self::Info {
+                filter,
+                other,
+                json,
+                cap,
+                ..
+            } => {
                 cap.adopt();
                 print(info(filter.path, other, json)?.as_bytes())
             }
@@ -141,9 +170,18 @@ impl Bloom {
 fn info(filter: PathBuf, other: Option<PathBuf>, as_json: bool) -> Result<String> {
     let of = |filter: &PathBuf| BloomFilter::open(filter)?.info();
     let Some(other) = other else {
-        return of(&filter).map(|info| if as_json { info.to_json() } else { describe(&info) });
+        return of(&filter).map(|info| {
+            if as_json {
+                info.to_json()
+            } else {
+                describe(&info)
+            }
+        });
     };
-    let (overlap, infos) = (BloomFilter::overlap(&filter, &other)?, [of(&filter)?, of(&other)?]);
+    let (overlap, infos) = (
+        BloomFilter::overlap(&filter, &other)?,
+        [of(&filter)?, of(&other)?],
+    );
     if as_json {
         let filters = infos.map(|info| info.to_json().parse::<Value>().unwrap_or_default());
         let object = json!({ "filters": filters, "estimated_union": overlap.union, "estimated_intersection": overlap.intersection });
@@ -161,7 +199,9 @@ fn info(filter: PathBuf, other: Option<PathBuf>, as_json: bool) -> Result<String
 }
 
 fn describe(info: &BloomInfo) -> String {
-    let kind = [&[&*info.kind.to_string()], &info.options[..]].concat().join(" ");
+    let kind = [&[&*info.kind.to_string()], &info.options[..]]
+        .concat()
+        .join(" ");
     let (size, layers, hashes) = (BinaryBytes(info.bits / 8), info.layers, info.hashes);
     let [keys, capacity] = [info.estimated_keys, info.capacity].map(HumanCount);
     format!(
@@ -171,7 +211,9 @@ fn describe(info: &BloomInfo) -> String {
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
+    let (number, scale) = text
+        .strip_suffix('%')
+        .map_or((text, 1.0), |percent| (percent, 100.0));
     number
         .parse::<f64>()
         .map(|number| number / scale)

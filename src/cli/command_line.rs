@@ -14,12 +14,18 @@ const PROGRAM: Size = Size::mib(8);
 
 /// Reads the arguments one at a time from Linux's `/proc`, since `std::env::args` copies them all.
 pub fn check_fits() -> Result<()> {
-    let Ok(file) = File::open("/proc/self/cmdline") else { return Ok(()) };
+    let Ok(file) = File::open("/proc/self/cmdline") else {
+        return Ok(());
+    };
     let (mut bytes, mut cap, mut value_follows) = (0, None, false);
     for argument in BufReader::new(file).split(0).map_while(Result::ok) {
         bytes += BYTES_PER_ARGUMENT + COPIES * argument.len() as u64;
         let argument = String::from_utf8_lossy(&argument);
-        let value = if value_follows { Some(&*argument) } else { attached_cap(&argument) };
+        let value = if value_follows {
+            Some(&*argument)
+        } else {
+            attached_cap(&argument)
+        };
         value_follows = value == Some("");
         cap = value.and_then(|value| value.parse::<Size>().ok()).or(cap);
     }

@@ -22,7 +22,10 @@ pub fn run(demo: &Demo) -> Result<()> {
         .prefix("extdedup-demo-")
         .tempdir_in(&parent)
         .map_err(failed("write to", &parent))?;
-    let (input, output) = (folder.path().join("input.bin"), folder.path().join("output.bin"));
+    let (input, output) = (
+        folder.path().join("input.bin"),
+        folder.path().join("output.bin"),
+    );
 
     say(&format!(
         "Generating {} random 32-bit IDs ({}) in {}",
@@ -31,8 +34,14 @@ pub fn run(demo: &Demo) -> Result<()> {
         display_path(folder.path())
     ));
     let generator = Generator::new(demo.count);
-    Watch::new(&Display { progress: When::Auto, quiet: false }, &generator.progress)
-        .during(|| generator.write(Output::from(&input)))?;
+    Watch::new(
+        &Display {
+            progress: When::Auto,
+            quiet: false,
+        },
+        &generator.progress,
+    )
+    .during(|| generator.write(Output::from(&input)))?;
 
     let mem = demo.mem.to_string();
     say(&format!("\n$ extdedup --mem {mem} input.bin -o output.bin"));
@@ -54,7 +63,9 @@ fn check(input: &Path, output: &Path) -> Result<u64> {
     };
     let mut seen = vec![0u8; 1 << (CHECKED_BITS - 3)];
     for_each_id(input, |id| {
-        slot(id).into_iter().for_each(|slot| seen[slot / 8] |= 1 << (slot % 8))
+        slot(id)
+            .into_iter()
+            .for_each(|slot| seen[slot / 8] |= 1 << (slot % 8))
     })?;
     let (mut previous, mut rises, mut compared) = (None, true, 0);
     for_each_id(output, |id| {
@@ -67,10 +78,8 @@ fn check(input: &Path, output: &Path) -> Result<u64> {
     if rises && seen.iter().all(|&bits| bits == 0) {
         return Ok(compared);
     }
-    Err(Error::Input {
-        place: display_path(output),
-        problem: "the result is wrong; please report this as a bug".into(),
-    })
+    let wrong = io::Error::other("the result is wrong; please report this as a bug");
+    Err(failed("verify", output)(wrong))
 }
 
 fn for_each_id(path: &Path, mut visit: impl FnMut(u32)) -> Result<()> {
@@ -86,5 +95,9 @@ fn for_each_id(path: &Path, mut visit: impl FnMut(u32)) -> Result<()> {
 }
 
 fn failed(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error {
-    move |source| Error::Io { action, name: display_path(path), source }
+    move |source| Error::Io {
+        action,
+        name: display_path(path),
+        source,
+    }
 }

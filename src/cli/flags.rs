@@ -71,7 +71,12 @@ pub struct Reading {
     #[arg(long, help_heading = "Keys")]
     url: bool,
     /// This text is a missing value; repeatable [default: \N, NULL, N/A and #N/A in tables, NaN in JSON]
-    #[arg(long, value_name = "TEXT", help_heading = "Keys", allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        help_heading = "Keys",
+        allow_negative_numbers = true
+    )]
     null: Vec<String>,
     /// What to do with records whose key fields are all absent, null or empty
     #[arg(long, value_name = "ACTION", help_heading = "Keys", value_parser = choice(&[("keep", Keyless::Keep), ("drop", Keyless::Drop)]))]
@@ -96,7 +101,11 @@ pub struct Reading {
 impl Reading {
     /// A job that writes nothing yet.
     pub fn into_job(self) -> Job<'static> {
-        let inputs = if self.inputs.is_empty() { vec![Input::Stdin] } else { inputs(self.inputs) };
+        let inputs = if self.inputs.is_empty() {
+            vec![Input::Stdin]
+        } else {
+            inputs(self.inputs)
+        };
         let mut job = Job::new(inputs, Output::Discard);
         [job.rejects, job.stats] = [self.rejects, self.stats].map(|path| path.map(Output::from));
         let options = &mut job.options;
@@ -165,7 +174,11 @@ pub struct Writing {
 
 impl Writing {
     pub fn apply(self, job: &mut Job) {
-        let unnamed = if self.no_output { Output::Discard } else { Output::Stdout };
+        let unnamed = if self.no_output {
+            Output::Discard
+        } else {
+            Output::Stdout
+        };
         job.output = self.output.map_or(unnamed, Output::from);
         (job.options.order, job.options.output_format) = (self.order, self.output_format);
     }
@@ -194,7 +207,12 @@ pub struct Changes {
     #[arg(long, value_name = "FIELD", help_heading = "Remembering")]
     changed: Option<String>,
     /// Parts of that field to ignore, such as dates; repeatable
-    #[arg(long, value_name = "REGEX", help_heading = "Remembering", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "REGEX",
+        help_heading = "Remembering",
+        allow_hyphen_values = true
+    )]
     mask: Vec<String>,
 }
 
@@ -207,7 +225,12 @@ impl Changes {
 #[derive(Args, Clone)]
 pub struct Display {
     /// When to show bars and a summary; auto is on a terminal
-    #[arg(long, value_name = "WHEN", default_value = "auto", help_heading = "Reporting")]
+    #[arg(
+        long,
+        value_name = "WHEN",
+        default_value = "auto",
+        help_heading = "Reporting"
+    )]
     pub progress: When,
     /// Show nothing but errors
     #[arg(short, long, help_heading = "Reporting")]
@@ -250,7 +273,10 @@ pub fn cap(text: &str) -> Result<Size, String> {
 }
 
 fn delimiter(text: &str) -> Result<u8, String> {
-    match text.parse().map_err(|error: extdedup::Error| error.to_string())? {
+    match text
+        .parse()
+        .map_err(|error: extdedup::Error| error.to_string())?
+    {
         SpecialChar::Is(byte) => Ok(byte),
         _ => Err("write one character; for whole lines say --format lines".into()),
     }
@@ -258,9 +284,15 @@ fn delimiter(text: &str) -> Result<u8, String> {
 
 pub fn count(text: &str) -> Result<u64, &'static str> {
     let text = text.replace('_', "").to_ascii_uppercase();
-    let scaled = [("K", "E3"), ("M", "E6"), ("G", "E9"), ("B", "E9"), ("T", "E12")]
-        .iter()
-        .find_map(|(unit, power)| Some(format!("{}{power}", text.strip_suffix(unit)?)));
+    let scaled = [
+        ("K", "E3"),
+        ("M", "E6"),
+        ("G", "E9"),
+        ("B", "E9"),
+        ("T", "E12"),
+    ]
+    .iter()
+    .find_map(|(unit, power)| Some(format!("{}{power}", text.strip_suffix(unit)?)));
     let whole = || {
         scaled
             .as_ref()

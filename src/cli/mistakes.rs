@@ -16,11 +16,23 @@ const HABITS: [(&str, &str); 9] = [
         "-n -g --numeric-sort --general-numeric-sort",
         "for whole numbers, sorted by value, say --format decimal",
     ),
-    ("-r --reverse", "say --order sorted, and pipe the output through `tac`"),
-    ("-f --skip-fields", "for `sort -f` say -i; for `uniq -f` name the fields to compare with -k"),
+    (
+        "-r --reverse",
+        "say --order sorted, and pipe the output through `tac`",
+    ),
+    (
+        "-f --skip-fields",
+        "for `sort -f` say -i; for `uniq -f` name the fields to compare with -k",
+    ),
     ("-b --ignore-leading-blanks", "say --trim"),
-    ("-s -m --stable --merge", "a key's first record is kept, and inputs need not be sorted"),
-    ("-D --all-repeated", "-d writes each repeated key once, and --dropped FILE its other records"),
+    (
+        "-s -m --stable --merge",
+        "a key's first record is kept, and inputs need not be sorted",
+    ),
+    (
+        "-D --all-repeated",
+        "-d writes each repeated key once, and --dropped FILE its other records",
+    ),
     ("--parallel", "say --threads"),
     ("--buffer-size", "say --mem"),
 ];
@@ -38,8 +50,9 @@ pub fn explain_and_exit(error: &clap::Error) -> ! {
 
 fn habit(error: &clap::Error) -> Option<String> {
     let flag = error.get(ContextKind::InvalidArg)?.to_string();
-    let (_, advice) =
-        HABITS.iter().find(|(flags, _)| flags.split(' ').any(|known| known == flag))?;
+    let (_, advice) = HABITS
+        .iter()
+        .find(|(flags, _)| flags.split(' ').any(|known| known == flag))?;
     (error.kind() == ErrorKind::UnknownArgument)
         .then(|| format!("extdedup: there is no {flag}: {advice}"))
 }

@@ -7,6 +7,7 @@ mod command_line;
 mod demo;
 mod flags;
 mod mistakes;
+mod option_names;
 mod parse;
 mod seen;
 #[allow(unsafe_code)]
@@ -35,7 +36,10 @@ pub fn main() -> ExitCode {
         Err(error @ Error::Usage(_)) => (2, error),
         Err(error) => (1, error),
     };
-    say(&format!("extdedup: {error}"));
+    say(&format!(
+        "extdedup: {}",
+        option_names::with_flags(&error.message())
+    ));
     ExitCode::from(status)
 }
 
@@ -74,8 +78,11 @@ fn run(mut job: Job, display: &Display) -> Result<Report> {
     let mut redirected = false;
     if matches!(job.output, Output::Stdout) && job.output_format().is_text() {
         // What comes after us in a pipeline may print the records too.
-        let is_pipe =
-            || Path::new("/dev/stdout").metadata().is_ok_and(|out| out.file_type().is_fifo());
+        let is_pipe = || {
+            Path::new("/dev/stdout")
+                .metadata()
+                .is_ok_and(|out| out.file_type().is_fifo())
+        };
         if display.is_on()
             && io::stderr().is_terminal()
             && (io::stdout().is_terminal() || is_pipe())
@@ -96,7 +103,10 @@ fn run(mut job: Job, display: &Display) -> Result<Report> {
         watch.notice("reading what you type; end with Ctrl-D, or see --help");
         watch.hide_bars();
     }
-    let (target, cap) = (job.output.path().map(extdedup::display_path), job.options.mem);
+    let (target, cap) = (
+        job.output.path().map(extdedup::display_path),
+        job.options.mem,
+    );
     let recall = job.options.recall;
     let remembers = recall == Recall::New
         && (job.seen.is_some() || job.bloom.is_some() || job.append_to.is_some());
@@ -132,18 +142,28 @@ fn beside(input: &Path, job: &Job) -> PathBuf {
         .output_format
         .filter(|format| format.holds_ids())
         .map(|format| format.to_string());
-    let extension =
-        converted.as_ref().map(AsRef::as_ref).or(plain.extension()).unwrap_or("bin".as_ref());
-    plain.with_extension("dedup").with_added_extension(extension)
+    let extension = converted
+        .as_ref()
+        .map(AsRef::as_ref)
+        .or(plain.extension())
+        .unwrap_or("bin".as_ref());
+    plain
+        .with_extension("dedup")
+        .with_added_extension(extension)
 }
 
 fn print(text: &[u8]) -> Result<()> {
     // `Stdout` itself takes a closed descriptor for a success.
-    match io::stdout().as_fd().try_clone_to_owned().and_then(|out| File::from(out).write_all(text))
+    match io::stdout()
+        .as_fd()
+        .try_clone_to_owned()
+        .and_then(|out| File::from(out).write_all(text))
     {
-        Err(source) if source.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::Io { action: "write", name: "standard output".into(), source })
-        }
+        Err(source) if source.kind() != io::ErrorKind::BrokenPipe => Err(Error::Io {
+            action: "write",
+            name: "standard output".into(),
+            source,
+        }),
         _ => Ok(()),
     }
 }

@@ -12,8 +12,9 @@ use super::mistakes::explain_and_exit;
 pub fn parse() -> Result<Cli> {
     let (command, mut arguments) = (Cli::command(), Vec::from_iter(std::env::args_os()));
     move_options_behind_subcommand(&command, &mut arguments);
-    let mut matches =
-        command.try_get_matches_from(arguments).unwrap_or_else(|error| explain_and_exit(&error));
+    let mut matches = command
+        .try_get_matches_from(arguments)
+        .unwrap_or_else(|error| explain_and_exit(&error));
     refuse_stray_glob(&matches)?;
     Ok(Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| explain_and_exit(&error)))
 }
@@ -31,7 +32,9 @@ fn move_options_behind_subcommand(command: &clap::Command, arguments: &mut [OsSt
         }
         first_word += 1 + usize::from(value_follows(command, option));
     }
-    let Some(subcommand) = arguments.get(first_word).and_then(|word| command.find_subcommand(word))
+    let Some(subcommand) = arguments
+        .get(first_word)
+        .and_then(|word| command.find_subcommand(word))
     else {
         return;
     };
@@ -46,7 +49,9 @@ fn move_options_behind_subcommand(command: &clap::Command, arguments: &mut [OsSt
 /// Whether the next argument is the value of `option`, which may be several short ones.
 fn value_follows(command: &clap::Command, option: &str) -> bool {
     let takes_value = |is_named: &dyn Fn(&Arg) -> bool| {
-        command.get_arguments().any(|arg| is_named(arg) && arg.get_action().takes_values())
+        command
+            .get_arguments()
+            .any(|arg| is_named(arg) && arg.get_action().takes_values())
     };
     if let Some(long) = option.strip_prefix("--") {
         return takes_value(&|arg| arg.get_long() == Some(long));
@@ -70,7 +75,7 @@ fn refuse_stray_glob(matches: &ArgMatches) -> Result<()> {
             return Err(Error::Usage(format!(
                 "{} follows the file of --{option}, and would be an input; say --{option} before each file, or name all inputs first",
                 display_path(word)
-            )));
+            ).into()));
         }
     }
     Ok(())

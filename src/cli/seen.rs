@@ -27,7 +27,13 @@ pub enum Seen {
         #[command(flatten)]
         store: Whole,
         /// Write here, whole or not at all
-        #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
+        #[arg(
+            short,
+            long,
+            value_name = "FILE",
+            default_value = "-",
+            hide_default_value = true
+        )]
         output: PathBuf,
         /// End keys with NUL, so that those with line breaks need no escapes
         #[arg(short = 'z', long)]
@@ -103,7 +109,11 @@ impl Whole {
 
     /// Prints how a command went, unless it is to be quiet.
     fn report(&self, line: &str) -> Result<()> {
-        if self.display.quiet { Ok(()) } else { print(format!("{line}\n").as_bytes()) }
+        if self.display.quiet {
+            Ok(())
+        } else {
+            print(format!("{line}\n").as_bytes())
+        }
     }
 
     fn open_with(&self, read_only: bool) -> Result<SeenSet> {
@@ -138,19 +148,41 @@ impl Seen {
                 let count = store.open_to_write()?.prune(older_than)?;
                 return store.report(&format!("{} keys forgotten", HumanCount(count)));
             }
-            Self::Export { store, output, zero_terminated } => {
-                return store
-                    .open()?
-                    .export(Output::from(output), if zero_terminated { 0 } else { b'\n' });
+            Self::Export {
+                store,
+                output,
+                zero_terminated,
+            } => {
+                return store.open()?.export(
+                    Output::from(output),
+                    if zero_terminated { 0 } else { b'\n' },
+                );
             }
-            Self::Check { store, invert, writing, freshness, reading } => {
-                let (mut job, display) =
-                    job_on(store, reading, if invert { Recall::Unknown } else { Recall::Known });
+            Self::Check {
+                store,
+                invert,
+                writing,
+                freshness,
+                reading,
+            } => {
+                let (mut job, display) = job_on(
+                    store,
+                    reading,
+                    if invert {
+                        Recall::Unknown
+                    } else {
+                        Recall::Known
+                    },
+                );
                 writing.apply(&mut job);
                 freshness.apply(&mut job.options);
                 (job, display)
             }
-            Self::Add { store, changes, reading } => {
+            Self::Add {
+                store,
+                changes,
+                reading,
+            } => {
                 let (mut job, display) = job_on(store, reading, Recall::Add);
                 changes.apply(&mut job.options);
                 (job, display)

@@ -7,7 +7,10 @@ const STRIPE: usize = 64 << 10;
 
 /// Runs before Rust's runtime, which would put `/dev/null` in place of a closed standard stream.
 #[used]
-#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(
+    target_vendor = "apple",
+    unsafe(link_section = "__DATA,__mod_init_func")
+)]
 #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
 static BEFORE_MAIN: extern "C" fn() = keep_closed_streams_unusable;
 
@@ -30,7 +33,10 @@ pub fn limit_allocator(cap: Size) {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: the call takes no pointers, and no other thread is running yet.
     unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, (2 + cap.0 / Size::mib(512).0).min(64) as libc::c_int);
+        libc::mallopt(
+            libc::M_ARENA_MAX,
+            (2 + cap.0 / Size::mib(512).0).min(64) as libc::c_int,
+        );
     }
     let _ = cap;
 }
@@ -71,8 +77,10 @@ unsafe extern "C" fn unmap_object(
         .filter(|segment| segment.p_type == libc::PT_LOAD && segment.p_flags & libc::PF_W == 0)
     {
         let start = base + segment.p_vaddr as usize;
-        let (first, end) =
-            (start.next_multiple_of(page), (start + segment.p_filesz as usize) / page * page);
+        let (first, end) = (
+            start.next_multiple_of(page),
+            (start + segment.p_filesz as usize) / page * page,
+        );
         let advise = |start: usize, len: usize, advice| {
             // SAFETY: a segment that is not writable is a copy of its file, from which it comes back.
             unsafe { libc::madvise(start as *mut _, len.min(end.saturating_sub(start)), advice) };

@@ -10,11 +10,17 @@ pub fn of(report: &Report, recall: Recall, cap: Size, target: Option<&str>) -> S
         Recall::Forget => ("removed", "not"),
         _ => ("written", "dropped"),
     };
-    let mut counts =
-        format!("{} read, {} {passed}", HumanCount(report.read), HumanCount(report.written));
+    let mut counts = format!(
+        "{} read, {} {passed}",
+        HumanCount(report.read),
+        HumanCount(report.written)
+    );
     counts.extend(target.map(|target| format!(" to {target}")));
     counts += &format!(", {} {others}", HumanCount(report.dropped));
-    for (count, what) in [(report.rejected, "rejected"), (report.keyless, "without a key")] {
+    for (count, what) in [
+        (report.rejected, "rejected"),
+        (report.keyless, "without a key"),
+    ] {
         counts.extend((count > 0).then(|| format!(", {} {what}", HumanCount(count))));
     }
     let spill = if report.spill_bytes > 0 {
@@ -27,20 +33,26 @@ pub fn of(report: &Report, recall: Recall, cap: Size, target: Option<&str>) -> S
         report.seconds,
         BinaryBytes(report.peak_rss_bytes)
     );
-    let width =
-        console::Term::stderr().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
-    let lines: Vec<_> =
-        [counts, costs].iter().chain(&report.notes).map(|line| wrapped(line, width)).collect();
+    let width = console::Term::stderr()
+        .size_checked()
+        .map_or(usize::MAX, |(_, columns)| columns.into());
+    let lines: Vec<_> = [counts, costs]
+        .into_iter()
+        .chain(report.notes.iter().map(super::option_names::with_flags))
+        .map(|line| wrapped(&line, width))
+        .collect();
     lines.join("\n")
 }
 
 /// Breaks `line` between its clauses or, failing that, its words. A terminal would break anywhere.
 fn wrapped(line: &str, width: usize) -> String {
     let fits = |text: &str| console::measure_text_width(text.trim_end()) <= width;
-    let pieces = line.split_inclusive(", ").flat_map(|clause| match fits(clause) {
-        true => vec![clause],
-        false => clause.split_inclusive(' ').collect(),
-    });
+    let pieces = line
+        .split_inclusive(", ")
+        .flat_map(|clause| match fits(clause) {
+            true => vec![clause],
+            false => clause.split_inclusive(' ').collect(),
+        });
     let mut lines = vec![String::new()];
     for piece in pieces {
         match lines.last_mut() {

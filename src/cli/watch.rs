@@ -30,7 +30,9 @@ static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(|| {
 });
 
 fn stop_signals() -> impl Iterator<Item = i32> {
-    [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal))
+    [SIGINT, SIGTERM, SIGHUP]
+        .into_iter()
+        .filter(|&signal| !is_ignored(signal))
 }
 
 /// `nohup`, and a shell that starts a job in the background, ignore signals on our behalf.
@@ -38,7 +40,10 @@ fn is_ignored(signal: i32) -> bool {
     static IGNORED: LazyLock<Option<u64>> = LazyLock::new(|| {
         let status = std::fs::read_to_string("/proc/self/status").ok()?;
         u64::from_str_radix(
-            status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?.trim(),
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix("SigIgn:"))?
+                .trim(),
             16,
         )
         .ok()
@@ -54,7 +59,11 @@ pub fn die_of_signal() -> ! {
 }
 
 pub fn check_signal() -> Result<()> {
-    if SIGNAL.load(Relaxed) == 0 { Ok(()) } else { Err(Error::Cancelled) }
+    if SIGNAL.load(Relaxed) == 0 {
+        Ok(())
+    } else {
+        Err(Error::Cancelled)
+    }
 }
 
 pub struct Watch {
@@ -99,8 +108,9 @@ impl Watch {
         check_signal()?;
         let (working, ended) = crossbeam_channel::bounded::<()>(0);
         let outcome = std::thread::scope(|scope| {
-            let watcher =
-                std::thread::Builder::new().stack_size(1 << 18).spawn_scoped(scope, || {
+            let watcher = std::thread::Builder::new()
+                .stack_size(1 << 18)
+                .spawn_scoped(scope, || {
                     let (mut cancelled, mut has_deferred) = (None, false);
                     while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                         self.tick(&mut cancelled, &mut has_deferred);
@@ -118,7 +128,10 @@ impl Watch {
     }
 
     fn pass_on_notices(&self) {
-        self.progress.take_notices().iter().for_each(|text| self.notice(text));
+        self.progress
+            .take_notices()
+            .iter()
+            .for_each(|text| self.notice(&super::option_names::with_flags(text)));
     }
 
     fn tick(&self, cancelled: &mut Option<Instant>, has_deferred: &mut bool) {
@@ -129,12 +142,17 @@ impl Watch {
             }
         }
         self.pass_on_notices();
-        let Some(snapshot) = self.progress.snapshot() else { return };
+        let Some(snapshot) = self.progress.snapshot() else {
+            return;
+        };
         if snapshot.output_deferred && !std::mem::replace(has_deferred, true) {
             self.notice(
                 "the keys have outgrown --mem; the remaining records follow at the end of input",
             );
         }
-        self.bars.lock().iter_mut().for_each(|bars| bars.show(snapshot));
+        self.bars
+            .lock()
+            .iter_mut()
+            .for_each(|bars| bars.show(snapshot));
     }
 }

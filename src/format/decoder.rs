@@ -1,15 +1,15 @@
 //! Any chunk to the kind of key that a job compares, whatever format a side file has.
 
-use super::batch::Batch;
-use super::complaints::Complaints;
+use super::batch_builder::BatchBuilder;
 use super::dialect::Dialect;
 use super::domain::Domain;
+use super::error_sink::ErrorSink;
 use super::id_reader::{IdDialect, IdReader};
 use super::id_text::{IdText, NullLine};
 use super::nulls::Nulls;
 use crate::error::{Result, quoted};
 use crate::key::IntKey;
-use crate::key::Rules;
+use crate::key::KeyRules;
 
 /// What a job's keys are.
 #[derive(Clone, Debug)]
@@ -19,12 +19,12 @@ pub enum KeyKind {
         domain: Domain,
         dotted: bool,
     },
-    Text(Rules),
+    Text(KeyRules),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct DecoderLimits {
-    pub most_records: usize,
+    pub max_records: usize,
     /// For the keys of a chunk that is not long, and of one that is.
     pub key_bytes: usize,
     pub long_key_bytes: usize,
@@ -32,7 +32,7 @@ pub struct DecoderLimits {
 
 /// How one chunk is to be decoded.
 #[derive(Clone, Copy)]
-pub struct Purpose {
+pub struct DecodeOptions {
     pub is_long: bool,
     pub wants_keys: bool,
     pub keeps_keyless: bool,
@@ -43,20 +43,30 @@ pub struct Decoder<K: IntKey> {
     kind: KeyKind,
     limits: DecoderLimits,
     ids: IdReader<K>,
-    pub batch: Batch,
+    pub batch: BatchBuilder,
     /// For a side file of records beside IDs.
-    fields: Batch,
+    fields: BatchBuilder,
 }
 
 impl<K: IntKey> Decoder<K> {
     pub fn new(kind: &KeyKind, limits: DecoderLimits) -> Result<Self> {
-        let rules = if let KeyKind::Text(rules) = *kind { rules } else { Rules::default() };
+        let rules = if let KeyKind::Text(rules) = *kind {
+            rules
+        } else {
+            KeyRules::default()
+        };
         Ok(Self {
             kind: kind.clone(),
             limits,
-            ids: IdReader::new(limits.most_records)?,
-            batch: Batch::new(rules, limits.most_records)?,
-            fields: Batch::new(Rules { has_fields: true, ..rules }, limits.most_records)?,
+            ids: IdReader::new(limits.max_records)?,
+            batch: BatchBuilder::new(rules, limits.max_records)?,
+            fields: BatchBuilder::new(
+                KeyRules {
+                    has_fields: true,
+                    ..rules
+                },
+                limits.max_records,
+            )?,
         })
     }
 
@@ -64,13 +74,27 @@ impl<K: IntKey> Decoder<K> {
     pub fn ids<'a, 'c: 'a>(
         &'a mut self,
         dialect: &Dialect,
-        purpose: Purpose,
-        complaints: &mut Complaints<'c, '_>,
+        purpose: DecodeOptions,
+        errors: &mut ErrorSink<'c, '_>,
     ) -> Result<(&'a [K], &'a [NullLine])> {
         let room = self.key_room(purpose);
-        let Self { kind, ids, batch, fields, .. } = self;
+        let Self {
+            kind,
+            ids,
+            batch,
+            fields,
+            ..
+        } = self;
         batch.null_lines.clear();
-        let ids = read_ids(ids, fields, room, kind, dialect, &mut batch.null_lines, complaints)?;
+        let ids = read_ids(
+            ids,
+            fields,
+            room,
+            kind,
+            dialect,
+            &mut batch.null_lines,
+            errors,
+        )?;
         Ok((ids, &batch.null_lines))
     }
 
@@ -78,36 +102,53 @@ impl<K: IntKey> Decoder<K> {
     pub fn decode(
         &mut self,
         dialect: &Dialect,
-        purpose: Purpose,
-        complaints: &mut Complaints,
+        purpose: DecodeOptions,
+        errors: &mut ErrorSink,
     ) -> Result<()> {
         let room = self.key_room(purpose);
-        let Self { kind, ids, batch, fields, .. } = self;
+        let Self {
+            kind,
+            ids,
+            batch,
+            fields,
+            ..
+        } = self;
         batch.clear(
             purpose.wants_keys.then_some(room),
-            purpose.keeps_keyless && !complaints.is_side,
+            purpose.keeps_keyless && !errors.is_side,
         )?;
         match (&*kind, dialect) {
             (KeyKind::Ids { .. }, _) => {
-                let keys =
-                    read_ids(ids, fields, room, kind, dialect, &mut batch.null_lines, complaints)?;
+                let keys = read_ids(
+                    ids,
+                    fields,
+                    room,
+                    kind,
+                    dialect,
+                    &mut batch.null_lines,
+                    errors,
+                )?;
                 let keys = keys.iter().map(|&key| key.into());
                 match size_of::<K>() {
-                    4 => batch.builder.fixed(keys.map(|key| (key as u32).to_be_bytes())),
+                    4 => batch
+                        .builder
+                        .fixed(keys.map(|key| (key as u32).to_be_bytes())),
                     _ => batch.builder.fixed(keys.map(u64::to_be_bytes)),
                 }
                 Ok(())
             }
-            (KeyKind::Text(_), Dialect::Ids(dialect)) => {
-                ids_as_text(ids, dialect, batch, complaints)
-            }
-            (KeyKind::Text(_), _) => dialect.parse(batch, complaints),
+            (KeyKind::Text(_), Dialect::Ids(dialect)) => ids_as_text(ids, dialect, batch, errors),
+            (KeyKind::Text(_), _) => dialect.parse(batch, errors),
         }
     }
 
     /// The batch that says which key fields the last chunk had.
-    pub fn fields_seen(&self) -> &Batch {
-        if matches!(self.kind, KeyKind::Ids { .. }) { &self.fields } else { &self.batch }
+    pub fn fields_seen(&self) -> &BatchBuilder {
+        if matches!(self.kind, KeyKind::Ids { .. }) {
+            &self.fields
+        } else {
+            &self.batch
+        }
     }
 
     /// Gives back what a long record has made resident.
@@ -116,58 +157,75 @@ impl<K: IntKey> Decoder<K> {
         self.fields.release();
     }
 
-    fn key_room(&self, purpose: Purpose) -> usize {
-        if purpose.is_long { self.limits.long_key_bytes } else { self.limits.key_bytes }
+    fn key_room(&self, purpose: DecodeOptions) -> usize {
+        if purpose.is_long {
+            self.limits.long_key_bytes
+        } else {
+            self.limits.key_bytes
+        }
     }
 }
 
 /// The IDs of a chunk. A side file of records has them in a field, which is read into `fields`.
 fn read_ids<'a, 'c: 'a, K: IntKey>(
     ids: &'a mut IdReader<K>,
-    fields: &mut Batch,
+    fields: &mut BatchBuilder,
     room: usize,
     kind: &KeyKind,
     dialect: &Dialect,
     null_lines: &mut Vec<NullLine>,
-    complaints: &mut Complaints<'c, '_>,
+    errors: &mut ErrorSink<'c, '_>,
 ) -> Result<&'a [K]> {
     let KeyKind::Ids { domain, dotted } = kind else {
         unreachable!("a job on text has no domain of IDs")
     };
     if let Dialect::Ids(dialect) = dialect {
-        return ids.read(domain, dialect, null_lines, complaints);
+        return ids.read(domain, dialect, null_lines, errors);
     }
     fields.clear(Some(room), false)?;
-    dialect.parse(fields, complaints)?;
-    let (bytes, complaints) = (complaints.bytes, &*complaints);
-    let text = IdText { dotted: *dotted, delimiter: b'\n', nulls: Nulls::none() };
+    dialect.parse(fields, errors)?;
+    let (bytes, errors) = (errors.bytes, &*errors);
+    let text = IdText {
+        dotted: *dotted,
+        delimiter: b'\n',
+        nulls: Nulls::none(),
+    };
     let keyed = fields.keys(bytes).iter().zip(fields.records(bytes).iter());
-    let values = keyed.filter_map(|(key, record)| key.zip(record)).map(|(key, record)| {
-        let at = record.as_ptr().addr() - bytes.as_ptr().addr();
-        let problem = || {
-            format!("the key {} is not an ID; name the field of IDs with --other-key", quoted(key))
-        };
-        let value = text.value(key.trim_ascii()).ok_or_else(|| complaints.error(at, problem()))?;
-        Ok((value, at))
-    });
-    ids.collect(domain, values, complaints)
+    let values = keyed
+        .filter_map(|(key, record)| key.zip(record))
+        .map(|(key, record)| {
+            let at = record.as_ptr().addr() - bytes.as_ptr().addr();
+            let problem = || {
+                format!(
+                    "the key {} is not an ID; name the field of IDs with --other-key",
+                    quoted(key)
+                )
+            };
+            let value = text
+                .value(key.trim_ascii())
+                .ok_or_else(|| errors.error(at, problem()))?;
+            Ok((value, at))
+        });
+    ids.collect(domain, values, errors)
 }
 
 /// Makes each ID of a side file the key that its digits are. `K` is `u64`.
 fn ids_as_text<K: IntKey>(
     ids: &mut IdReader<K>,
     dialect: &IdDialect,
-    batch: &mut Batch,
-    complaints: &mut Complaints,
+    batch: &mut BatchBuilder,
+    errors: &mut ErrorSink,
 ) -> Result<()> {
     let domain = Domain::new(dialect.values(), super::Format::Lines);
     let mut digits = itoa::Buffer::new();
-    for &key in ids.read(&domain, dialect, &mut Vec::new(), complaints)? {
+    for &key in ids.read(&domain, dialect, &mut Vec::new(), errors)? {
         let field = match domain.value_of(key.into()) {
-            negative @ ..0 => batch.builder.field(digits.format(negative as i64).as_bytes()),
+            negative @ ..0 => batch
+                .builder
+                .field(digits.format(negative as i64).as_bytes()),
             value => batch.builder.field(digits.format(value as u64).as_bytes()),
         };
-        batch.end_record(0..0, field, false, complaints)?;
+        batch.end_record(0..0, field, false, errors)?;
     }
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use encoding_rs::Encoding;
 
-use super::batch::Batch;
-use super::complaints::Complaints;
+use super::batch_builder::BatchBuilder;
+use super::error_sink::ErrorSink;
 use super::id_reader::IdDialect;
 use super::id_text::IdText;
 use super::int::IntType;
@@ -14,13 +14,13 @@ use super::scan::cut_terminated;
 use super::table::{self, Syntax, Table, TableOptions};
 use super::{guard, npy, roaring};
 use crate::error::{Result, quoted};
-use crate::key::Rules;
-use crate::source::{Cut, Framing, Head, Preamble, Text, Transform};
+use crate::io::input::{Cut, Framing, Head, Preamble, Text, Transform};
+use crate::key::KeyRules;
 use crate::sys::vectorized;
 
 /// How to read one input.
 #[derive(Clone, Debug)]
-pub struct Reading {
+pub struct ReadOptions {
     pub format: Format,
     /// The format is a guess that the contents may contradict.
     pub guessed: bool,
@@ -48,10 +48,14 @@ pub enum Dialect {
     Bytes(usize),
 }
 
-impl Reading {
+impl ReadOptions {
     pub fn text(&self) -> Option<Text> {
         let Self { raw, encoding, .. } = *self;
-        self.format.is_text().then_some(Text { raw, encoding, is_side: self.table.role.is_side() })
+        self.format.is_text().then_some(Text {
+            raw,
+            encoding,
+            is_side: self.table.role.is_side(),
+        })
     }
 
     pub fn transform(&self) -> Option<Transform> {
@@ -93,22 +97,51 @@ impl Reading {
         preferred: Option<Syntax>,
     ) -> Result<Option<Preamble<Dialect>>> {
         self.check(head)?;
-        let from = |len, framing| Some(Preamble { framing, len, body_len: None });
+        let from = |len, framing| {
+            Some(Preamble {
+                framing,
+                len,
+                body_len: None,
+            })
+        };
         let nulls = self.table.nulls.clone();
         Ok(match self.format {
             Format::Npy => npy::open(head)?.map(|preamble| preamble.map(Dialect::Ids)),
             Format::Decimal | Format::Ipv4 => {
                 let delimiter = self.table.delimiter.unwrap_or(b'\n');
-                let text = IdText { dotted: self.format == Format::Ipv4, delimiter, nulls };
-                let Some(len) = text.title_len(head) else { return Ok(None) };
-                from(len, Dialect::Ids(IdDialect::Text { text, title: head.bytes[..len].into() }))
+                let text = IdText {
+                    dotted: self.format == Format::Ipv4,
+                    delimiter,
+                    nulls,
+                };
+                let Some(len) = text.title_len(head) else {
+                    return Ok(None);
+                };
+                from(
+                    len,
+                    Dialect::Ids(IdDialect::Text {
+                        text,
+                        title: head.bytes[..len].into(),
+                    }),
+                )
             }
             Format::Lines => {
-                let end =
-                    if self.is_plain_text() { guard::line_end(head) } else { Some(self.line_end) };
+                let end = if self.is_plain_text() {
+                    guard::line_end(head)
+                } else {
+                    Some(self.line_end)
+                };
                 let Some(end) = end else { return Ok(None) };
                 let crlf = self.is_plain_text() && end == b'\n';
-                from(0, Dialect::Lines(Lines { end, crlf, key: self.line_key.clone(), nulls }))
+                from(
+                    0,
+                    Dialect::Lines(Lines {
+                        end,
+                        crlf,
+                        key: self.line_key.clone(),
+                        nulls,
+                    }),
+                )
             }
             Format::Csv | Format::Tsv => table::open(head, &self.table, &self.keys, preferred)?
                 .map(|preamble| preamble.map(Dialect::Table)),
@@ -148,16 +181,23 @@ impl Dialect {
     }
 
     pub fn table(&self) -> Option<&Table> {
-        if let Self::Table(table) = self { Some(table) } else { None }
+        if let Self::Table(table) = self {
+            Some(table)
+        } else {
+            None
+        }
     }
 
     /// Frees a title or wrapper that will not be written.
-    pub fn forget_top(&mut self) {
+    pub fn drop_preamble(&mut self) {
         match self {
             Self::Ids(IdDialect::Text { title, .. }) | Self::Table(Table { title, .. }) => {
                 *title = Vec::new()
             }
-            Self::Json(JsonRecords { wrapper: Some(wrapper), .. }) => wrapper.forget_text(),
+            Self::Json(JsonRecords {
+                wrapper: Some(wrapper),
+                ..
+            }) => wrapper.forget_text(),
             _ => {}
         }
     }
@@ -170,22 +210,23 @@ impl Dialect {
                 format!("title {}", quoted(title.trim_ascii()))
             }
             Self::Lines(Lines { end: b'\r', .. }) => "lines end in CR".into(),
-            Self::Json(JsonRecords { layout: JsonLayout::Values, .. }) => {
-                "values one after another".into()
-            }
+            Self::Json(JsonRecords {
+                layout: JsonLayout::Values,
+                ..
+            }) => "values one after another".into(),
             _ => return Vec::new(),
         };
         vec![fact]
     }
 
     /// Fills `batch` from a chunk of any format but the ID formats.
-    pub(super) fn parse(&self, batch: &mut Batch, complaints: &mut Complaints) -> Result<()> {
+    pub(super) fn parse(&self, batch: &mut BatchBuilder, errors: &mut ErrorSink) -> Result<()> {
         match self {
-            Self::Lines(lines) => vectorized!(simd => lines.parse(simd, batch, complaints)),
-            Self::Table(table) => vectorized!(simd => table.parse(simd, batch, complaints)),
-            Self::Json(json) => vectorized!(simd => json.parse(simd, batch, complaints)),
+            Self::Lines(lines) => vectorized!(simd => lines.parse(simd, batch, errors)),
+            Self::Table(table) => vectorized!(simd => table.parse(simd, batch, errors)),
+            Self::Json(json) => vectorized!(simd => json.parse(simd, batch, errors)),
             Self::Bytes(width) => {
-                (0..complaints.bytes.len())
+                (0..errors.bytes.len())
                     .step_by(*width)
                     .for_each(|start| batch.builder.borrow(start..start + width));
                 Ok(())
@@ -203,11 +244,17 @@ impl Dialect {
         visit: impl FnMut(&[u8]),
     ) -> Result<()> {
         let bytes = &text[..self.cut(text, at_end, max_records).len];
-        let mut batch = Batch::new(Rules { has_fields: true, ..Rules::default() }, max_records)?;
+        let mut batch = BatchBuilder::new(
+            KeyRules {
+                has_fields: true,
+                ..KeyRules::default()
+            },
+            max_records,
+        )?;
         batch.clear(Some(3 * bytes.len() + 32 * max_records), false)?;
-        let mut complaints = Complaints::ignored(bytes);
+        let mut errors = ErrorSink::ignored(bytes);
         // The job itself will come to an error, and say where it is.
-        let _ = self.parse(&mut batch, &mut complaints);
+        let _ = self.parse(&mut batch, &mut errors);
         batch.keys(bytes).iter().flatten().for_each(visit);
         Ok(())
     }
@@ -233,7 +280,11 @@ impl Framing for Dialect {
     fn cut(&self, bytes: &[u8], at_end: bool, most: usize) -> Cut {
         let fixed = |width: usize| {
             let records = (bytes.len() / width).min(most);
-            Cut { len: records * width, records, lines: 0 }
+            Cut {
+                len: records * width,
+                records,
+                lines: 0,
+            }
         };
         match self {
             Self::Ids(IdDialect::Raw { int, .. }) => fixed(int.width),

@@ -36,7 +36,8 @@ pub fn parse<S: Simd>(simd: S, text: &[u8], start: usize, end: usize) -> Option<
     for &digit in &text[start..end - 16] {
         high = high * 10 + u64::from(digit.is_ascii_digit().then(|| digit - b'0')?);
     }
-    high.checked_mul(EIGHT_DIGITS * EIGHT_DIGITS)?.checked_add(low)
+    high.checked_mul(EIGHT_DIGITS * EIGHT_DIGITS)?
+        .checked_add(low)
 }
 
 /// Like [`parse`], for an address without leading zeros.
@@ -54,19 +55,23 @@ pub fn parse_dotted<S: Simd>(simd: S, text: &[u8], start: usize, end: usize) -> 
         let octet_end = ends.trailing_zeros() as usize % 32;
         let len = octet_end.wrapping_sub(octet_start).min(4);
         let last_four = u32::from_le_bytes(*padded[octet_end..].first_chunk()?);
-        let [_, hundreds, tens, ones] =
-            (last_four & !u32::MAX.unbounded_shr(8 * len as u32)).to_le_bytes().map(u64::from);
+        let [_, hundreds, tens, ones] = (last_four & !u32::MAX.unbounded_shr(8 * len as u32))
+            .to_le_bytes()
+            .map(u64::from);
         let octet = hundreds * 100 + tens * 10 + ones;
         is_sound &= ([256, 0, 10, 100, 256][len]..256).contains(&octet);
-        (address, octet_start, ends) =
-            (address << 8 | octet, octet_end + 1, ends & ends.wrapping_sub(1));
+        (address, octet_start, ends) = (
+            address << 8 | octet,
+            octet_end + 1,
+            ends & ends.wrapping_sub(1),
+        );
     }
     is_sound.then_some(address)
 }
 
 /// Writes `address` and a newline, and returns their length.
 #[inline(always)]
-pub fn print_dotted(address: u32, out: &mut [u8; MOST_PRINTED]) -> usize {
+pub fn print_dotted(address: u32, out: &mut [u8; MAX_PRINTED]) -> usize {
     let mut len = 0;
     for octet in address.to_be_bytes() {
         let zeros = usize::from(octet < 100) + usize::from(octet < 10);
@@ -84,7 +89,7 @@ pub fn print_dotted(address: u32, out: &mut [u8; MOST_PRINTED]) -> usize {
 }
 
 /// The most that [`Printer::print`] writes, junk after the line included.
-pub const MOST_PRINTED: usize = 32;
+pub const MAX_PRINTED: usize = 32;
 
 /// Prints the low eight digits of a value in the lanes of one register, and keeps the digits above
 /// them for the next value, which in sorted output usually has the same.
@@ -98,7 +103,7 @@ pub struct Printer {
 impl Printer {
     /// Writes `value` and a newline, and returns their length.
     #[inline(always)]
-    pub fn print(&mut self, value: u64, out: &mut [u8; MOST_PRINTED]) -> usize {
+    pub fn print(&mut self, value: u64, out: &mut [u8; MAX_PRINTED]) -> usize {
         let (high, mut low) = (value / EIGHT_DIGITS, eight_digits(value % EIGHT_DIGITS));
         let mut len = 8;
         if high != self.high {
@@ -106,7 +111,11 @@ impl Printer {
                 | u128::from(eight_digits(high % EIGHT_DIGITS)) << 64;
             let zeros = digits.trailing_zeros() / 8;
             let text = digits.unbounded_shr(8 * zeros) | u128::from_le_bytes([b'0'; 16]);
-            *self = Self { high, high_digits: text.to_le_bytes(), high_len: 16 - zeros as usize };
+            *self = Self {
+                high,
+                high_digits: text.to_le_bytes(),
+                high_len: 16 - zeros as usize,
+            };
         }
         if high == 0 {
             let zeros = (low.trailing_zeros() / 8).min(7);
@@ -121,7 +130,7 @@ impl Printer {
 
     /// Like [`print`](Self::print), for a value in two's complement.
     #[inline(always)]
-    pub fn print_signed(&mut self, value: u64, out: &mut [u8; MOST_PRINTED]) -> usize {
+    pub fn print_signed(&mut self, value: u64, out: &mut [u8; MAX_PRINTED]) -> usize {
         let len = self.print(value.cast_signed().unsigned_abs(), out);
         if value.cast_signed() >= 0 {
             return len;

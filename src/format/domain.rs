@@ -42,7 +42,12 @@ impl Domain {
             int.values().contains(values.start()) && int.values().contains(values.end())
         };
         match IntType::ALL.into_iter().find(holds_all) {
-            Some(int) => Self { int, plain: values, top_bit: None, output },
+            Some(int) => Self {
+                int,
+                plain: values,
+                top_bit: None,
+                output,
+            },
             None => Self {
                 int: IntType::U64,
                 plain: 0..=i64::MAX.into(),
@@ -64,7 +69,9 @@ impl Domain {
     /// Whether keys with the top bit set are negative values, and so belong before all others.
     #[inline(always)]
     pub fn wraps(&self) -> bool {
-        self.top_bit.as_ref().is_some_and(|met| met.load(Relaxed) == NEGATIVE)
+        self.top_bit
+            .as_ref()
+            .is_some_and(|met| met.load(Relaxed) == NEGATIVE)
     }
 
     /// Whether a key less the bias is a value in two's complement.

@@ -1,30 +1,37 @@
 //! Reads one more field of records whose keys have been found already.
 
-use super::batch::Batch;
-use super::complaints::Complaints;
+use super::batch_builder::BatchBuilder;
 use super::decoder::DecoderLimits;
 use super::dialect::Dialect;
+use super::error_sink::ErrorSink;
 use crate::error::Result;
-use crate::key::Rules;
-use crate::source::Chunk;
+use crate::io::input::Chunk;
+use crate::key::KeyRules;
 
 pub struct FieldReader {
-    batch: Batch,
+    batch: BatchBuilder,
     limits: DecoderLimits,
 }
 
 impl FieldReader {
     pub fn new(limits: DecoderLimits) -> Result<Self> {
-        Ok(Self { batch: Batch::new(Rules::default(), limits.most_records)?, limits })
+        Ok(Self {
+            batch: BatchBuilder::new(KeyRules::default(), limits.max_records)?,
+            limits,
+        })
     }
 
     /// The batch's keys are the fields that `dialect` takes for the key, as they are.
-    pub fn read(&mut self, dialect: &Dialect, chunk: &Chunk, name: &str) -> Result<&Batch> {
-        let room = if chunk.is_long() { self.limits.long_key_bytes } else { self.limits.key_bytes };
+    pub fn read(&mut self, dialect: &Dialect, chunk: &Chunk, name: &str) -> Result<&BatchBuilder> {
+        let room = if chunk.is_long() {
+            self.limits.long_key_bytes
+        } else {
+            self.limits.key_bytes
+        };
         self.batch.clear(Some(room), false)?;
         let (place, bytes, line_end) = (&chunk.place, &chunk.bytes, dialect.line_end());
         // Finding the keys has seen to the malformed records.
-        let mut complaints = Complaints {
+        let mut errors = ErrorSink {
             name,
             place,
             bytes,
@@ -32,7 +39,9 @@ impl FieldReader {
             is_side: false,
             reject: Some(&mut |_| Ok(())),
         };
-        dialect.parse(&mut self.batch, &mut complaints).map(|()| &self.batch)
+        dialect
+            .parse(&mut self.batch, &mut errors)
+            .map(|()| &self.batch)
     }
 
     /// Gives back what a long record has made resident.

@@ -2,10 +2,10 @@
 
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
-use crate::budget::KIB;
-use crate::compression::Compression;
 use crate::error::{Error, Result};
-use crate::source::{Head, refuse_container};
+use crate::io::compression::Compression;
+use crate::io::input::{Head, refuse_container};
+use crate::memory::KIB;
 
 /// Guards look at no more, so that they decide alike under every cap.
 const EXAMINED: usize = 16 * KIB;
@@ -16,19 +16,23 @@ fn examined<'a>(head: &Head<'a>) -> &'a [u8] {
 
 /// For a file about to be read as raw integers because of its name.
 pub fn check_not_compressed(head: &Head) -> Result<()> {
-    let Some(compression) = Compression::of_magic(head.bytes) else { return Ok(()) };
+    let Some(compression) = Compression::of_magic(head.bytes) else {
+        return Ok(());
+    };
     let problem = format!(
         "it starts like {compression} data; add .{} to its name, or say --format if it really is integers",
         compression.extension()
     );
-    Err(Error::input(head.name, problem))
+    Err(Error::malformed(head.name, problem))
 }
 
 /// For the decoded start of any text.
 pub fn check_unpacked(head: &Head) -> Result<()> {
     refuse_container(head.bytes, head.name)?;
-    let Some(compression) = Compression::of_magic(head.bytes) else { return Ok(()) };
-    Err(Error::input(
+    let Some(compression) = Compression::of_magic(head.bytes) else {
+        return Ok(());
+    };
+    Err(Error::malformed(
         head.name,
         format!("it is compressed twice; unpack it once, and then it is {compression}"),
     ))
@@ -46,7 +50,7 @@ pub fn check_bin(head: &Head, big_endian: bool) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::input(head.name, problem))
+    Err(Error::malformed(head.name, problem))
 }
 
 fn is_text(bytes: &[u8]) -> bool {
@@ -57,8 +61,17 @@ fn is_text(bytes: &[u8]) -> bool {
     };
     let is_control = |&unit: &u16| unit < 0x20 && !b"\t\n\r".contains(&(unit as u8));
     // A few IDs, repeated, can lack control bytes by chance; they are seldom plain lines too.
-    let is_varied =
-        || distinct(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()) > 200;
+    let is_varied = || {
+        distinct(
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(u32::from_le_bytes)
+                .collect(),
+        ) > 200
+    };
     let has_lines = units.contains(&b'\n'.into())
         && units.iter().filter(|&&unit| unit < 0x80).count() * 10 > units.len() * 9;
     !units.iter().any(is_control) && (has_lines || is_varied())
@@ -66,9 +79,16 @@ fn is_text(bytes: &[u8]) -> bool {
 
 /// Alternate 32-bit IDs are spread alike; the halves of 64-bit ones are not.
 fn is_64_bit(bytes: &[u8], big_endian: bool) -> bool {
-    let read = if big_endian { BigEndian::read_u64 } else { LittleEndian::read_u64 };
-    let (mut highs, lows): (Vec<i32>, Vec<i32>) =
-        bytes.chunks_exact(8).map(read).map(|value| ((value >> 32) as i32, value as i32)).unzip();
+    let read = if big_endian {
+        BigEndian::read_u64
+    } else {
+        LittleEndian::read_u64
+    };
+    let (mut highs, lows): (Vec<i32>, Vec<i32>) = bytes
+        .chunks_exact(8)
+        .map(read)
+        .map(|value| ((value >> 32) as i32, value as i32))
+        .unzip();
     highs.sort_unstable();
     let usual = highs[highs.len() / 20]..=highs[highs.len() - 1 - highs.len() / 20];
     let lows_alike = lows.iter().filter(|low| usual.contains(low)).count();
@@ -85,7 +105,7 @@ fn distinct<T: Ord>(mut values: Vec<T>) -> usize {
 pub fn check_lines(head: &Head) -> Result<()> {
     if examined(head).contains(&0) {
         let problem = "this has NUL bytes, so it is not plain lines; say --format u32, u64 or lines, -z for NUL-ended lines, or --encoding utf-16le";
-        return Err(Error::input(head.name, problem));
+        return Err(Error::malformed(head.name, problem));
     }
     Ok(())
 }
@@ -94,7 +114,7 @@ pub fn check_lines(head: &Head) -> Result<()> {
 pub fn check_text(head: &Head) -> Result<()> {
     let bytes = examined(head);
     if bytes.iter().filter(|&&byte| byte == 0).count() * 3 > bytes.len() {
-        return Err(Error::input(
+        return Err(Error::malformed(
             head.name,
             "this is full of NUL bytes; if it is UTF-16 without a mark, say --encoding utf-16le or utf-16be",
         ));
@@ -119,7 +139,7 @@ pub fn check_line_ends(head: &Head) -> Result<()> {
     if line_end(head) == Some(b'\r') && examined(head).trim_ascii_end().contains(&b'\r') {
         let problem =
             "its line endings are a lone CR (old Mac style); convert them with `tr '\\r' '\\n'`";
-        return Err(Error::input(head.name, problem));
+        return Err(Error::malformed(head.name, problem));
     }
     Ok(())
 }

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
-use super::complaints::Complaints;
 use super::domain::{Domain, Misfit};
+use super::error_sink::ErrorSink;
 use super::id_text::{IdText, NullLine};
 use super::int::IntType;
 use crate::error::Result;
@@ -41,8 +41,10 @@ pub struct IdReader<K: IntKey> {
 }
 
 impl<K: IntKey> IdReader<K> {
-    pub fn new(most_records: usize) -> Result<Self> {
-        Ok(Self { keys: Scratch::new(most_records)? })
+    pub fn new(max_records: usize) -> Result<Self> {
+        Ok(Self {
+            keys: Scratch::new(max_records)?,
+        })
     }
 
     /// The keys of `values`, each with its offset, without those that are out of range.
@@ -50,12 +52,12 @@ impl<K: IntKey> IdReader<K> {
         &mut self,
         domain: &Domain,
         values: impl Iterator<Item = Result<(i128, usize)>>,
-        complaints: &Complaints,
+        errors: &ErrorSink,
     ) -> Result<&[K]> {
         self.keys.clear();
         for value in values {
             let (value, at) = value?;
-            push_key(&mut self.keys, domain, value, at, complaints)?;
+            push_key(&mut self.keys, domain, value, at, errors)?;
         }
         Ok(&self.keys)
     }
@@ -66,20 +68,18 @@ impl<K: IntKey> IdReader<K> {
         domain: &Domain,
         dialect: &IdDialect,
         null_lines: &mut Vec<NullLine>,
-        complaints: &mut Complaints<'c, '_>,
+        errors: &mut ErrorSink<'c, '_>,
     ) -> Result<&'a [K]> {
-        let (bytes, keys) = (complaints.bytes, &mut *self.keys);
+        let (bytes, keys) = (errors.bytes, &mut *self.keys);
         let bias = domain.int.bias();
         keys.clear();
         let mut accept = std::convert::identity(
             #[inline(always)]
-            |value: i128, at: usize, complaints: &Complaints| {
-                push_key(keys, domain, value, at, complaints)
-            },
+            |value: i128, at: usize, errors: &ErrorSink| push_key(keys, domain, value, at, errors),
         );
         match *dialect {
             IdDialect::Text { ref text, .. } => {
-                vectorized!(simd => text.parse(simd, null_lines, complaints, &mut accept))?;
+                vectorized!(simd => text.parse(simd, null_lines, errors, &mut accept))?;
             }
             IdDialect::Raw { int, big_endian }
                 if int.width == size_of::<K>() && domain.is_all_of(int) =>
@@ -107,7 +107,7 @@ impl<K: IntKey> IdReader<K> {
                     accept(
                         i128::from(bits ^ int.bias()) - i128::from(int.bias()),
                         index * int.width,
-                        complaints,
+                        errors,
                     )?;
                 }
             }
@@ -123,17 +123,21 @@ fn push_key<K: IntKey>(
     domain: &Domain,
     value: i128,
     at: usize,
-    complaints: &Complaints,
+    errors: &ErrorSink,
 ) -> Result<()> {
     match domain.key(value) {
         Ok(key) => keys.push(key),
-        Err(Misfit::OutOfRange) if complaints.is_side => {}
-        Err(misfit) => return Err(complaints.error(at, domain.explain(value, misfit))),
+        Err(Misfit::OutOfRange) if errors.is_side => {}
+        Err(misfit) => return Err(errors.error(at, domain.explain(value, misfit))),
     }
     Ok(())
 }
 
 #[inline(always)]
 fn load<Order: ByteOrder>(value: &[u8]) -> u64 {
-    if value.len() == 4 { Order::read_u32(value).into() } else { Order::read_u64(value) }
+    if value.len() == 4 {
+        Order::read_u32(value).into()
+    } else {
+        Order::read_u64(value)
+    }
 }

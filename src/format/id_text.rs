@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::complaints::Complaints;
 use super::digits;
+use super::error_sink::ErrorSink;
 use super::nulls::Nulls;
-use super::scan::{Marks, without_line_end};
+use super::scan::{BytePositions, without_line_end};
 use crate::error::Result;
-use crate::source::Head;
+use crate::io::input::Head;
 use crate::sys::vectorized;
 
-const MOST_TITLE_LINES: usize = 10;
+const MAX_TITLE_LINES: usize = 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct IdText {
@@ -39,18 +39,21 @@ impl IdText {
         &self,
         simd: S,
         null_lines: &mut Vec<NullLine>,
-        complaints: &mut Complaints,
-        accept: &mut impl FnMut(i128, usize, &Complaints) -> Result<()>,
+        errors: &mut ErrorSink,
+        accept: &mut impl FnMut(i128, usize, &ErrorSink) -> Result<()>,
     ) -> Result<()> {
-        let (text, dotted, has_nulls) = (complaints.bytes, self.dotted, !self.nulls.is_default());
+        let (text, dotted, has_nulls) = (errors.bytes, self.dotted, !self.nulls.is_default());
         let (mut start, mut ids_before) = (0, 0);
-        let mut marks = Marks::new(simd, text, [b'\n', self.delimiter]);
+        let mut marks = BytePositions::new(simd, text, [b'\n', self.delimiter]);
         while start < text.len() {
             let end = marks.next().unwrap_or(text.len());
             let content_end = end - usize::from(end > start && text[end - 1] == b'\r');
             // A number such as 0 or -1 may be the text for a missing one.
             if has_nulls && let Some(null) = self.nulls.position(bare(&text[start..end])) {
-                null_lines.push(NullLine { ids_before, text: null as u32 });
+                null_lines.push(NullLine {
+                    ids_before,
+                    text: null as u32,
+                });
                 start = end + 1;
                 continue;
             }
@@ -60,10 +63,10 @@ impl IdText {
                 digits::parse(simd, text, start, content_end)
             };
             if let Some(id) = plain {
-                accept(id.into(), start, complaints)?;
+                accept(id.into(), start, errors)?;
                 ids_before += 1;
-            } else if let Some(id) = self.parse_loosely(start..end, complaints)? {
-                accept(id, start, complaints)?;
+            } else if let Some(id) = self.parse_loosely(start..end, errors)? {
+                accept(id, start, errors)?;
                 ids_before += 1;
             }
             start = end + 1;
@@ -72,24 +75,21 @@ impl IdText {
     }
 
     #[inline(never)]
-    fn parse_loosely(
-        &self,
-        field: Range<usize>,
-        complaints: &mut Complaints,
-    ) -> Result<Option<i128>> {
-        if let ([b'-', ..], false) = (&complaints.bytes[field.clone()], self.dotted) {
-            let magnitude = vectorized!(simd => digits::parse(simd, complaints.bytes, field.start + 1, field.end));
+    fn parse_loosely(&self, field: Range<usize>, errors: &mut ErrorSink) -> Result<Option<i128>> {
+        if let ([b'-', ..], false) = (&errors.bytes[field.clone()], self.dotted) {
+            let magnitude =
+                vectorized!(simd => digits::parse(simd, errors.bytes, field.start + 1, field.end));
             if let Some(magnitude) = magnitude.filter(|&magnitude| magnitude <= 1 << 63) {
                 return Ok(Some(-i128::from(magnitude)));
             }
         }
-        let bare = bare(&complaints.bytes[field.clone()]);
+        let bare = bare(&errors.bytes[field.clone()]);
         let id = self.value(bare);
         if id.is_none() && !bare.is_empty() {
             let with_line_end =
-                field.end + usize::from(complaints.bytes.get(field.end) == Some(&b'\n'));
-            let is_side = complaints.is_side;
-            complaints.malformed(field.start..with_line_end, || self.problem(bare, is_side))?;
+                field.end + usize::from(errors.bytes.get(field.end) == Some(&b'\n'));
+            let is_side = errors.is_side;
+            errors.malformed(field.start..with_line_end, || self.problem(bare, is_side))?;
         }
         Ok(id)
     }
@@ -100,11 +100,15 @@ impl IdText {
         }
         let text = str::from_utf8(bare).ok()?;
         match text.split_once('.') {
-            None => text.parse().ok().filter(|id| (i64::MIN.into()..=u64::MAX.into()).contains(id)),
+            None => text
+                .parse()
+                .ok()
+                .filter(|id| (i64::MIN.into()..=u64::MAX.into()).contains(id)),
             // `1.000` may be a thousand, and a float past 2^53 may have been rounded.
-            Some((whole, "0" | "00")) => {
-                whole.parse::<i128>().ok().filter(|id| id.unsigned_abs() < 1 << 53)
-            }
+            Some((whole, "0" | "00")) => whole
+                .parse::<i128>()
+                .ok()
+                .filter(|id| id.unsigned_abs() < 1 << 53),
             Some(_) => None,
         }
     }
@@ -112,16 +116,23 @@ impl IdText {
     fn problem(&self, bare: &[u8], is_side: bool) -> String {
         let text = String::from_utf8_lossy(&bare[..bare.len().min(200)]);
         let is_number = text.parse::<f64>().is_ok_and(f64::is_finite)
-            || text.replacen(',', ".", 1).parse::<f64>().is_ok_and(|n| n > 1e10);
+            || text
+                .replacen(',', ".", 1)
+                .parse::<f64>()
+                .is_ok_and(|n| n > 1e10);
         let digits_between = |others: &[char]| {
             text.contains(others)
-                && text.chars().all(|c| c.is_ascii_digit() || c == '.' || others.contains(&c))
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_digit() || c == '.' || others.contains(&c))
         };
         let cause = if text.contains('\r') {
             "its lines end in a lone CR; convert them with `tr '\\r' '\\n'`"
         } else if self.dotted
             && digits_between(&['.'])
-            && text.split('.').any(|part| part.len() > 1 && part.starts_with('0'))
+            && text
+                .split('.')
+                .any(|part| part.len() > 1 && part.starts_with('0'))
         {
             "a leading zero means octal to some programs and not to others; remove it"
         } else if is_null_marker(bare) {
@@ -139,7 +150,14 @@ impl IdText {
         } else {
             "correct it, set such lines aside with --rejects FILE, or use --format lines"
         };
-        format!("is not {}: {cause}", if self.dotted { "an IPv4 address" } else { "an ID" })
+        format!(
+            "is not {}: {cause}",
+            if self.dotted {
+                "an IPv4 address"
+            } else {
+                "an ID"
+            }
+        )
     }
 
     /// The length of the title that `head` starts with, or `None` if it takes more to tell.
@@ -151,21 +169,27 @@ impl IdText {
             let is_whole = line.ends_with(b"\n") || head.at_end;
             if in_title
                 && is_whole
-                && title_ends.len() <= MOST_TITLE_LINES
+                && title_ends.len() <= MAX_TITLE_LINES
                 && starts_like_a_title(line)
                 && !self.is_value(bare(line))
             {
                 title_ends.push(end);
                 continue;
             }
-            let mut fields = without_line_end(line).split(|&byte| byte == self.delimiter).map(bare);
-            if fields.clone().any(|field| self.value(field).is_some() || self.is_value(field)) {
+            let mut fields = without_line_end(line)
+                .split(|&byte| byte == self.delimiter)
+                .map(bare);
+            if fields
+                .clone()
+                .any(|field| self.value(field).is_some() || self.is_value(field))
+            {
                 return title_ends.pop();
             }
             in_title &= fields.all(<[u8]>::is_empty);
         }
         // A file of nothing but words is not one long title.
-        head.is_all_there_is().then(|| title_ends[(title_ends.len() - 1).min(1)])
+        head.is_all_there_is()
+            .then(|| title_ends[(title_ends.len() - 1).min(1)])
     }
 
     /// Whether text that is no ID is data all the same, and so no title.
@@ -182,15 +206,25 @@ impl IdText {
 fn is_null_marker(bare: &[u8]) -> bool {
     let others = ["null", "nan", "na", "none", "nil", "undefined", "n/a"];
     Nulls::default().contains(bare)
-        || others.iter().any(|marker| bare.eq_ignore_ascii_case(marker.as_bytes()))
+        || others
+            .iter()
+            .any(|marker| bare.eq_ignore_ascii_case(marker.as_bytes()))
 }
 
 fn starts_like_a_title(line: &[u8]) -> bool {
     let line = line.trim_ascii_start();
-    let first = line.strip_prefix(b"\"").unwrap_or(line).utf8_chunks().next();
+    let first = line
+        .strip_prefix(b"\"")
+        .unwrap_or(line)
+        .utf8_chunks()
+        .next();
     // What is no UTF-8 is taken for a letter of some older encoding.
     first.is_some_and(|chunk| {
-        chunk.valid().chars().next().is_none_or(|first| first.is_alphabetic() || first == '#')
+        chunk
+            .valid()
+            .chars()
+            .next()
+            .is_none_or(|first| first.is_alphabetic() || first == '#')
     })
 }
 

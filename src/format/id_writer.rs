@@ -2,14 +2,14 @@
 
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
-use super::digits::{MOST_PRINTED, Printer, print_dotted, push_count};
+use super::digits::{MAX_PRINTED, Printer, print_dotted, push_count};
 use super::domain::Domain;
 use super::int::IntType;
 use super::name::Format;
 use super::{npy, roaring};
 use crate::error::Result;
+use crate::io::output::{OrderedWriter, Sink, SpoolOptions};
 use crate::key::IntKey;
-use crate::sink::{Outbox, Sink, Spooling};
 use crate::sys::vectorized;
 
 /// Keys are encoded this many at a time, on the stack.
@@ -47,7 +47,12 @@ impl IdWriter {
     }
 
     /// Readies `sink` for this writer's bytes, under a text input's `title`.
-    pub fn begin<'a>(&self, sink: Sink<'a>, title: &[u8], spooling: &Spooling) -> Result<Sink<'a>> {
+    pub fn begin<'a>(
+        &self,
+        sink: Sink<'a>,
+        title: &[u8],
+        spooling: &SpoolOptions,
+    ) -> Result<Sink<'a>> {
         match self.format {
             Format::Npy => npy::stage(sink, self.int, &self.domain, spooling),
             Format::Roaring | Format::Roaring64 => {
@@ -58,8 +63,13 @@ impl IdWriter {
                     .split(|&byte| byte == b'\n')
                     .map(<[u8]>::trim_ascii_end)
                     .filter(|line| !line.is_empty());
-                sink.write(&lines.flat_map(|line| [line, b"\n"]).collect::<Vec<_>>().concat())
-                    .map(|()| sink)
+                sink.write(
+                    &lines
+                        .flat_map(|line| [line, b"\n"])
+                        .collect::<Vec<_>>()
+                        .concat(),
+                )
+                .map(|()| sink)
             }
             _ => Ok(sink),
         }
@@ -70,7 +80,7 @@ impl IdWriter {
     pub fn append<K: IntKey, const N: usize>(
         &self,
         keys: &[K],
-        staging: &mut [[u8; MOST_PRINTED]; N],
+        staging: &mut [[u8; MAX_PRINTED]; N],
         out: &mut Vec<u8>,
     ) {
         let (staging, mut printer) = (staging.as_flattened_mut(), Printer::default());
@@ -107,16 +117,16 @@ impl IdWriter {
         &self,
         keys: &[K],
         counts: &[u64],
-        out: &mut Outbox,
+        out: &mut OrderedWriter,
     ) -> Result<u64> {
         let (mut printer, mut bytes, is_signed) = (Printer::default(), 0, self.domain.is_signed());
         for (keys, counts) in keys.chunks(BATCH / 2).zip(counts.chunks(BATCH / 2)) {
-            let out = out.room(BATCH * MOST_PRINTED)?;
+            let out = out.room(BATCH * MAX_PRINTED)?;
             let before = out.len();
             for (&key, &count) in keys.iter().zip(counts) {
                 push_count(count, out);
                 let (value, start) = (key.into().wrapping_sub(self.bias), out.len());
-                out.extend_from_slice(&[0; MOST_PRINTED]);
+                out.extend_from_slice(&[0; MAX_PRINTED]);
                 let room = out.last_chunk_mut().expect("it was just added");
                 let len = match self.format {
                     Format::Ipv4 => print_dotted(value as u32, room),
@@ -131,13 +141,15 @@ impl IdWriter {
     }
 
     /// Puts `keys` in `out`, and returns how many bytes that was.
-    pub fn encode<K: IntKey>(&self, keys: &[K], out: &mut Outbox) -> Result<u64> {
+    pub fn encode<K: IntKey>(&self, keys: &[K], out: &mut OrderedWriter) -> Result<u64> {
         let is_native = !self.format.is_text() && self.big_endian == cfg!(target_endian = "big");
         if is_native && self.int.width == size_of::<K>() && self.bias == 0 {
             let mut pieces = bytemuck::cast_slice(keys).chunks(BATCH * BATCH * 4);
-            return pieces.try_for_each(|piece| out.put(piece)).map(|()| size_of_val(keys) as u64);
+            return pieces
+                .try_for_each(|piece| out.put(piece))
+                .map(|()| size_of_val(keys) as u64);
         }
-        let (mut staging, mut bytes) = ([[0; MOST_PRINTED]; BATCH], 0);
+        let (mut staging, mut bytes) = ([[0; MAX_PRINTED]; BATCH], 0);
         for batch in keys.chunks(BATCH) {
             let out = out.room(size_of_val(&staging))?;
             let before = out.len();
@@ -152,12 +164,16 @@ impl IdWriter {
 fn print_all(
     values: impl Iterator<Item = u64>,
     out: &mut [u8],
-    mut print: impl FnMut(u64, &mut [u8; MOST_PRINTED]) -> usize,
+    mut print: impl FnMut(u64, &mut [u8; MAX_PRINTED]) -> usize,
 ) -> usize {
     let mut len = 0;
     for value in values {
-        len +=
-            print(value, out[len..].first_chunk_mut().expect("each value has room for the most"));
+        len += print(
+            value,
+            out[len..]
+                .first_chunk_mut()
+                .expect("each value has room for the most"),
+        );
     }
     len
 }

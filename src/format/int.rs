@@ -10,10 +10,22 @@ pub struct IntType {
 }
 
 impl IntType {
-    pub const U32: Self = Self { width: 4, signed: false };
-    pub const I32: Self = Self { width: 4, signed: true };
-    pub const U64: Self = Self { width: 8, signed: false };
-    pub const I64: Self = Self { width: 8, signed: true };
+    pub const U32: Self = Self {
+        width: 4,
+        signed: false,
+    };
+    pub const I32: Self = Self {
+        width: 4,
+        signed: true,
+    };
+    pub const U64: Self = Self {
+        width: 8,
+        signed: false,
+    };
+    pub const I64: Self = Self {
+        width: 8,
+        signed: true,
+    };
 
     /// Narrow ones first.
     pub const ALL: [Self; 4] = [Self::U32, Self::I32, Self::U64, Self::I64];
@@ -31,6 +43,11 @@ impl IntType {
 
 impl fmt::Display for IntType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.signed { 'i' } else { 'u' }, 8 * self.width)
+        write!(
+            f,
+            "{}{}",
+            if self.signed { 'i' } else { 'u' },
+            8 * self.width
+        )
     }
 }

@@ -2,10 +2,10 @@
 
 use fearless_simd::Simd;
 
-use super::batch::Batch;
-use super::complaints::Complaints;
+use super::batch_builder::BatchBuilder;
+use super::error_sink::ErrorSink;
 use super::nulls::Nulls;
-use super::scan::{Marks, without_line_end};
+use super::scan::{BytePositions, without_line_end};
 use crate::error::Result;
 use crate::key::KeyFault;
 
@@ -38,21 +38,22 @@ impl Lines {
     pub fn parse<S: Simd>(
         &self,
         simd: S,
-        batch: &mut Batch,
-        complaints: &mut Complaints,
+        batch: &mut BatchBuilder,
+        errors: &mut ErrorSink,
     ) -> Result<()> {
-        let (text, rules, mut start) = (complaints.bytes, batch.builder.rules(), 0);
+        let (text, rules, mut start) = (errors.bytes, batch.builder.rules(), 0);
         let borrows = !rules.rewrites() && !matches!(self.key, LineKey::Fields { .. });
         if self.end == b'\r'
             && let Some(at) = memchr::memchr(b'\n', text)
         {
             let problem = "this line has an LF, but those above end in a lone CR; give the file one kind of line end, or say --raw if only LF ends a line";
-            return Err(complaints.error(at, problem.into()));
+            return Err(errors.error(at, problem.into()));
         }
-        let mut marks = Marks::new(simd, text, [self.end]);
+        let mut marks = BytePositions::new(simd, text, [self.end]);
         while start < text.len() {
-            let (end, mut content_end) =
-                marks.next().map_or((text.len(), text.len()), |mark| (mark + 1, mark));
+            let (end, mut content_end) = marks
+                .next()
+                .map_or((text.len(), text.len()), |mark| (mark + 1, mark));
             if self.crlf {
                 content_end = start + without_line_end(&text[start..end]).len();
             }
@@ -69,7 +70,7 @@ impl Lines {
                     start..end,
                     fields,
                     matches!(self.key, LineKey::Fields { .. }),
-                    complaints,
+                    errors,
                 )?;
             }
             start = end;
@@ -78,13 +79,16 @@ impl Lines {
     }
 
     #[inline(always)]
-    fn add_fields(&self, line: &[u8], batch: &mut Batch) -> Result<(), KeyFault> {
+    fn add_fields(&self, line: &[u8], batch: &mut BatchBuilder) -> Result<(), KeyFault> {
         match self.key {
             LineKey::Whole | LineKey::Listed { several: false } => batch.builder.field(line),
-            LineKey::Listed { several: true } => {
-                line.split(|&byte| byte == b'\t').try_for_each(|field| batch.builder.field(field))
-            }
-            LineKey::Fields { ref numbers, delimiter } => {
+            LineKey::Listed { several: true } => line
+                .split(|&byte| byte == b'\t')
+                .try_for_each(|field| batch.builder.field(field)),
+            LineKey::Fields {
+                ref numbers,
+                delimiter,
+            } => {
                 for (index, &number) in numbers.iter().enumerate() {
                     let field = nth_field(line, number, delimiter);
                     batch.note_field(index, field.is_some());
@@ -100,21 +104,34 @@ impl Lines {
         let LineKey::Fields { numbers, delimiter } = &mut self.key else {
             unreachable!("a job that watches a field has a key")
         };
-        let key =
-            LineKey::Fields { numbers: numbers.pop().into_iter().collect(), delimiter: *delimiter };
-        Self { key, nulls: Nulls::none(), ..*self }
+        let key = LineKey::Fields {
+            numbers: numbers.pop().into_iter().collect(),
+            delimiter: *delimiter,
+        };
+        Self {
+            key,
+            nulls: Nulls::none(),
+            ..*self
+        }
     }
 
     /// What to say of `line` if a key field is missing.
     pub fn describe_fields(&self, line: &[u8]) -> String {
-        let delimiter =
-            if let LineKey::Fields { delimiter, .. } = self.key { delimiter } else { None };
+        let delimiter = if let LineKey::Fields { delimiter, .. } = self.key {
+            delimiter
+        } else {
+            None
+        };
         let count = (0..1000)
             .take_while(|&number| nth_field(without_line_end(line), number, delimiter).is_some())
             .count();
         format!(
             "the first has {count} field(s), split at {}",
-            if delimiter.is_some() { "the --delimiter" } else { "blanks (see --delimiter)" }
+            if delimiter.is_some() {
+                "the --delimiter"
+            } else {
+                "blanks (see --delimiter)"
+            }
         )
     }
 }

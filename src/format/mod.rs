@@ -1,11 +1,11 @@
 //! Chunks to keys and back. Formats know nothing of how the engines work, nor engines of formats.
 
-mod batch;
-mod complaints;
+mod batch_builder;
 mod decoder;
 mod dialect;
 mod digits;
 mod domain;
+mod error_sink;
 mod field_reader;
 mod guard;
 mod id_reader;
@@ -22,12 +22,12 @@ mod roaring;
 mod scan;
 pub mod table;
 
-pub use batch::Batch;
-pub use complaints::Complaints;
-pub use decoder::{Decoder, DecoderLimits, KeyKind, Purpose};
-pub use dialect::{Dialect, Reading};
-pub use digits::{MOST_PRINTED, print_dotted};
+pub use batch_builder::BatchBuilder;
+pub use decoder::{DecodeOptions, Decoder, DecoderLimits, KeyKind};
+pub use dialect::{Dialect, ReadOptions};
+pub use digits::{MAX_PRINTED, print_dotted};
 pub use domain::Domain;
+pub use error_sink::ErrorSink;
 pub use field_reader::FieldReader;
 pub use id_reader::IdDialect;
 pub use id_text::NullLine;
@@ -37,5 +37,5 @@ pub use json::{JsonLayout, wrapper_hint};
 pub use lines::LineKey;
 pub use name::{Format, check_writable_name};
 pub use nulls::Nulls;
-pub use render::{Renderer, list_key, write_top};
+pub use render::{Renderer, list_key, write_header};
 pub use roaring::MEMORY as ROARING_MEMORY;

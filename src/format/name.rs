@@ -6,8 +6,8 @@ use std::path::Path;
 use std::str::FromStr;
 
 use super::int::IntType;
-use crate::compression::Compression;
 use crate::error::{Error, Result, display_path, usage};
+use crate::io::compression::Compression;
 
 /// What a record is. Those from `U32` to `Roaring64` hold IDs, and convert into each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,7 +104,10 @@ impl Format {
             "bin" => Some(Self::U32),
             "ndjson" | "jl" => Some(Self::Jsonl),
             "decimal" | "ipv4" | "lines" => None,
-            _ => NAMES.iter().find(|(name, _)| *name == extension).map(|&(_, format)| format),
+            _ => NAMES
+                .iter()
+                .find(|(name, _)| *name == extension)
+                .map(|&(_, format)| format),
         }
     }
 
@@ -190,7 +193,10 @@ impl fmt::Display for Format {
         match self {
             Self::Bytes(width) => write!(f, "bytes:{width}"),
             _ => f.write_str(
-                NAMES.iter().find(|(_, format)| format == self).map_or("", |(name, _)| name),
+                NAMES
+                    .iter()
+                    .find(|(_, format)| format == self)
+                    .map_or("", |(name, _)| name),
             ),
         }
     }

@@ -10,8 +10,9 @@ use super::domain::Domain;
 use super::id_reader::IdDialect;
 use super::int::IntType;
 use crate::error::{Error, Result, quoted};
-use crate::sink::{Deferred, Sink, Spooling, Stage};
-use crate::source::{Head, Preamble};
+use crate::io::OutputStage;
+use crate::io::input::{Head, Preamble};
+use crate::io::output::{Deferred, Sink, SpoolOptions};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -19,8 +20,10 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const WRITTEN_HEADER: usize = 128;
 
 pub fn open(head: &Head) -> Result<Option<Preamble<IdDialect>>> {
-    let refuse = |problem: &str| Error::input(head.name, problem);
-    let Some(fixed) = head.bytes.get(..12) else { return Ok(None) };
+    let refuse = |problem: &str| Error::malformed(head.name, problem);
+    let Some(fixed) = head.bytes.get(..12) else {
+        return Ok(None);
+    };
     let (start, len) = match fixed.strip_prefix(MAGIC) {
         Some([1, _, len @ ..]) => (10, LittleEndian::read_u16(len) as usize),
         Some([2 | 3, _, len @ ..]) => (12, LittleEndian::read_u32(len) as usize),
@@ -30,15 +33,21 @@ pub fn open(head: &Head) -> Result<Option<Preamble<IdDialect>>> {
             ));
         }
     };
-    let Some(header) = head.bytes.get(start..start + len) else { return Ok(None) };
-    let header = String::from_utf8_lossy(header).replace('"', "'").replace(' ', "");
+    let Some(header) = head.bytes.get(start..start + len) else {
+        return Ok(None);
+    };
+    let header = String::from_utf8_lossy(header)
+        .replace('"', "'")
+        .replace(' ', "");
     let between = |open: &str, close: char| Some(header.split_once(open)?.1.split_once(close)?.0);
 
     let element = between("'descr':'", '\'').unwrap_or("records");
     let (big_endian, signed, width) = match *element.as_bytes() {
-        [order @ (b'<' | b'>'), kind @ (b'i' | b'u'), width @ (b'4' | b'8')] => {
-            (order == b'>', kind == b'i', width - b'0')
-        }
+        [
+            order @ (b'<' | b'>'),
+            kind @ (b'i' | b'u'),
+            width @ (b'4' | b'8'),
+        ] => (order == b'>', kind == b'i', width - b'0'),
         _ => {
             let element = quoted(element.as_bytes());
             return Err(refuse(&format!(
@@ -56,8 +65,18 @@ pub fn open(head: &Head) -> Result<Option<Preamble<IdDialect>>> {
         body_len
             .ok_or_else(|| refuse("its header has no shape that makes sense; it is damaged"))?,
     );
-    let framing = IdDialect::Raw { int: IntType { width: width.into(), signed }, big_endian };
-    Ok(Some(Preamble { framing, len: start + len, body_len }))
+    let framing = IdDialect::Raw {
+        int: IntType {
+            width: width.into(),
+            signed,
+        },
+        big_endian,
+    };
+    Ok(Some(Preamble {
+        framing,
+        len: start + len,
+        body_len,
+    }))
 }
 
 /// Puts a header above the little-endian integers written to `sink`.
@@ -65,20 +84,28 @@ pub fn stage<'a>(
     sink: Sink<'a>,
     int: IntType,
     domain: &Domain,
-    spooling: &Spooling,
+    spooling: &SpoolOptions,
 ) -> Result<Sink<'a>> {
     let file = sink.rewritable_file();
     sink.through(|mut next| {
         let body = match file {
-            Some(file) => next.write_all(&[0; WRITTEN_HEADER]).map(|()| Body::InPlace(file))?,
+            Some(file) => next
+                .write_all(&[0; WRITTEN_HEADER])
+                .map(|()| Body::InPlace(file))?,
             None => Body::Deferred(Deferred::new(spooling)),
         };
-        Ok(Box::new(Array { next, body, int, domain: domain.clone(), bytes: 0 }))
+        Ok(Box::new(Array {
+            next,
+            body,
+            int,
+            domain: domain.clone(),
+            bytes: 0,
+        }))
     })
 }
 
 struct Array<'a> {
-    next: Box<dyn Stage + 'a>,
+    next: Box<dyn OutputStage + 'a>,
     body: Body,
     int: IntType,
     /// Shows in the end whether decimal IDs were negative.
@@ -106,20 +133,27 @@ impl Write for Array<'_> {
     }
 }
 
-impl Stage for Array<'_> {
+impl OutputStage for Array<'_> {
     fn close(mut self: Box<Self>) -> io::Result<()> {
         let IntType { width, signed } = self.int;
-        let (kind, count) =
-            (if signed || self.domain.wraps() { 'i' } else { 'u' }, self.bytes / width as u64);
+        let (kind, count) = (
+            if signed || self.domain.wraps() {
+                'i'
+            } else {
+                'u'
+            },
+            self.bytes / width as u64,
+        );
         let dictionary =
             format!("{{'descr': '<{kind}{width}', 'fortran_order': False, 'shape': ({count},), }}");
         let text = format!("{dictionary:0$}\n", WRITTEN_HEADER - 11);
         let header = [MAGIC, &[1, 0, text.len() as u8, 0], text.as_bytes()].concat();
         match &mut self.body {
             Body::InPlace(file) => file.write_all_at(&header, 0)?,
-            Body::Deferred(body) => {
-                self.next.write_all(&header).and_then(|()| body.release(&mut self.next))?
-            }
+            Body::Deferred(body) => self
+                .next
+                .write_all(&header)
+                .and_then(|()| body.release(&mut self.next))?,
         }
         self.next.close()
     }

@@ -14,11 +14,15 @@ pub struct Nulls {
 
 impl Nulls {
     pub fn new(given: &[String]) -> Self {
-        Self { given: (!given.is_empty()).then(|| given.into()) }
+        Self {
+            given: (!given.is_empty()).then(|| given.into()),
+        }
     }
 
     pub fn none() -> Self {
-        Self { given: Some(Arc::new([])) }
+        Self {
+            given: Some(Arc::new([])),
+        }
     }
 
     pub fn is_default(&self) -> bool {
@@ -36,6 +40,9 @@ impl Nulls {
     /// Its number among the user's.
     #[inline(always)]
     pub fn position(&self, text: &[u8]) -> Option<usize> {
-        self.given.as_ref()?.iter().position(|null| null.as_bytes() == text)
+        self.given
+            .as_ref()?
+            .iter()
+            .position(|null| null.as_bytes() == text)
     }
 }

@@ -1,15 +1,15 @@
 //! Writes a kept record as it came, with its line end and, if asked, its count.
 
 use super::dialect::Dialect;
-use super::digits::{MOST_PRINTED, push_count};
+use super::digits::{MAX_PRINTED, push_count};
 use super::id_writer::IdWriter;
 use super::json::ArrayStage;
 use super::scan::without_line_end;
 use super::table::{self, NO_DELIMITER, Syntax, Table};
 use crate::error::{Error, Result, quoted};
-use crate::key::{self, Keys};
-use crate::sink::{Outbox, Sink};
-use crate::source::UTF8_MARK;
+use crate::io::input::UTF8_BOM;
+use crate::io::output::{OrderedWriter, Sink};
+use crate::key::{self, ByteColumn};
 
 #[derive(Clone, Debug)]
 pub enum Renderer {
@@ -36,17 +36,19 @@ pub enum Renderer {
 impl Renderer {
     /// Readies `sink` for records. `leading` is the input whose wrapper goes around them.
     pub fn begin<'a>(&self, sink: Sink<'a>, leading: &Dialect) -> Result<Sink<'a>> {
-        let (Self::JsonArray, Dialect::Json(json)) = (self, leading) else { return Ok(sink) };
+        let (Self::JsonArray, Dialect::Json(json)) = (self, leading) else {
+            return Ok(sink);
+        };
         sink.through(|next| Ok(Box::new(ArrayStage::new(next, json.wrapper.clone()))))
     }
 
     /// Writes those of a chunk's `records` whose counts are 0 if `dropped`, and else the others.
     pub fn all(
         &self,
-        records: Keys,
+        records: ByteColumn,
         counts: &[u64],
         dropped: bool,
-        out: &mut Outbox,
+        out: &mut OrderedWriter,
     ) -> Result<()> {
         let mut verdicts = records
             .iter()
@@ -70,14 +72,18 @@ impl Renderer {
     }
 
     #[inline(always)]
-    pub fn plain(&self, record: &[u8], out: &mut Outbox) -> Result<()> {
+    pub fn plain(&self, record: &[u8], out: &mut OrderedWriter) -> Result<()> {
         let end = match *self {
             Self::Ids(ref writer) => {
                 let key = key::id_of(record);
-                return out.room(MOST_PRINTED).map(|out| writer.append(&[key], &mut [[0; _]], out));
+                return out
+                    .room(MAX_PRINTED)
+                    .map(|out| writer.append(&[key], &mut [[0; _]], out));
             }
             Self::JsonArray => {
-                return out.put(b",\n").and_then(|()| out.put(without_line_end(record)));
+                return out
+                    .put(b",\n")
+                    .and_then(|()| out.put(without_line_end(record)));
             }
             Self::Bytes => return out.put(record),
             Self::JsonLines => {
@@ -93,39 +99,51 @@ impl Renderer {
             return out.put(record);
         }
         // The record is a file's last, or from a file with another line end.
-        out.put(if end == b'\r' { without_line_end(record) } else { record })?;
+        out.put(if end == b'\r' {
+            without_line_end(record)
+        } else {
+            record
+        })?;
         out.put(&[end])
     }
 
     #[inline(always)]
-    pub fn counted(&self, record: &[u8], count: u64, out: &mut Outbox) -> Result<()> {
+    pub fn counted(&self, record: &[u8], count: u64, out: &mut OrderedWriter) -> Result<()> {
         if let Self::Ids(_) | Self::Lines { .. } | Self::Bytes = self {
-            push_count(count, out.room(MOST_PRINTED)?);
+            push_count(count, out.room(MAX_PRINTED)?);
             return self.plain(record, out);
         }
         self.counted_within(record, count, out)
     }
 
     /// The count becomes a column or a member.
-    fn counted_within(&self, record: &[u8], count: u64, out: &mut Outbox) -> Result<()> {
+    fn counted_within(&self, record: &[u8], count: u64, out: &mut OrderedWriter) -> Result<()> {
         let mut digits = itoa::Buffer::new();
         let count = digits.format(count).as_bytes();
         let (content, line_end) = split_line_end(record);
         match *self {
-            Self::Table { syntax, columns, may_be_unquoted } => {
+            Self::Table {
+                syntax,
+                columns,
+                may_be_unquoted,
+            } => {
                 let (content, line_end) = split_row(syntax, record);
                 let delimiter = count_delimiter(syntax);
                 out.put(content)?;
                 // A short row is filled up, so that its count is in the right column.
-                let syntax = Syntax { quote: syntax.quote.filter(|_| !may_be_unquoted), ..syntax };
+                let syntax = Syntax {
+                    quote: syntax.quote.filter(|_| !may_be_unquoted),
+                    ..syntax
+                };
                 for _ in syntax.fields(content).take(columns).count()..columns {
                     out.put(delimiter.as_bytes())?;
                 }
                 put_all(&[delimiter.as_bytes(), count, line_end], out)
             }
-            Self::JsonArray => {
-                put_all(&[b",\n{\"count\":", count, b",\"record\":", content, b"}"], out)
-            }
+            Self::JsonArray => put_all(
+                &[b",\n{\"count\":", count, b",\"record\":", content, b"}"],
+                out,
+            ),
             _ => {
                 put_all(&[b"{\"count\":", count, b",\"record\":"], out)?;
                 if let Self::JsonLines = self {
@@ -139,12 +157,12 @@ impl Renderer {
     }
 }
 
-fn put_all(parts: &[&[u8]], out: &mut Outbox) -> Result<()> {
+fn put_all(parts: &[&[u8]], out: &mut OrderedWriter) -> Result<()> {
     parts.iter().try_for_each(|part| out.put(part))
 }
 
 /// Sound JSON has line breaks only between its tokens, where they and their indents can go.
-fn put_on_one_line(mut value: &[u8], out: &mut Outbox) -> Result<()> {
+fn put_on_one_line(mut value: &[u8], out: &mut OrderedWriter) -> Result<()> {
     while let Some(at) = memchr::memchr2(b'\n', b'\r', value) {
         out.put(&value[..at])?;
         value = value[at..].trim_ascii_start();
@@ -153,10 +171,18 @@ fn put_on_one_line(mut value: &[u8], out: &mut Outbox) -> Result<()> {
 }
 
 /// Writes a key as a line of a list of keys, its fields between tabs.
-pub fn list_key(key: &[u8], has_fields: bool, several: bool, out: &mut Outbox) -> Result<()> {
+pub fn list_key(
+    key: &[u8],
+    has_fields: bool,
+    several: bool,
+    out: &mut OrderedWriter,
+) -> Result<()> {
     if key.contains(&b'\n') || key.ends_with(b"\r") || (several && key.contains(&b'\t')) {
         let problem = "it has a line break or a tab, so it cannot go into a list; append to a file of the input's format";
-        return Err(Error::input(format!("the key {}", quoted(key)), problem));
+        return Err(Error::malformed(
+            format!("the key {}", quoted(key)),
+            problem,
+        ));
     }
     if !has_fields {
         return out.put(key).and_then(|()| out.put(b"\n"));
@@ -169,7 +195,7 @@ pub fn list_key(key: &[u8], has_fields: bool, several: bool, out: &mut Outbox) -
 }
 
 /// Writes a table's title, and `header`, which is in the syntax `to`.
-pub fn write_top(
+pub fn write_header(
     table: &Table,
     header: &[u8],
     to: Syntax,
@@ -178,7 +204,11 @@ pub fn write_top(
 ) -> Result<()> {
     let mut top = Vec::new();
     // Without it a spreadsheet takes UTF-8 for the local encoding.
-    top.extend_from_slice(if table.marked && sink.is_staged() { UTF8_MARK } else { b"" });
+    top.extend_from_slice(if table.has_bom && sink.is_staged() {
+        UTF8_BOM
+    } else {
+        b""
+    });
     let mut title = &table.title[..];
     if let Some((_, len)) =
         table::declared_separator(title).filter(|_| to.delimiter != table.syntax.delimiter)
@@ -204,8 +234,15 @@ pub fn write_top(
 }
 
 fn count_delimiter(syntax: Syntax) -> Delimiter {
-    let byte = if syntax.delimiter == NO_DELIMITER { b',' } else { syntax.delimiter };
-    Delimiter { bytes: [byte, b' '], len: 1 + usize::from(syntax.is_padded) }
+    let byte = if syntax.delimiter == NO_DELIMITER {
+        b','
+    } else {
+        syntax.delimiter
+    };
+    Delimiter {
+        bytes: [byte, b' '],
+        len: 1 + usize::from(syntax.is_padded),
+    }
 }
 
 /// A delimiter, with the space after it if the table has those.
@@ -221,7 +258,11 @@ impl Delimiter {
 }
 
 fn split_row(syntax: Syntax, row: &[u8]) -> (&[u8], &[u8]) {
-    if syntax.line_end == b'\r' { (syntax.content(row), b"\r") } else { split_line_end(row) }
+    if syntax.line_end == b'\r' {
+        (syntax.content(row), b"\r")
+    } else {
+        split_line_end(row)
+    }
 }
 
 fn split_line_end(record: &[u8]) -> (&[u8], &[u8]) {

@@ -7,9 +7,10 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 
 use byteorder::{ByteOrder, LE, ReadBytesExt, WriteBytesExt};
 
-use crate::budget::KIB;
 use crate::error::Result;
-use crate::sink::{Deferred, Sink, Spooling, Stage};
+use crate::io::OutputStage;
+use crate::io::output::{Deferred, Sink, SpoolOptions};
+use crate::memory::KIB;
 
 /// What a reader or a writer holds: the list of 65,536 containers, and one container's values.
 pub const MEMORY: usize = 1024 * KIB;
@@ -31,7 +32,10 @@ struct Container {
 
 /// The members of the bitmap in `file` as little-endian integers of 4 bytes or, if `WIDE`, 8.
 pub fn members<'a, const WIDE: bool>(file: Box<dyn Read + Send + 'a>) -> Box<dyn Read + Send + 'a> {
-    let (file, containers) = (BufReader::with_capacity(64 * KIB, file), Vec::new().into_iter());
+    let (file, containers) = (
+        BufReader::with_capacity(64 * KIB, file),
+        Vec::new().into_iter(),
+    );
     Box::new(Members {
         file,
         wide: WIDE,
@@ -64,7 +68,9 @@ impl<R: Read> Read for Members<R> {
             if self.sent == self.lows.len() && !self.next_container().map_err(explain_cut)? {
                 break;
             }
-            for (member, &low) in bytes[len..].chunks_exact_mut(width).zip(&self.lows[self.sent..])
+            for (member, &low) in bytes[len..]
+                .chunks_exact_mut(width)
+                .zip(&self.lows[self.sent..])
             {
                 let value = self.base | u64::from(low);
                 if self.wide {
@@ -99,7 +105,11 @@ impl<R: Read> Members<R> {
                     Err(damaged("bytes follow its end"))
                 };
             }
-            self.high = if self.wide { u64::from(self.file.read_u32::<LE>()?) << 32 } else { 0 };
+            self.high = if self.wide {
+                u64::from(self.file.read_u32::<LE>()?) << 32
+            } else {
+                0
+            };
             self.containers = self.read_header()?.into_iter();
         }
     }
@@ -150,7 +160,8 @@ impl<R: Read> Members<R> {
                 let last = first
                     .checked_add(more)
                     .filter(|_| self.lows.last().is_none_or(|&before| before < first));
-                self.lows.extend(first..=last.ok_or_else(|| damaged("its runs overlap"))?);
+                self.lows
+                    .extend(first..=last.ok_or_else(|| damaged("its runs overlap"))?);
             }
         } else if count <= LARGEST_ARRAY {
             self.lows.resize(count, 0);
@@ -159,26 +170,38 @@ impl<R: Read> Members<R> {
             for index in 0..BITMAP_WORDS {
                 let mut word = self.file.read_u64::<LE>()?;
                 while word != 0 {
-                    self.lows.push((index * 64) as u16 + word.trailing_zeros() as u16);
+                    self.lows
+                        .push((index * 64) as u16 + word.trailing_zeros() as u16);
                     word &= word - 1;
                 }
             }
         }
         let is_sound = self.lows.len() == count && self.lows.is_sorted_by(|a, b| a < b);
-        if is_sound { Ok(()) } else { Err(damaged("a container differs from its description")) }
+        if is_sound {
+            Ok(())
+        } else {
+            Err(damaged("a container differs from its description"))
+        }
     }
 }
 
 fn damaged(how: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("this is no sound Roaring bitmap: {how}"))
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        format!("this is no sound Roaring bitmap: {how}"),
+    )
 }
 
 fn explain_cut(error: io::Error) -> io::Error {
-    if error.kind() == io::ErrorKind::UnexpectedEof { damaged("it is cut short") } else { error }
+    if error.kind() == io::ErrorKind::UnexpectedEof {
+        damaged("it is cut short")
+    } else {
+        error
+    }
 }
 
 /// Makes a bitmap of the rising little-endian 64-bit integers written to `sink`, each one whole.
-pub fn stage<'a>(sink: Sink<'a>, wide: bool, spooling: &Spooling) -> Result<Sink<'a>> {
+pub fn stage<'a>(sink: Sink<'a>, wide: bool, spooling: &SpoolOptions) -> Result<Sink<'a>> {
     let deferred = || BufWriter::with_capacity(64 * KIB, Deferred::new(spooling));
     let (bodies, bitmaps) = (deferred(), wide.then(deferred));
     sink.through(|next| {
@@ -195,7 +218,7 @@ pub fn stage<'a>(sink: Sink<'a>, wide: bool, spooling: &Spooling) -> Result<Sink
 }
 
 struct Builder<'a> {
-    next: Box<dyn Stage + 'a>,
+    next: Box<dyn OutputStage + 'a>,
     /// The finished 32-bit bitmaps of a 64-bit one, which wait for their count.
     bitmaps: Option<BufWriter<Deferred>>,
     bitmap_count: u64,
@@ -242,12 +265,20 @@ impl Builder<'_> {
             lows.iter().try_for_each(|&low| out.write_u16::<LE>(low))?;
         } else {
             let mut bits = [0u8; BITMAP_WORDS * 8];
-            lows.iter().for_each(|&low| bits[usize::from(low / 8)] |= 1 << (low % 8));
+            lows.iter()
+                .for_each(|&low| bits[usize::from(low / 8)] |= 1 << (low % 8));
             out.write_all(&bits)?;
         }
-        let (count_less_one, len) =
-            ((lows.len() - 1) as u16, plain_len.min(2 + 4 * run_count) as u16);
-        self.containers.push(Container { key: self.prefix as u16, count_less_one, is_runs, len });
+        let (count_less_one, len) = (
+            (lows.len() - 1) as u16,
+            plain_len.min(2 + 4 * run_count) as u16,
+        );
+        self.containers.push(Container {
+            key: self.prefix as u16,
+            count_less_one,
+            is_runs,
+            len,
+        });
         self.lows.clear();
         Ok(())
     }
@@ -262,7 +293,10 @@ impl Builder<'_> {
         } else {
             let mut out = BufWriter::with_capacity(64 * KIB, &mut self.next);
             write_header(&self.containers, &mut out)?;
-            self.bodies.get_mut().release(&mut out).and_then(|()| out.flush())?;
+            self.bodies
+                .get_mut()
+                .release(&mut out)
+                .and_then(|()| out.flush())?;
         }
         self.containers.clear();
         Ok(())
@@ -270,17 +304,16 @@ impl Builder<'_> {
 }
 
 fn write_header(containers: &[Container], out: &mut impl Write) -> io::Result<()> {
-    let (count, has_runs) =
-        (containers.len(), containers.iter().any(|container| container.is_runs));
+    let (count, has_runs) = (
+        containers.len(),
+        containers.iter().any(|container| container.is_runs),
+    );
     if has_runs {
         out.write_u32::<LE>(COOKIE_WITH_RUNS | (count as u32 - 1) << 16)?;
         for eight in containers.chunks(8) {
-            out.write_u8(
-                eight
-                    .iter()
-                    .rev()
-                    .fold(0, |flags, container| flags << 1 | u8::from(container.is_runs)),
-            )?;
+            out.write_u8(eight.iter().rev().fold(0, |flags, container| {
+                flags << 1 | u8::from(container.is_runs)
+            }))?;
         }
     } else {
         out.write_u32::<LE>(COOKIE_WITHOUT_RUNS)?;
@@ -300,7 +333,7 @@ fn write_header(containers: &[Container], out: &mut impl Write) -> io::Result<()
     Ok(())
 }
 
-impl Stage for Builder<'_> {
+impl OutputStage for Builder<'_> {
     fn close(mut self: Box<Self>) -> io::Result<()> {
         if !self.lows.is_empty() {
             self.end_container()?;

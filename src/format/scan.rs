@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::{Simd, prelude::*, u8x64};
 
-use crate::source::Cut;
+use crate::io::input::Cut;
 
 /// Picks bytes from each block of a text in turn. An array picks the bytes that it lists.
 pub trait Pattern: Copy {
@@ -20,7 +20,7 @@ impl<const N: usize> Pattern for [u8; N] {
 }
 
 /// The positions in a text of the bytes that a pattern picks.
-pub struct Marks<'a, S: Simd, P> {
+pub struct BytePositions<'a, S: Simd, P> {
     simd: S,
     text: &'a [u8],
     pattern: P,
@@ -30,10 +30,17 @@ pub struct Marks<'a, S: Simd, P> {
     unread: Range<usize>,
 }
 
-impl<'a, S: Simd, P: Pattern> Marks<'a, S, P> {
+impl<'a, S: Simd, P: Pattern> BytePositions<'a, S, P> {
     #[inline(always)]
     pub fn new(simd: S, text: &'a [u8], pattern: P) -> Self {
-        Self { simd, text, pattern, scanned: 0, found: [0; _], unread: 0..0 }
+        Self {
+            simd,
+            text,
+            pattern,
+            scanned: 0,
+            found: [0; _],
+            unread: 0..0,
+        }
     }
 
     /// Skips the text before `start`. Call it before the first `next`.
@@ -71,7 +78,7 @@ impl<'a, S: Simd, P: Pattern> Marks<'a, S, P> {
     }
 }
 
-impl<S: Simd, P: Pattern> Iterator for Marks<'_, S, P> {
+impl<S: Simd, P: Pattern> Iterator for BytePositions<'_, S, P> {
     type Item = usize;
 
     #[inline(always)]
@@ -79,7 +86,9 @@ impl<S: Simd, P: Pattern> Iterator for Marks<'_, S, P> {
         if self.unread.is_empty() {
             self.find_more();
         }
-        self.unread.next().map(|index| self.found[index % 256] as usize)
+        self.unread
+            .next()
+            .map(|index| self.found[index % 256] as usize)
     }
 }
 
@@ -97,7 +106,10 @@ pub fn search<S: Simd, const N: usize>(simd: S, block: &[u8; 64], wanted: [u8; N
 /// Adds the positions of `bits` after the first `count` in `found`, and returns the new count.
 #[inline(always)]
 fn note(mut bits: u64, start: usize, found: &mut [u32; 256], count: usize) -> usize {
-    let (room, end) = (&mut found[count % 128..], count + bits.count_ones() as usize);
+    let (room, end) = (
+        &mut found[count % 128..],
+        count + bits.count_ones() as usize,
+    );
     let mut take = |positions: &mut [u32]| {
         for position in positions {
             *position = start as u32 + bits.trailing_zeros();
@@ -141,9 +153,17 @@ pub fn cut_terminated(text: &[u8], at_end: bool, most: usize, line_end: u8, deli
     let lines = count(line_end, &text[..len]);
     let records = lines
         + usize::from(len > whole)
-        + if delimiter == line_end { 0 } else { count(delimiter, &text[..len]) };
+        + if delimiter == line_end {
+            0
+        } else {
+            count(delimiter, &text[..len])
+        };
     if records <= most {
-        return Cut { len, records, lines };
+        return Cut {
+            len,
+            records,
+            lines,
+        };
     }
     // Counting is much faster than finding the nth, so try the share that should be about right.
     let share = &text[..(len as u64 * most as u64 / records as u64) as usize];
@@ -183,7 +203,7 @@ mod tests {
             at_end: bool,
         ) {
             let ends: Vec<_> = (0..text.len()).filter(|&at| text[at] != b'a').collect();
-            prop_assert_eq!(&vectorized!(simd => Marks::new(simd, &text, [0, b',']).collect::<Vec<_>>()), &ends);
+            prop_assert_eq!(&vectorized!(simd => BytePositions::new(simd, &text, [0, b',']).collect::<Vec<_>>()), &ends);
 
             let cut = cut_terminated(&text, at_end, most, 0, b',');
             let pieces = text[..cut.len].split_inclusive(|&byte| byte != b'a').count();

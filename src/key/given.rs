@@ -17,7 +17,10 @@ impl<'a> Key<'a> {
     /// To a [`SeenSet`](crate::SeenSet), the key is then new again whenever `content` differs from
     /// what it was last remembered with, as under `--changed`.
     pub fn with_content(self, content: &'a [u8]) -> Self {
-        Self { content: Some(content), ..self }
+        Self {
+            content: Some(content),
+            ..self
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use std::ops::Range;
 
 pub use given::{Key, Name};
 pub use int::IntKey;
-pub use normalise::Rules;
+pub use normalise::KeyRules;
 pub use scheme::{Flattening, Scheme, Spelling};
 
 use crate::error::Result;
@@ -37,7 +37,7 @@ pub enum KeyFault {
 
 /// Builds the keys of one chunk after another.
 pub struct KeyBuilder {
-    rules: Rules,
+    rules: KeyRules,
     spans: Scratch<[u32; 2]>,
     built: Scratch<u8>,
     spare: Scratch<u8>,
@@ -49,10 +49,10 @@ pub struct KeyBuilder {
 }
 
 impl KeyBuilder {
-    pub fn new(rules: Rules, most_records: usize) -> Result<Self> {
+    pub fn new(rules: KeyRules, max_records: usize) -> Result<Self> {
         Ok(Self {
             rules,
-            spans: Scratch::new(most_records)?,
+            spans: Scratch::new(max_records)?,
             built: Scratch::default(),
             spare: Scratch::default(),
             room: 0,
@@ -62,7 +62,7 @@ impl KeyBuilder {
         })
     }
 
-    pub fn rules(&self) -> Rules {
+    pub fn rules(&self) -> KeyRules {
         self.rules
     }
 
@@ -73,7 +73,11 @@ impl KeyBuilder {
         let capacity = room + normalise::OVERSHOOT;
         if self.built.capacity() < capacity {
             self.built = Scratch::new(capacity)?;
-            self.spare = Scratch::new(if self.rules.needs_spare() { capacity } else { 0 })?;
+            self.spare = Scratch::new(if self.rules.needs_spare() {
+                capacity
+            } else {
+                0
+            })?;
         }
         self.room = room;
         self.start_key();
@@ -116,7 +120,8 @@ impl KeyBuilder {
         }
         let start = self.built.len();
         decode(&mut self.built);
-        self.rules.apply(&mut self.built, start, &mut self.spare, self.room)?;
+        self.rules
+            .apply(&mut self.built, start, &mut self.spare, self.room)?;
         self.has_content |= self.built.len() > start;
         self.fields += 1;
         Ok(())
@@ -140,14 +145,17 @@ impl KeyBuilder {
 
     #[inline(always)]
     pub fn end_key(&mut self) {
-        self.spans.push([self.key_start as u32, self.built.len() as u32]);
+        self.spans
+            .push([self.key_start as u32, self.built.len() as u32]);
         self.start_key();
     }
 
     /// Ends a key whose fields are all empty. `position` is the record's, if it is to be kept.
     pub fn end_keyless(&mut self, position: Option<u64>) {
         self.discard_key();
-        let Some(position) = position else { return self.spans.push(ABSENT) };
+        let Some(position) = position else {
+            return self.spans.push(ABSENT);
+        };
         self.built.push(KEYLESS);
         self.built.extend_from_slice(&position.to_be_bytes());
         self.end_key();
@@ -161,25 +169,38 @@ impl KeyBuilder {
     /// Takes all of a chunk's keys, of `WIDTH` bytes each and in no need of normalising.
     pub fn fixed<const WIDTH: usize>(&mut self, keys: impl ExactSizeIterator<Item = [u8; WIDTH]>) {
         let (count, width) = (keys.len() as u32, WIDTH as u32);
-        self.spans.extend((0..count).map(|index| [index * width, (index + 1) * width]));
+        self.spans
+            .extend((0..count).map(|index| [index * width, (index + 1) * width]));
         self.built.resize(keys.len() * WIDTH, 0);
-        self.built.as_chunks_mut().0.iter_mut().zip(keys).for_each(|(room, key)| *room = key);
+        self.built
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(keys)
+            .for_each(|(room, key)| *room = key);
     }
 
     /// The keys so far. `chunk` is what the borrowed ones are ranges of.
-    pub fn keys<'a>(&'a self, chunk: &'a [u8]) -> Keys<'a> {
-        Keys { bytes: if self.built.is_empty() { chunk } else { &self.built }, spans: &self.spans }
+    pub fn keys<'a>(&'a self, chunk: &'a [u8]) -> ByteColumn<'a> {
+        ByteColumn {
+            bytes: if self.built.is_empty() {
+                chunk
+            } else {
+                &self.built
+            },
+            spans: &self.spans,
+        }
     }
 }
 
 /// One key for each record of a chunk.
 #[derive(Clone, Copy)]
-pub struct Keys<'a> {
+pub struct ByteColumn<'a> {
     bytes: &'a [u8],
     spans: &'a [[u32; 2]],
 }
 
-impl<'a> Keys<'a> {
+impl<'a> ByteColumn<'a> {
     pub fn new(bytes: &'a [u8], spans: &'a [[u32; 2]]) -> Self {
         Self { bytes, spans }
     }
@@ -218,7 +239,12 @@ pub fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
             differing => return shared + differing.trailing_zeros() as usize / 8,
         }
     }
-    shared + a[shared..].iter().zip(&b[shared..]).take_while(|(a, b)| a == b).count()
+    shared
+        + a[shared..]
+            .iter()
+            .zip(&b[shared..])
+            .take_while(|(a, b)| a == b)
+            .count()
 }
 
 /// The first eight bytes of `key`, padded with zeros, as a number that sorts as they do.
@@ -263,7 +289,11 @@ pub fn fields_of(key: &[u8]) -> impl Iterator<Item = impl Iterator<Item = u8>> {
         let mut bytes = field.iter().copied();
         std::iter::from_fn(move || {
             bytes.next().and_then(|byte| {
-                if byte == ESCAPE { Some(bytes.next()? - ESCAPE) } else { Some(byte) }
+                if byte == ESCAPE {
+                    Some(bytes.next()? - ESCAPE)
+                } else {
+                    Some(byte)
+                }
             })
         })
     })
@@ -283,7 +313,7 @@ mod tests {
         fn keys_compare_as_their_fields_do(
             records in prop::array::uniform2(prop::collection::vec(prop::collection::vec(0..5u8, 0..4), 1..4)),
         ) {
-            let mut builder = KeyBuilder::new(Rules { has_fields: true, ..Rules::default() }, 2).unwrap();
+            let mut builder = KeyBuilder::new(KeyRules { has_fields: true, ..KeyRules::default() }, 2).unwrap();
             builder.clear(100).unwrap();
             for fields in &records {
                 fields.iter().for_each(|field| builder.field(field).unwrap());

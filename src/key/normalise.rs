@@ -12,7 +12,7 @@ pub const OVERSHOOT: usize = 64;
 const BLOCK: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Rules {
+pub struct KeyRules {
     pub trim: bool,
     pub url: bool,
     pub ignore_case: bool,
@@ -22,7 +22,7 @@ pub struct Rules {
     pub has_fields: bool,
 }
 
-impl Rules {
+impl KeyRules {
     /// Whether a key can differ from the range of its record that it comes from.
     pub fn rewrites(self) -> bool {
         self.url || self.ignore_case || self.has_fields
@@ -133,7 +133,11 @@ fn fold_case(
             Ok(text) => return push_folded(text, key, room),
             Err(error) => rest.split_off(..error.valid_up_to()).unwrap_or_default(),
         };
-        push_folded(str::from_utf8(valid).map_err(|_| KeyFault::NotUtf8)?, key, room)?;
+        push_folded(
+            str::from_utf8(valid).map_err(|_| KeyFault::NotUtf8)?,
+            key,
+            room,
+        )?;
         // Half a surrogate pair, as JSON has where an emoji was cut, has no case.
         match rest.split_off(..3) {
             _ if key.len() > room => return Err(KeyFault::TooLong),
@@ -176,7 +180,11 @@ fn escape(key: &mut Vec<u8>, start: usize, room: usize) -> Result<(), KeyFault> 
     key.resize(end, 0);
     for at in (start..old_end).rev() {
         let byte = key[at];
-        let escaped = if byte <= ESCAPE { &[ESCAPE, ESCAPE + byte][..] } else { &[byte] };
+        let escaped = if byte <= ESCAPE {
+            &[ESCAPE, ESCAPE + byte][..]
+        } else {
+            &[byte]
+        };
         end -= escaped.len();
         key[end..][..escaped.len()].copy_from_slice(escaped);
     }
@@ -189,14 +197,21 @@ mod tests {
 
     #[test]
     fn a_normalised_url_is_its_own_key() {
-        let rules = Rules { ignore_case: true, url: true, trim: true, ..Rules::default() };
+        let rules = KeyRules {
+            ignore_case: true,
+            url: true,
+            trim: true,
+            ..KeyRules::default()
+        };
         for (url, expected) in [
             ("HTTP://h/?B=1&%41=2", "http://h/?a=2&b=1"),
             (" http://h/%20x%C2%A0 ", "http://h/ x%C2%A0"),
         ] {
             let mut key = url.as_bytes().to_vec();
             for _ in 0..2 {
-                rules.apply(&mut key, 0, &mut Vec::new(), usize::MAX).unwrap();
+                rules
+                    .apply(&mut key, 0, &mut Vec::new(), usize::MAX)
+                    .unwrap();
                 assert_eq!(str::from_utf8(&key).unwrap(), expected);
             }
         }
@@ -205,9 +220,16 @@ mod tests {
     #[test]
     fn the_shortcuts_fold_every_character_as_the_tables_do() {
         let text: String = ('\0'..=char::MAX).collect();
-        let (mut key, rules) =
-            (text.clone().into_bytes(), Rules { ignore_case: true, ..Rules::default() });
-        rules.apply(&mut key, 0, &mut Vec::new(), usize::MAX).unwrap();
+        let (mut key, rules) = (
+            text.clone().into_bytes(),
+            KeyRules {
+                ignore_case: true,
+                ..KeyRules::default()
+            },
+        );
+        rules
+            .apply(&mut key, 0, &mut Vec::new(), usize::MAX)
+            .unwrap();
         assert!(key == caseless::default_case_fold_str(&text).into_bytes());
     }
 }

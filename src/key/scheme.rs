@@ -1,6 +1,6 @@
 //! How keys were made, as a store or a filter records it so that later runs make them alike.
 
-use super::normalise::Rules;
+use super::normalise::KeyRules;
 use super::{ESCAPE, KeyFault, SEPARATOR};
 use crate::error::{Error, Result, quoted};
 
@@ -25,9 +25,21 @@ pub struct Scheme {
 }
 
 impl Scheme {
-    pub fn new(spelling: Spelling, rules: Rules) -> Self {
-        let Rules { ignore_case, trim, url, raw, .. } = rules;
-        Self { spelling, ignore_case, trim, url, raw: raw && (ignore_case || trim) }
+    pub fn new(spelling: Spelling, rules: KeyRules) -> Self {
+        let KeyRules {
+            ignore_case,
+            trim,
+            url,
+            raw,
+            ..
+        } = rules;
+        Self {
+            spelling,
+            ignore_case,
+            trim,
+            url,
+            raw: raw && (ignore_case || trim),
+        }
     }
 
     pub fn holds_ids(self) -> bool {
@@ -35,27 +47,48 @@ impl Scheme {
     }
 
     fn flags(self) -> [(bool, &'static str); 4] {
-        [(self.ignore_case, "-i"), (self.trim, "--trim"), (self.url, "--url"), (self.raw, "--raw")]
+        [
+            (self.ignore_case, "-i"),
+            (self.trim, "--trim"),
+            (self.url, "--url"),
+            (self.raw, "--raw"),
+        ]
     }
 
     /// The key options, as flags.
     pub fn options(self) -> Vec<&'static str> {
-        self.flags().into_iter().filter_map(|(is_set, flag)| is_set.then_some(flag)).collect()
+        self.flags()
+            .into_iter()
+            .filter_map(|(is_set, flag)| is_set.then_some(flag))
+            .collect()
     }
 
     /// 0 stands for none yet.
     pub fn to_byte(scheme: Option<Self>) -> u8 {
         scheme.map_or(0, |scheme| {
-            let flags = scheme.flags().iter().rfold(0, |bits, flag| bits << 1 | u8::from(flag.0));
+            let flags = scheme
+                .flags()
+                .iter()
+                .rfold(0, |bits, flag| bits << 1 | u8::from(flag.0));
             0x80 | (scheme.spelling as u8) << 4 | flags
         })
     }
 
     pub fn from_byte(byte: u8) -> Option<Self> {
         let [ignore_case, trim, url, raw] = [1, 2, 4, 8].map(|bit| byte & bit != 0);
-        let spelling = [Spelling::Text, Spelling::Binary, Spelling::Decimal, Spelling::Dotted]
-            [usize::from(byte >> 4 & 3)];
-        (byte != 0).then_some(Self { spelling, ignore_case, trim, url, raw })
+        let spelling = [
+            Spelling::Text,
+            Spelling::Binary,
+            Spelling::Decimal,
+            Spelling::Dotted,
+        ][usize::from(byte >> 4 & 3)];
+        (byte != 0).then_some(Self {
+            spelling,
+            ignore_case,
+            trim,
+            url,
+            raw,
+        })
     }
 
     /// Refuses options other than those that `name` has `recorded`.
@@ -67,7 +100,7 @@ impl Scheme {
             [] => "no key options".into(),
             options => options.join(" "),
         });
-        Err(Error::input(
+        Err(Error::malformed(
             name,
             format!("its keys were made with {theirs}, and these with {ours}; use the same"),
         ))
@@ -87,7 +120,7 @@ impl Scheme {
             }
             _ => return self.check_options(recorded, name),
         };
-        Err(Error::input(name, problem))
+        Err(Error::malformed(name, problem))
     }
 
     pub fn rewrites(self) -> bool {
@@ -96,14 +129,29 @@ impl Scheme {
 
     /// Appends `text` to `key` as a job would compare it.
     pub fn normalise(self, text: &[u8], key: &mut Vec<u8>, spare: &mut Vec<u8>) -> Result<()> {
-        let (start, Self { ignore_case, trim, url, raw, .. }) = (key.len(), self);
+        let (
+            start,
+            Self {
+                ignore_case,
+                trim,
+                url,
+                raw,
+                ..
+            },
+        ) = (key.len(), self);
         key.extend_from_slice(text);
-        Rules { ignore_case, trim, url, raw, has_fields: false }
-            .apply(key, start, spare, isize::MAX as usize)
-            .map_err(|_: KeyFault| {
-                let problem = "it is not UTF-8, so its case cannot be ignored";
-                Error::input(format!("the key {}", quoted(text)), problem)
-            })
+        KeyRules {
+            ignore_case,
+            trim,
+            url,
+            raw,
+            has_fields: false,
+        }
+        .apply(key, start, spare, isize::MAX as usize)
+        .map_err(|_: KeyFault| {
+            let problem = "it is not UTF-8, so its case cannot be ignored";
+            Error::malformed(format!("the key {}", quoted(text)), problem)
+        })
     }
 }
 
@@ -125,7 +173,10 @@ impl Flattening {
         }
         buffer.clear();
         if memchr::memchr2(ESCAPE, tab, key).is_none() {
-            buffer.extend(key.iter().map(|&byte| if byte == SEPARATOR { b'\t' } else { byte }));
+            buffer.extend(
+                key.iter()
+                    .map(|&byte| if byte == SEPARATOR { b'\t' } else { byte }),
+            );
             return buffer;
         }
         for (index, field) in super::fields_of(key).enumerate() {
@@ -151,13 +202,23 @@ mod tests {
     use crate::testing::seeded;
 
     fn flattened(fields: &[Vec<u8>], several: bool) -> Vec<u8> {
-        let rules = Rules { has_fields: true, ..Rules::default() };
+        let rules = KeyRules {
+            has_fields: true,
+            ..KeyRules::default()
+        };
         let mut builder = KeyBuilder::new(rules, 1).unwrap();
         builder.clear(100).unwrap();
-        fields.iter().for_each(|field| builder.field(field).unwrap());
+        fields
+            .iter()
+            .for_each(|field| builder.field(field).unwrap());
         builder.end_key();
         let key = builder.keys(b"").get(0).unwrap();
-        Flattening { has_fields: true, several }.text(key, &mut Vec::new()).into()
+        Flattening {
+            has_fields: true,
+            several,
+        }
+        .text(key, &mut Vec::new())
+        .into()
     }
 
     proptest! {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::KeyFault;
 
 /// A query with more parameters keeps their order.
-const MOST_PARAMETERS: usize = 256;
+const MAX_PARAMETERS: usize = 256;
 
 /// Rewrites what `key` has from `start` on, if that is a URL of the web.
 pub fn normalise(
@@ -17,7 +17,9 @@ pub fn normalise(
     spare: &mut Vec<u8>,
     room: usize,
 ) -> Result<(), KeyFault> {
-    let Some(scheme_len) = scheme_len(&key[start..]) else { return Ok(()) };
+    let Some(scheme_len) = scheme_len(&key[start..]) else {
+        return Ok(());
+    };
     spare.clear();
     let url = &key[start..];
     let (before, fragment) = url.split_at(memchr::memchr(b'#', url).unwrap_or(url.len()));
@@ -27,7 +29,11 @@ pub fn normalise(
     key.truncate(start);
     decode_escapes(spare);
 
-    let fragment_start = if is_route { memchr::memchr(b'#', spare) } else { None };
+    let fragment_start = if is_route {
+        memchr::memchr(b'#', spare)
+    } else {
+        None
+    };
     let (url, route) = spare.split_at(fragment_start.unwrap_or(spare.len()));
     let (scheme, rest) = url.split_at(scheme_len + "://".len());
     let (authority, rest) = rest.split_at(memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len()));
@@ -42,8 +48,10 @@ pub fn normalise(
     }
     // Read back from a list of keys, a space at the end would be trimmed.
     if !key[key.len() - 1].is_ascii_graphic() {
-        let last =
-            key[start..].utf8_chunks().last().and_then(|chunk| chunk.valid().chars().next_back());
+        let last = key[start..]
+            .utf8_chunks()
+            .last()
+            .and_then(|chunk| chunk.valid().chars().next_back());
         let space = key.split_off(
             key.len()
                 - last
@@ -61,10 +69,12 @@ fn scheme_len(text: &[u8]) -> Option<usize> {
         return Some("https".len());
     }
     let starts_with = |prefix: &&str| {
-        text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+        text.get(..prefix.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
     };
-    let prefix =
-        ["http://", "https://", "ws://", "wss://", "ftp://"].into_iter().find(starts_with)?;
+    let prefix = ["http://", "https://", "ws://", "wss://", "ftp://"]
+        .into_iter()
+        .find(starts_with)?;
     Some(prefix.len() - "://".len())
 }
 
@@ -74,7 +84,9 @@ fn decode_escapes(url: &mut Vec<u8>) {
         let digit = |offset: usize| char::from(*url.get(at + offset)?).to_digit(16);
         Some((digit(1)? * 16 + digit(2)?) as u8)
     };
-    let Some(first) = memchr::memchr(b'%', url) else { return };
+    let Some(first) = memchr::memchr(b'%', url) else {
+        return;
+    };
     // Beside a stray `%`, decoding could spell an escape that was not there.
     let may_decode = memchr::memchr_iter(b'%', url).all(|at| escaped_at(url, at).is_some());
     let (mut read, mut len) = (first, first);
@@ -112,7 +124,11 @@ fn push_authority(key: &mut Vec<u8>, start: usize, authority: &[u8]) {
     };
     let (user, mut host) =
         authority.split_at(memchr::memrchr(b'@', authority).map_or(0, |at| at + 1));
-    let digits = host.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    let digits = host
+        .iter()
+        .rev()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
     if let ([name @ .., b':'], port) = host.split_at(host.len() - digits)
         && (port.is_empty() || port == default_port)
     {
@@ -123,7 +139,11 @@ fn push_authority(key: &mut Vec<u8>, start: usize, authority: &[u8]) {
         Some(Ok(name)) if name.len() <= 1024 => {
             // Few capitals are shorter than their small letters; those stay, so the key cannot grow.
             let lower = name.to_lowercase();
-            key.extend_from_slice(if lower.len() <= name.len() { lower.as_bytes() } else { host });
+            key.extend_from_slice(if lower.len() <= name.len() {
+                lower.as_bytes()
+            } else {
+                host
+            });
         }
         _ => key.extend(host.iter().map(u8::to_ascii_lowercase)),
     }
@@ -131,7 +151,10 @@ fn push_authority(key: &mut Vec<u8>, start: usize, authority: &[u8]) {
 
 fn push_path(key: &mut Vec<u8>, path: &[u8]) {
     if !path.is_empty()
-        && !path.iter().zip(&path[1..]).fold(false, |found, pair| found | (pair == (&b'/', &b'.')))
+        && !path
+            .iter()
+            .zip(&path[1..])
+            .fold(false, |found, pair| found | (pair == (&b'/', &b'.')))
     {
         return key.extend_from_slice(path);
     }
@@ -153,15 +176,21 @@ fn push_path(key: &mut Vec<u8>, path: &[u8]) {
 /// Parameters of one name keep their order: to a server they are a list.
 fn push_query(key: &mut Vec<u8>, query: &[u8]) {
     let (mut parameters, mut start) = (SmallVec::<[(&[u8], &[u8]); 16]>::new(), 1);
-    for end in memchr::memchr_iter(b'&', query).chain([query.len()]).take(MOST_PARAMETERS + 1) {
+    for end in memchr::memchr_iter(b'&', query)
+        .chain([query.len()])
+        .take(MAX_PARAMETERS + 1)
+    {
         let parameter = query.get(start..end).unwrap_or_default();
-        let name_len = parameter.iter().position(|&byte| byte == b'=').unwrap_or(parameter.len());
+        let name_len = parameter
+            .iter()
+            .position(|&byte| byte == b'=')
+            .unwrap_or(parameter.len());
         parameters.push((&parameter[..name_len], parameter));
         start = end + 1;
     }
     // Names are short and soon differ, so a loop is faster than a call.
     let order = |a: &(&[u8], _), b: &(&[u8], _)| a.0.iter().cmp(b.0);
-    if parameters.len() > MOST_PARAMETERS || parameters.is_sorted_by(|a, b| order(a, b).is_le()) {
+    if parameters.len() > MAX_PARAMETERS || parameters.is_sorted_by(|a, b| order(a, b).is_le()) {
         return key.extend_from_slice(query);
     }
     parameters.sort_by(order);
@@ -192,7 +221,9 @@ fn escape_stray_bytes(
 }
 
 fn push_escaped(key: &mut Vec<u8>, bytes: &[u8]) {
-    bytes.iter().for_each(|byte| key.extend(format!("%{byte:02X}").bytes()));
+    bytes
+        .iter()
+        .for_each(|byte| key.extend(format!("%{byte:02X}").bytes()));
 }
 
 #[cfg(test)]
@@ -213,7 +244,10 @@ mod tests {
             ("https://Ann@H:443/a/./b/../%2e%2E/c#x", "https://Ann@h/c"),
             ("http://h/a/b/..", "http://h/a/"),
             ("http://h/../../.a", "http://h/.a"),
-            ("http://[::A]:80/%7e%41%2f%c3%a9%20", "http://[::a]/~A%2Fé%20"),
+            (
+                "http://[::A]:80/%7e%41%2f%c3%a9%20",
+                "http://[::a]/~A%2Fé%20",
+            ),
             ("http://h?b=2&a=%e9&a=1", "http://h/?a=%E9&a=1&b=2"),
             ("HTTP://H?b&a#!/x?%62/../a", "http://h/?a&b#!/x?b/../a"),
             ("S3://Bucket/C#/../%41", "S3://Bucket/C#/../%41"),
@@ -245,7 +279,10 @@ mod tests {
             ("/?a=%2B", "/?a=+"),
             (":443/", "/"),
         ] {
-            assert_ne!(key_of(&format!("http://h{one}")), key_of(&format!("http://h{other}")));
+            assert_ne!(
+                key_of(&format!("http://h{one}")),
+                key_of(&format!("http://h{other}"))
+            );
         }
     }
 }

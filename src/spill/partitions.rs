@@ -4,16 +4,16 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU32, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::pile::Pile;
-use super::store::{Block, OpenBlock, Store};
+use super::queue::SpillQueue;
 use crate::error::Result;
+use crate::memory::{Block, BufferPool, OpenBlock};
 
 /// Merging repeats that turn out not to be there may take one part in this many of the work.
 const WASTE_ALLOWED: isize = 32;
 
 pub struct Partitions<'s> {
-    store: &'s Store,
-    piles: Vec<Mutex<Pile<'s>>>,
+    pool: &'s BufferPool,
+    queues: Vec<Mutex<SpillQueue<'s>>>,
     /// Each pile's blocks in memory, to be read without its lock.
     in_memory: Vec<AtomicU32>,
     merging_paid: Vec<AtomicBool>,
@@ -21,37 +21,41 @@ pub struct Partitions<'s> {
 }
 
 impl<'s> Partitions<'s> {
-    pub fn new(store: &'s Store, count: usize) -> Self {
+    pub fn new(pool: &'s BufferPool, count: usize) -> Self {
         Self {
-            store,
-            piles: (0..count).map(|_| Mutex::new(Pile::new(store))).collect(),
+            pool,
+            queues: (0..count)
+                .map(|_| Mutex::new(SpillQueue::new(pool)))
+                .collect(),
             in_memory: (0..count).map(|_| AtomicU32::new(0)).collect(),
             merging_paid: (0..count).map(|_| AtomicBool::new(false)).collect(),
             merge_credit: AtomicIsize::new(0),
         }
     }
 
-    pub fn store(&self) -> &'s Store {
-        self.store
+    pub fn pool(&self) -> &'s BufferPool {
+        self.pool
     }
 
     pub fn len(&self) -> usize {
-        self.piles.len()
+        self.queues.len()
     }
 
     pub fn bytes(&self) -> u64 {
-        self.piles.iter().map(|pile| pile.lock().bytes()).sum()
+        self.queues.iter().map(|queue| queue.lock().bytes()).sum()
     }
 
-    pub fn with<T>(&self, index: usize, change: impl FnOnce(&mut Pile<'s>) -> T) -> T {
-        let mut pile = self.piles[index].lock();
-        let result = change(&mut pile);
-        self.in_memory[index].store(pile.blocks_in_memory() as u32, Relaxed);
+    pub fn with<T>(&self, index: usize, change: impl FnOnce(&mut SpillQueue<'s>) -> T) -> T {
+        let mut queue = self.queues[index].lock();
+        let result = change(&mut queue);
+        self.in_memory[index].store(queue.blocks_in_memory() as u32, Relaxed);
         result
     }
 
-    pub fn into_piles(self) -> impl DoubleEndedIterator<Item = Pile<'s>> + ExactSizeIterator {
-        self.piles.into_iter().map(Mutex::into_inner)
+    pub fn into_queues(
+        self,
+    ) -> impl DoubleEndedIterator<Item = SpillQueue<'s>> + ExactSizeIterator {
+        self.queues.into_iter().map(Mutex::into_inner)
     }
 
     /// Has `merge` take a partition's blocks that are in memory and put them back with fewer
@@ -59,26 +63,27 @@ impl<'s> Partitions<'s> {
     pub fn merge_repeats(
         &self,
         index: usize,
-        merge: impl FnOnce(Pile<'s>) -> Result<Pile<'s>>,
+        merge: impl FnOnce(SpillQueue<'s>) -> Result<SpillQueue<'s>>,
     ) -> Result<bool> {
-        let blocks = self.with(index, |pile| pile.blocks_in_memory()) as isize;
+        let blocks = self.with(index, |queue| queue.blocks_in_memory()) as isize;
         if !self.merging_paid[index].load(Relaxed)
             && self.merge_credit.fetch_add(blocks, Relaxed) < 0
         {
             return Ok(false);
         }
-        let taken = self.with(index, Pile::take_from_memory);
+        let taken = self.with(index, SpillQueue::take_from_memory);
         let before = taken.bytes();
         let mut merged = merge(taken)?;
         let paid = merged.bytes() * 3 < before * 2;
         self.merging_paid[index].store(paid, Relaxed);
         if !paid {
-            self.merge_credit.fetch_min(-blocks * WASTE_ALLOWED, Relaxed);
+            self.merge_credit
+                .fetch_min(-blocks * WASTE_ALLOWED, Relaxed);
         }
         let shrank = paid && (merged.blocks() as isize) < blocks;
-        self.with(index, |pile| {
+        self.with(index, |queue| {
             while let Some(block) = merged.pop()? {
-                pile.keep(block);
+                queue.keep(block);
             }
             Ok(shrank)
         })
@@ -86,12 +91,12 @@ impl<'s> Partitions<'s> {
 
     /// Adds a block that may be nearly empty, so that many such do not fill the store.
     fn add_partial(&self, index: usize, block: Block<'s>) -> Result<()> {
-        self.with(index, |pile| {
+        self.with(index, |queue| {
             if block.room() < block.bytes().len() {
-                pile.keep(block);
+                queue.keep(block);
                 return Ok(());
             }
-            pile.append_spilling_if(&[block.bytes()], |_| false)
+            queue.append_spilling_if(&[block.bytes()], |_| false)
         })
     }
 
@@ -102,7 +107,7 @@ impl<'s> Partitions<'s> {
 
     /// Shrinks or spills the partitions with the most in memory until the store has room.
     fn relieve(&self, shrink: &mut impl Shrink) -> Result<()> {
-        while self.store.is_full() {
+        while self.pool.is_full() {
             let most = self
                 .in_memory
                 .iter()
@@ -112,7 +117,7 @@ impl<'s> Partitions<'s> {
             let Some((index, 1..)) = most else { break };
             self.pass_over(index);
             if !shrink.shrink(index)? {
-                self.with(index, Pile::evict)?;
+                self.with(index, SpillQueue::evict)?;
             }
         }
         Ok(())
@@ -135,15 +140,19 @@ pub trait Shrink {
 impl Shrink for () {}
 
 /// One thread's open block for each partition.
-pub struct Scatter<'p, 's, S> {
+pub struct PartitionWriter<'p, 's, S> {
     partitions: &'p Partitions<'s>,
     open: Vec<Option<OpenBlock<'s>>>,
     shrink: S,
 }
 
-impl<'p, 's, S: Shrink> Scatter<'p, 's, S> {
+impl<'p, 's, S: Shrink> PartitionWriter<'p, 's, S> {
     pub fn new(partitions: &'p Partitions<'s>, shrink: S) -> Self {
-        Self { partitions, open: (0..partitions.len()).map(|_| None).collect(), shrink }
+        Self {
+            partitions,
+            open: (0..partitions.len()).map(|_| None).collect(),
+            shrink,
+        }
     }
 
     /// Room in a partition for `len` bytes of whole entries, at most a block's payload.
@@ -161,7 +170,10 @@ impl<'p, 's, S: Shrink> Scatter<'p, 's, S> {
 
     #[inline(always)]
     fn block_with_room(&mut self, index: usize, len: usize) -> Result<&mut OpenBlock<'s>> {
-        if self.open[index].as_ref().is_none_or(|block| block.room() < len) {
+        if self.open[index]
+            .as_ref()
+            .is_none_or(|block| block.room() < len)
+        {
             self.open_block(index)?;
         }
         Ok(self.open[index].as_mut().expect("a block was just opened"))
@@ -171,8 +183,8 @@ impl<'p, 's, S: Shrink> Scatter<'p, 's, S> {
     #[inline(always)]
     pub fn push(&mut self, index: usize, parts: &[&[u8]]) -> Result<()> {
         let len = parts.iter().map(|part| part.len()).sum();
-        if len > self.partitions.store.payload() {
-            return self.partitions.with(index, |pile| pile.append(parts));
+        if len > self.partitions.pool.payload() {
+            return self.partitions.with(index, |queue| queue.append(parts));
         }
         let mut room = self.claim(index, len)?;
         for part in parts {
@@ -189,14 +201,14 @@ impl<'p, 's, S: Shrink> Scatter<'p, 's, S> {
     #[cold]
     fn open_block(&mut self, index: usize) -> Result<()> {
         if let Some(full) = self.open[index].take() {
-            let blocks = self.partitions.with(index, |pile| {
-                pile.keep(full.finish());
-                pile.blocks()
+            let blocks = self.partitions.with(index, |queue| {
+                queue.keep(full.finish());
+                queue.blocks()
             });
             self.shrink.grown(index, blocks)?;
             self.partitions.relieve(&mut self.shrink)?;
         }
-        self.open[index] = Some(self.partitions.store.open_block()?);
+        self.open[index] = Some(self.partitions.pool.open_block()?);
         Ok(())
     }
 

@@ -1,15 +1,18 @@
 //! Integers in as few bytes as they need: seven bits in each, the lowest first.
 
 /// Room for the header of any entry.
-pub struct Header {
+pub struct VarintHeader {
     bytes: [u8; 40],
     len: usize,
 }
 
-impl Header {
+impl VarintHeader {
     #[inline(always)]
     pub fn of<const N: usize>(values: [u64; N]) -> Self {
-        let mut header = Self { bytes: [0; _], len: 0 };
+        let mut header = Self {
+            bytes: [0; _],
+            len: 0,
+        };
         if values.iter().fold(0, |all, value| all | value) < 0x80 {
             header.bytes[..N].copy_from_slice(&values.map(|value| value as u8));
             return Self { len: N, ..header };

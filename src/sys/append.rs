@@ -80,12 +80,22 @@ impl Watchdog {
         match unsafe { libc::fork() } {
             ..0 => None,
             // SAFETY: this is the child of a fork, and the three descriptors are open.
-            0 => unsafe { watch(watched.as_raw_fd(), alive.as_raw_fd(), file.as_raw_fd(), len) },
+            0 => unsafe {
+                watch(
+                    watched.as_raw_fd(),
+                    alive.as_raw_fd(),
+                    file.as_raw_fd(),
+                    len,
+                )
+            },
             child => {
                 // SAFETY: the call takes no pointers. In its own group, the child outlives a
                 // signal to ours.
                 unsafe { libc::setpgid(child, child) };
-                Some(Self { child, _alive: alive })
+                Some(Self {
+                    child,
+                    _alive: alive,
+                })
             }
         }
     }

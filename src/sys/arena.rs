@@ -64,7 +64,11 @@ impl Arena {
         let bytes = unsafe {
             std::slice::from_raw_parts_mut(mapping.as_mut_ptr().add(offset), self.page_len)
         };
-        Ok(Some(Page { bytes, number, arena: self }))
+        Ok(Some(Page {
+            bytes,
+            number,
+            arena: self,
+        }))
     }
 
     /// Maps the pages that follow the first `start` bytes of the arena.
@@ -77,7 +81,11 @@ impl Arena {
         // SAFETY: both ranges lie in the new mapping, and this advice keeps contents anyway.
         unsafe {
             advise_pages(mapping.as_mut_ptr(), small, Advice::SmallPages);
-            advise_pages(mapping.as_mut_ptr().add(small), len - small, Advice::HugePages);
+            advise_pages(
+                mapping.as_mut_ptr().add(small),
+                len - small,
+                Advice::HugePages,
+            );
         }
         Ok(mapping)
     }
@@ -126,7 +134,10 @@ pub struct PageWriter<'a> {
 impl<'a> PageWriter<'a> {
     pub fn new(page: Page<'a>) -> Self {
         Self {
-            fence: PendingFence { is_needed: false, not_send: PhantomData },
+            fence: PendingFence {
+                is_needed: false,
+                not_send: PhantomData,
+            },
             page,
             streamed_end: 0,
         }
@@ -152,7 +163,12 @@ impl<'a> PageWriter<'a> {
         let target = &mut self.tail_mut(offset)[..source.len()];
         #[cfg(target_arch = "x86_64")]
         if (target.as_ptr().addr() | target.len()).is_multiple_of(16) {
-            for (to, from) in target.as_chunks_mut::<16>().0.iter_mut().zip(source.as_chunks().0) {
+            for (to, from) in target
+                .as_chunks_mut::<16>()
+                .0
+                .iter_mut()
+                .zip(source.as_chunks().0)
+            {
                 let from = bytemuck::cast::<[u8; 16], _>(*from);
                 // SAFETY: `to` is 16 writable bytes, aligned as checked above, and SSE2 is part of
                 // x86-64. The fence is noted below.

@@ -88,7 +88,9 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *
     // SAFETY: the kernel passes a valid `info`, which has an address if it has this code.
     let is_ours =
         unsafe { (*info).si_code == libc::BUS_ADRERR && map_zeros_over((*info).si_addr().addr()) };
-    let Some(previous) = PREVIOUS_ACTION.get().filter(|_| !is_ours) else { return };
+    let Some(previous) = PREVIOUS_ACTION.get().filter(|_| !is_ours) else {
+        return;
+    };
     // SAFETY: `previous` came from the kernel, and its flags say which type its handler has.
     unsafe {
         match previous.sa_sigaction {
@@ -114,8 +116,10 @@ fn map_zeros_over(address: usize) -> bool {
             continue;
         }
         slot.has_faulted.store(true, SeqCst);
-        let (access, flags) =
-            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::FIXED);
+        let (access, flags) = (
+            ProtFlags::READ | ProtFlags::WRITE,
+            MapFlags::PRIVATE | MapFlags::FIXED,
+        );
         // SAFETY: `Registration::new` allows it, and the faulting thread is borrowing the mapping.
         return unsafe { mmap_anonymous(start as *mut c_void, len, access, flags) }.is_ok();
     }

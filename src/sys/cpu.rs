@@ -10,7 +10,9 @@ pub fn simd_level() -> Level {
         LazyLock::new(|| match std::env::var("EXTDEDUP_SIMD").as_deref() {
             Ok("portable") => Level::fallback(),
             #[cfg(target_arch = "x86_64")]
-            Ok("avx2") => Level::new().as_avx2().map_or(Level::fallback(), Level::Avx2),
+            Ok("avx2") => Level::new()
+                .as_avx2()
+                .map_or(Level::fallback(), Level::Avx2),
             _ => Level::new(),
         });
     *LEVEL

@@ -50,7 +50,12 @@ pub fn inode_and_len(folder: &File, name: &str) -> io::Result<(u64, u64)> {
     #[cfg(target_os = "linux")]
     {
         use rustix::fs::{StatxFlags, statx};
-        match statx(folder, name, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE) {
+        match statx(
+            folder,
+            name,
+            AtFlags::empty(),
+            StatxFlags::INO | StatxFlags::SIZE,
+        ) {
             Err(Errno::NOSYS) => {}
             stat => return Ok(stat.map(|stat| (stat.stx_ino, stat.stx_size))?),
         }
@@ -105,8 +110,13 @@ pub fn reserve_space(file: &File, range: Range<u64>) -> io::Result<()> {
                 range.end - range.start,
             )
         };
-        return Ok(retry_on_intr(reserve)
-            .or_else(|error| if error == Errno::OPNOTSUPP { Ok(()) } else { Err(error) })?);
+        return Ok(retry_on_intr(reserve).or_else(|error| {
+            if error == Errno::OPNOTSUPP {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })?);
     }
     Ok(())
 }
@@ -122,8 +132,16 @@ pub fn start_writeback(file: &File, range: Range<u64>) {
     #[cfg(target_os = "linux")]
     // SAFETY: the call takes an open descriptor and no pointers.
     unsafe {
-        let (descriptor, len) = (std::os::fd::AsRawFd::as_raw_fd(file), range.end - range.start);
-        libc::sync_file_range(descriptor, range.start as _, len as _, libc::SYNC_FILE_RANGE_WRITE);
+        let (descriptor, len) = (
+            std::os::fd::AsRawFd::as_raw_fd(file),
+            range.end - range.start,
+        );
+        libc::sync_file_range(
+            descriptor,
+            range.start as _,
+            len as _,
+            libc::SYNC_FILE_RANGE_WRITE,
+        );
     }
 }
 
@@ -144,7 +162,13 @@ pub fn create_unnamed(folder: &Path) -> Option<File> {
 /// Gives a file from [`create_unnamed`] the name `path`, which must be free.
 pub fn link_unnamed(file: &File, path: &Path) -> io::Result<()> {
     use rustix::fs::{AtFlags, CWD, linkat};
-    Ok(linkat(CWD, descriptor_path(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+    Ok(linkat(
+        CWD,
+        descriptor_path(file),
+        CWD,
+        path,
+        AtFlags::SYMLINK_FOLLOW,
+    )?)
 }
 
 fn descriptor_path(file: &File) -> PathBuf {
@@ -156,7 +180,11 @@ pub fn default_temp_dir() -> PathBuf {
     if let Some(chosen) = std::env::var_os("TMPDIR").filter(|name| !name.is_empty()) {
         return chosen.into();
     }
-    ["/tmp", "/var/tmp", "."].into_iter().find(|folder| is_on_disk(folder)).unwrap_or("/tmp").into()
+    ["/tmp", "/var/tmp", "."]
+        .into_iter()
+        .find(|folder| is_on_disk(folder))
+        .unwrap_or("/tmp")
+        .into()
 }
 
 fn is_on_disk(folder: &str) -> bool {

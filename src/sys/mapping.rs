@@ -39,9 +39,14 @@ impl Mapping {
     /// Until [`load`](Self::load), only the pages that are touched are read.
     pub fn new(file: &File, range: Range<u64>, is_writable: bool) -> io::Result<Self> {
         let mut options = MmapOptions::new();
-        options.offset(range.start).len((range.end - range.start) as usize);
-        let map =
-            if is_writable { options.map_raw(file) } else { options.map_raw_read_only(file) }?;
+        options
+            .offset(range.start)
+            .len((range.end - range.start) as usize);
+        let map = if is_writable {
+            options.map_raw(file)
+        } else {
+            options.map_raw_read_only(file)
+        }?;
         Ok(Self::of(map, is_writable))
     }
 
@@ -49,7 +54,9 @@ impl Mapping {
     /// before their page, even if it then grows again.
     pub fn private(file: &File, range: Range<u64>) -> io::Result<Self> {
         let mut options = MmapOptions::new();
-        options.offset(range.start).len((range.end - range.start) as usize);
+        options
+            .offset(range.start)
+            .len((range.end - range.start) as usize);
         // SAFETY: a changing file is a danger only to references, and the raw map gives none.
         let map = unsafe { options.map_copy(file) }?;
         Ok(Self::of(map.into(), true))
@@ -59,7 +66,12 @@ impl Mapping {
         let _ = map.advise(Advice::Random);
         // SAFETY: `map` outlives the registration, and nothing relies on its bytes staying.
         let registration = unsafe { Registration::new(map.as_ptr(), map.len()) };
-        Self { registration, map, is_writable, one_thread: PhantomData }
+        Self {
+            registration,
+            map,
+            is_writable,
+            one_thread: PhantomData,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -79,7 +91,11 @@ impl Mapping {
         #[cfg(target_os = "linux")]
         for advice in [
             Advice::HugePage,
-            if will_write { Advice::PopulateWrite } else { Advice::PopulateRead },
+            if will_write {
+                Advice::PopulateWrite
+            } else {
+                Advice::PopulateRead
+            },
         ] {
             let _ = self.map.advise(advice);
         }
@@ -147,7 +163,9 @@ impl Mapping {
 
     /// Does nothing unless the word is `old`.
     pub fn replace_word(&mut self, offset: usize, old: u64, new: u64) {
-        let _ = self.atomic_word(offset).compare_exchange(old, new, AcqRel, Relaxed);
+        let _ = self
+            .atomic_word(offset)
+            .compare_exchange(old, new, AcqRel, Relaxed);
     }
 
     pub fn set_word(&mut self, offset: usize, word: u64) {
@@ -162,6 +180,8 @@ impl Mapping {
     /// Atomically sets the byte to what `update` makes of it, unless that is `None`.
     #[inline(always)]
     pub fn update_byte(&mut self, offset: usize, update: impl FnMut(u8) -> Option<u8>) {
-        let _ = self.atomic_byte(offset).fetch_update(Relaxed, Relaxed, update);
+        let _ = self
+            .atomic_byte(offset)
+            .fetch_update(Relaxed, Relaxed, update);
     }
 }

@@ -22,5 +22,5 @@ pub use file::{
 };
 pub use mapping::{LINE, Mapping};
 pub use pipe::{PipeState, is_open_for_writing, pipe_state};
-pub use process::{machine_memory, peak_resident_bytes, random_id};
+pub use process::{machine_memory, peak_resident_bytes, random_id, thread_builder};
 pub use scratch::{HUGE_PAGE, Scratch};

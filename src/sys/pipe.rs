@@ -31,13 +31,15 @@ pub fn pipe_state(pipe: &File, limit: Duration) -> io::Result<PipeState> {
     }
     // Closing a socket discards what is unread, but first sets an error on the other end.
     let unread = socket_backlog(pipe)?;
-    Ok(if poll_for_hangup(pipe, Duration::ZERO)?.contains(PollFlags::ERR) {
-        PipeState::Abandoned
-    } else if unread == 0 {
-        PipeState::Drained
-    } else {
-        PipeState::Unread
-    })
+    Ok(
+        if poll_for_hangup(pipe, Duration::ZERO)?.contains(PollFlags::ERR) {
+            PipeState::Abandoned
+        } else if unread == 0 {
+            PipeState::Drained
+        } else {
+            PipeState::Unread
+        },
+    )
 }
 
 fn poll_for_hangup(pipe: &File, limit: Duration) -> io::Result<PollFlags> {
@@ -53,8 +55,13 @@ fn socket_backlog(socket: &File) -> io::Result<libc::c_int> {
     let mut bytes: libc::c_int = 0;
     #[cfg(target_os = "linux")]
     // SAFETY: this request writes one integer, to the address that it is given.
-    if unsafe { libc::ioctl(std::os::fd::AsRawFd::as_raw_fd(socket), libc::TIOCOUTQ, &mut bytes) }
-        < 0
+    if unsafe {
+        libc::ioctl(
+            std::os::fd::AsRawFd::as_raw_fd(socket),
+            libc::TIOCOUTQ,
+            &mut bytes,
+        )
+    } < 0
     {
         return Err(io::Error::last_os_error());
     }

@@ -32,8 +32,13 @@ fn group_limit(groups: &str, root: &Path) -> Option<u64> {
             ("memory", group) => (root.join("memory"), "memory.limit_in_bytes", group),
             _ => return None,
         };
-        let read =
-            |group| std::fs::read_to_string(root.join(group).join(file)).ok()?.trim().parse().ok();
+        let read = |group| {
+            std::fs::read_to_string(root.join(group).join(file))
+                .ok()?
+                .trim()
+                .parse()
+                .ok()
+        };
         Path::new(group).ancestors().filter_map(read).min()
     };
     groups.lines().filter_map(limit_of).min()
@@ -44,8 +49,13 @@ fn group_limit(groups: &str, root: &Path) -> Option<u64> {
 pub fn peak_resident_bytes() -> u64 {
     // `getrusage` would include what the parent process held when it forked.
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let value = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    value.and_then(|kib| kib.trim().parse::<u64>().ok()).unwrap_or(0) << 10
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    value
+        .and_then(|kib| kib.trim().parse::<u64>().ok())
+        .unwrap_or(0)
+        << 10
 }
 
 /// The most memory that has been resident in this process.
@@ -60,6 +70,11 @@ pub fn peak_resident_bytes() -> u64 {
     (usage.ru_maxrss as u64) << if cfg!(target_vendor = "apple") { 0 } else { 10 }
 }
 
+/// A stack below the size of a huge page can never be backed by one.
+pub fn thread_builder() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(1 << 20)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -71,6 +86,9 @@ mod tests {
         std::fs::write(root.path().join("pod/app/memory.max"), "max\n").unwrap();
         assert_eq!(group_limit("0::/pod/app\n", root.path()), None);
         std::fs::write(root.path().join("pod/memory.max"), "5000\n").unwrap();
-        assert_eq!(group_limit("1:cpu:/other\n0::/pod/app\n", root.path()), Some(5000));
+        assert_eq!(
+            group_limit("1:cpu:/other\n0::/pod/app\n", root.path()),
+            Some(5000)
+        );
     }
 }

@@ -74,7 +74,9 @@ impl<T: Copy> Scratch<T> {
 
     /// Applies `advice` to the whole pages of the spare capacity past `skip` items.
     fn advise(&mut self, skip: usize, advice: Advice) {
-        let Some(spare) = self.0.spare_capacity_mut().get_mut(skip..) else { return };
+        let Some(spare) = self.0.spare_capacity_mut().get_mut(skip..) else {
+            return;
+        };
         let (start, len) = whole_pages(spare);
         if len > 0 {
             // SAFETY: the range is spare capacity of this vector, whose contents nothing needs.
@@ -88,7 +90,13 @@ fn whole_pages<T>(items: &mut [T]) -> (*mut u8, usize) {
     let page = rustix::param::page_size();
     let before_first_page = items.as_ptr().addr().wrapping_neg() % page;
     let len = size_of_val(items).saturating_sub(before_first_page) / page * page;
-    (items.as_mut_ptr().cast::<u8>().wrapping_add(before_first_page), len)
+    (
+        items
+            .as_mut_ptr()
+            .cast::<u8>()
+            .wrapping_add(before_first_page),
+        len,
+    )
 }
 
 pub(super) enum Advice {

@@ -12,26 +12,44 @@ fn every_format_and_key_option_goes_with_a_filter() {
     let folder = Folder::new()
         .with("a.csv", "id,mail\n1,A@x.org\n2,\n3,b@x.org\n4,a@X.org\n")
         .with("a.bin", u32s([7, 5, 7]));
-    folder.run("bloom create f --capacity 1k --error-rate 1e-6").bytes();
+    folder
+        .run("bloom create f --capacity 1k --error-rate 1e-6")
+        .bytes();
     let first = folder.run("a.csv -k mail -i --bloom f --progress always");
     assert!(first.stderr.contains("about 0 new records"));
     assert_eq!(first.text(), "id,mail\n1,A@x.org\n2,\n3,b@x.org\n");
-    assert_eq!(folder.run("bloom check f a.csv -k mail -i -v").text(), "id,mail\n2,\n");
     assert_eq!(
-        folder.pipe("bloom check f -i", "B@x.org\nc\nb@x.org\n").text(),
+        folder.run("bloom check f a.csv -k mail -i -v").text(),
+        "id,mail\n2,\n"
+    );
+    assert_eq!(
+        folder
+            .pipe("bloom check f -i", "B@x.org\nc\nb@x.org\n")
+            .text(),
         "B@x.org\nb@x.org\n"
     );
-    folder.pipe("bloom add f", "c\n").fails(1, &["made with -i"]);
+    folder
+        .pipe("bloom add f", "c\n")
+        .fails(1, &["made with -i"]);
 
     folder.run("bloom create ids --capacity 1k").bytes();
-    assert_eq!(folder.run("a.bin --bloom ids --dry-run").bytes(), u32s([5, 7]));
     assert_eq!(
-        folder.run("a.bin --bloom ids -c --output-format decimal").text(),
+        folder.run("a.bin --bloom ids --dry-run").bytes(),
+        u32s([5, 7])
+    );
+    assert_eq!(
+        folder
+            .run("a.bin --bloom ids -c --output-format decimal")
+            .text(),
         "      1 5\n      2 7\n"
     );
-    folder.pipe("bloom add ids --format ipv4", "10.0.0.1\n").bytes();
+    folder
+        .pipe("bloom add ids --format ipv4", "10.0.0.1\n")
+        .bytes();
     assert_eq!(
-        folder.pipe("bloom check ids", "7\n8\n10.0.0.1\n167772161\n").text(),
+        folder
+            .pipe("bloom check ids", "7\n8\n10.0.0.1\n167772161\n")
+            .text(),
         "7\n10.0.0.1\n"
     );
     assert_eq!(folder.run("bloom check ids a.bin").bytes(), u32s([7, 5, 7]));
@@ -41,15 +59,25 @@ fn every_format_and_key_option_goes_with_a_filter() {
 fn slips_are_refused_before_anything_changes() {
     let folder = Folder::new().with("a.txt", "a\n");
     folder.run("bloom create f --capacity 100").bytes();
-    folder.run("bloom create g --capacity 100 --kind guava").bytes();
+    folder
+        .run("bloom create g --capacity 100 --kind guava")
+        .bytes();
     let before = [folder.bytes("f"), folder.bytes("g")];
     for (arguments, status, words) in [
         ("bloom create h --capacity 0", 2, "1 or more"),
         ("bloom create h --capacity 1e18", 2, "no filter can hold"),
         ("bloom create h --capacity 1e13", 1, "free"),
         ("bloom create h --capacity 1e11 --kind guava", 2, "16 GiB"),
-        ("bloom create h --capacity 9 --error-rate 1", 2, "0.01 for 1%"),
-        ("bloom create h --capacity 9 --error-rate NaN", 2, "0.01 for 1%"),
+        (
+            "bloom create h --capacity 9 --error-rate 1",
+            2,
+            "0.01 for 1%",
+        ),
+        (
+            "bloom create h --capacity 9 --error-rate NaN",
+            2,
+            "0.01 for 1%",
+        ),
         ("bloom create f --capacity 9", 1, "exists"),
         ("bloom add h a.txt", 1, "bloom create"),
         ("bloom add a.txt a.txt", 1, "no filter"),
@@ -74,14 +102,23 @@ fn slips_are_refused_before_anything_changes() {
 #[test]
 fn keys_are_remembered_only_once_written_and_removed_only_if_all_can_be() {
     let folder = Folder::new();
-    folder.run("bloom create f --capacity 1M --kind counting").bytes();
-    folder.pipe("--bloom f -o /dev/full", "1\n").fails(1, &["space"]);
+    folder
+        .run("bloom create f --capacity 1M --kind counting")
+        .bytes();
+    folder
+        .pipe("--bloom f -o /dev/full", "1\n")
+        .fails(1, &["space"]);
     let mut live = Live::new(&folder, "--bloom f");
-    assert_eq!([live.send("1\n"), live.send("1\n2\n"), live.send("2\n3\n")], ["1\n", "2\n", "3\n"]);
+    assert_eq!(
+        [live.send("1\n"), live.send("1\n2\n"), live.send("2\n3\n")],
+        ["1\n", "2\n", "3\n"]
+    );
     drop(live);
 
     let folder = folder.with("bad.txt", lines(1..100_000) + "x\n");
-    folder.run("bloom remove f bad.txt --format decimal").fails(1, &["bad.txt:100000"]);
+    folder
+        .run("bloom remove f bad.txt --format decimal")
+        .fails(1, &["bad.txt:100000"]);
     folder.pipe("bloom add f", "1\n").bytes();
     folder.pipe("bloom remove f", "1\n2\n").bytes();
     assert_eq!(folder.pipe("bloom check f", "1\n2\n").text(), "1\n");
@@ -89,9 +126,10 @@ fn keys_are_remembered_only_once_written_and_removed_only_if_all_can_be() {
 
 #[test]
 fn a_filter_larger_than_the_cap_gives_what_it_does_with_room() {
-    let folder = Folder::new()
-        .with("a.txt", lines(0..150_000))
-        .with("b.csv", "k\n".to_owned() + &lines(100_000..250_000) + "\"\"\n");
+    let folder = Folder::new().with("a.txt", lines(0..150_000)).with(
+        "b.csv",
+        "k\n".to_owned() + &lines(100_000..250_000) + "\"\"\n",
+    );
     for (shape, funnel) in [
         ("--capacity 100M", ""),
         ("--capacity 5M --kind counting", ""),
@@ -107,7 +145,9 @@ fn a_filter_larger_than_the_cap_gives_what_it_does_with_room() {
             ]
             .map(|arguments| {
                 let output = folder
-                    .run(&format!("{arguments} {funnel} -S {mem} -j 64 --stats stats.json"))
+                    .run(&format!(
+                        "{arguments} {funnel} -S {mem} -j 64 --stats stats.json"
+                    ))
                     .text();
                 assert!(
                     mem != "16M" || folder.stat("peak_rss_bytes") <= 16 << 20,
@@ -131,10 +171,16 @@ fn a_filter_larger_than_the_cap_gives_what_it_does_with_room() {
 #[test]
 fn a_filter_can_outgrow_the_cap_while_it_is_filled() {
     let folder = Folder::new();
-    folder.run("generate --count 5M --distinct 1e15 -o a.u64").bytes();
+    folder
+        .run("generate --count 5M --distinct 1e15 -o a.u64")
+        .bytes();
     folder.run("bloom create f --capacity 1k").bytes();
     for (arguments, written) in [("add f", 5_000_000), ("check f -v", 0)] {
-        folder.run(&format!("bloom {arguments} a.u64 -S 16M --stats stats.json")).bytes();
+        folder
+            .run(&format!(
+                "bloom {arguments} a.u64 -S 16M --stats stats.json"
+            ))
+            .bytes();
         assert!(folder.stat("peak_rss_bytes") <= 16 << 20 && folder.stat("written") == written);
     }
     let info: serde_json::Value = folder.run("bloom info f --json").text().parse().unwrap();
@@ -155,12 +201,22 @@ fn growing_in_slices_keeps_the_rate_and_a_fixed_filter_refuses_too_many_keys_who
             .parse::<serde_json::Value>()
             .unwrap()
     };
-    folder.run("bloom create f --capacity 1k --error-rate 1e-4").bytes();
+    folder
+        .run("bloom create f --capacity 1k --error-rate 1e-4")
+        .bytes();
     folder.run("keys.txt --bloom f -S 16M --no-output").bytes();
-    assert!(info("f")["error_rate"].as_f64().unwrap() < 1e-4, "{}", info("f"));
+    assert!(
+        info("f")["error_rate"].as_f64().unwrap() < 1e-4,
+        "{}",
+        info("f")
+    );
 
-    folder.run("bloom create c --capacity 1M --error-rate 1e-6 --kind counting").bytes();
-    folder.run("bloom add c keys.txt -S 16M").fails(1, &["too full"]);
+    folder
+        .run("bloom create c --capacity 1M --error-rate 1e-6 --kind counting")
+        .bytes();
+    folder
+        .run("bloom add c keys.txt -S 16M")
+        .fails(1, &["too full"]);
     assert_eq!(info("c")["estimated_keys"], 0);
 }
 
@@ -175,12 +231,21 @@ fn no_kill_forgets_a_finished_add() {
         )
         .unwrap();
         let doomed = Live::new(&folder, "bloom add f doomed.txt");
-        folder.pipe("bloom add f", lines(round * 1000..(round + 1) * 1000)).bytes();
+        folder
+            .pipe("bloom add f", lines(round * 1000..(round + 1) * 1000))
+            .bytes();
         std::thread::sleep(Duration::from_micros(round * 7919 % 8000));
         drop(doomed);
     }
     assert_eq!(folder.pipe("bloom check f -v", lines(0..30_000)).text(), "");
-    assert!(folder.pipe("bloom check f", lines(30_000..130_000)).text().lines().count() < 1100);
+    assert!(
+        folder
+            .pipe("bloom check f", lines(30_000..130_000))
+            .text()
+            .lines()
+            .count()
+            < 1100
+    );
 }
 
 #[test]
@@ -188,12 +253,22 @@ fn filters_of_the_first_format_open() {
     let folder = Folder::new();
     for (kind, keys) in [("blocked", 3000), ("counting", 100)] {
         fs::copy(
-            format!("{}/tests/fixtures/bloom-1/{kind}", env!("CARGO_MANIFEST_DIR")),
+            format!(
+                "{}/tests/fixtures/bloom-1/{kind}",
+                env!("CARGO_MANIFEST_DIR")
+            ),
             folder.path(kind),
         )
         .unwrap();
-        let both: String = (0..keys / 2).map(|key| format!("{key}\n key {key}\n")).collect();
-        assert_eq!(folder.pipe(&format!("bloom check {kind} --trim"), &both).text(), both);
+        let both: String = (0..keys / 2)
+            .map(|key| format!("{key}\n key {key}\n"))
+            .collect();
+        assert_eq!(
+            folder
+                .pipe(&format!("bloom check {kind} --trim"), &both)
+                .text(),
+            both
+        );
         assert!(
             folder
                 .pipe(&format!("bloom check {kind} --trim"), lines(5000..15_000))
@@ -211,13 +286,19 @@ fn sorted_ids_give_the_same_whether_or_not_the_filter_fits_beside_their_set() {
         let folder = Folder::new();
         for seed in 0..2 {
             folder
-                .run(&format!("generate --count 100k --seed {seed} --format {format} -o {seed}"))
+                .run(&format!(
+                    "generate --count 100k --seed {seed} --format {format} -o {seed}"
+                ))
                 .bytes();
         }
         let [squeezed, roomy] = ["16M", "1G"].map(|mem| {
-            folder.run(&format!("bloom create f{mem} --capacity 1M")).bytes();
+            folder
+                .run(&format!("bloom create f{mem} --capacity 1M"))
+                .bytes();
             let outputs = ["0 --dry-run", "0", "0 1", "1"].map(|job| {
-                folder.run(&format!("{job} --format {format} --bloom f{mem} -S {mem}")).bytes()
+                folder
+                    .run(&format!("{job} --format {format} --bloom f{mem} -S {mem}"))
+                    .bytes()
             });
             (outputs, folder.bytes(&format!("f{mem}")))
         });
@@ -231,7 +312,9 @@ fn sorted_ids_give_the_same_whether_or_not_the_filter_fits_beside_their_set() {
 fn a_run_stops_with_an_error_when_its_filter_is_changed_under_it() {
     let folder = Folder::new();
     for (name, capacity) in [("original", "100k"), ("same", "100k"), ("larger", "900k")] {
-        folder.run(&format!("bloom create {name} --capacity {capacity}")).bytes();
+        folder
+            .run(&format!("bloom create {name} --capacity {capacity}"))
+            .bytes();
     }
     folder.pipe("bloom add original", lines(1..1000)).bytes();
     for change in [
@@ -250,10 +333,24 @@ fn a_run_stops_with_an_error_when_its_filter_is_changed_under_it() {
             assert_eq!(live.send(first), first);
             shell(&folder, change);
             // It may have stopped already, while it was remembering the first key.
-            let _ = live.0.stdin.take().unwrap().write_all(lines(2..1000).as_bytes());
+            let _ = live
+                .0
+                .stdin
+                .take()
+                .unwrap()
+                .write_all(lines(2..1000).as_bytes());
             let mut message = String::new();
-            live.0.stderr.take().unwrap().read_to_string(&mut message).unwrap();
-            assert_eq!(live.0.wait().unwrap().code(), Some(1), "{arguments}; {change}: {message}");
+            live.0
+                .stderr
+                .take()
+                .unwrap()
+                .read_to_string(&mut message)
+                .unwrap();
+            assert_eq!(
+                live.0.wait().unwrap().code(),
+                Some(1),
+                "{arguments}; {change}: {message}"
+            );
             assert!(message.contains("since it was opened"), "{message}");
         }
     }

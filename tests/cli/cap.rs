@@ -7,15 +7,25 @@ const CAP: u64 = 16 << 20;
 /// Runs under the least cap, and checks the output against a roomy run on the portable path.
 #[track_caller]
 fn holds(folder: &Folder, arguments: &str, input: &[u8]) {
-    let squeezed =
-        folder.pipe(&format!("{arguments} -S 16M -j 64 --stats stats.json"), input).bytes();
+    let squeezed = folder
+        .pipe(
+            &format!("{arguments} -S 16M -j 64 --stats stats.json"),
+            input,
+        )
+        .bytes();
     let peak = folder.stat("peak_rss_bytes");
     assert!((1 << 20..=CAP).contains(&peak), "{arguments}: {peak}");
     assert!(folder.stat("spill_bytes") > 0, "{arguments}");
 
     let mut roomy = folder.command(&format!("{arguments} --stats stats.json"));
     assert!(
-        Outcome::of(roomy.env("EXTDEDUP_SIMD", "portable").env("TMPDIR", "/absent"), input).bytes()
+        Outcome::of(
+            roomy
+                .env("EXTDEDUP_SIMD", "portable")
+                .env("TMPDIR", "/absent"),
+            input
+        )
+        .bytes()
             == squeezed,
         "{arguments}"
     );
@@ -25,10 +35,15 @@ fn holds(folder: &Folder, arguments: &str, input: &[u8]) {
 #[test]
 fn ids_stay_under_the_cap() {
     let folder = Folder::new();
-    for (name, shape) in
-        [("a.u32", "uniform"), ("a.i64", "zipf"), ("a.u64", "timed"), ("b.u32", "clustered")]
-    {
-        folder.run(&format!("generate --count 5M --shape {shape} -o {name}")).bytes();
+    for (name, shape) in [
+        ("a.u32", "uniform"),
+        ("a.i64", "zipf"),
+        ("a.u64", "timed"),
+        ("b.u32", "clustered"),
+    ] {
+        folder
+            .run(&format!("generate --count 5M --shape {shape} -o {name}"))
+            .bytes();
         holds(&folder, name, b"");
     }
     holds(&folder, "--format u64", &folder.bytes("a.u64"));
@@ -41,7 +56,9 @@ fn ids_stay_under_the_cap() {
 fn records_stay_under_the_cap() {
     let folder = Folder::new();
     for name in ["a.txt", "a.csv", "a.jsonl"] {
-        folder.run(&format!("generate --count 400k -o {name}")).bytes();
+        folder
+            .run(&format!("generate --count 400k -o {name}"))
+            .bytes();
     }
     for arguments in [
         "a.txt",
@@ -59,7 +76,9 @@ fn records_stay_under_the_cap() {
 fn the_longest_records_stay_under_the_cap() {
     let filler = "É".repeat((CAP as usize / 16 - 20) / 2);
     let records = |line: &dyn Fn(usize) -> String| {
-        (0..30).map(|index| line(index * 7 % 20) + "short\n").collect::<String>()
+        (0..30)
+            .map(|index| line(index * 7 % 20) + "short\n")
+            .collect::<String>()
     };
     let lines = records(&|number| format!("{filler}{number}\n"));
     let rows = "a,b\n".to_owned() + &records(&|number| format!("\"{filler}\n{number}\",1\n"));
@@ -79,20 +98,29 @@ fn the_longest_records_stay_under_the_cap() {
 #[test]
 fn a_longer_record_is_refused_with_its_line_and_a_cap_that_then_works() {
     let folder = Folder::new().with("long.txt", format!("a\nb\n{}\nc\n", "x".repeat(3_000_000)));
-    let message = folder.run("-S 16M long.txt --rejects bad -o out").fails(1, &["long.txt:3"]);
+    let message = folder
+        .run("-S 16M long.txt --rejects bad -o out")
+        .fails(1, &["long.txt:3"]);
     assert_eq!(folder.names(), ["long.txt"]);
     assert!(
-        folder.run(&format!("-S {} long.txt", needed_cap(&message))).bytes()
+        folder
+            .run(&format!("-S {} long.txt", needed_cap(&message)))
+            .bytes()
             == folder.bytes("long.txt")
     );
 }
 
 #[test]
 fn repeats_are_merged_before_they_would_spill() {
-    let lines: String = (0..3_000_000).map(|index| format!("line {}\n", index % 1000)).collect();
+    let lines: String = (0..3_000_000)
+        .map(|index| format!("line {}\n", index % 1000))
+        .collect();
     let folder = Folder::new().with("a.txt", lines);
     assert!(
-        folder.run("-S 24M -c a.txt --stats stats.json").text().starts_with("   3000 line 0\n")
+        folder
+            .run("-S 24M -c a.txt --stats stats.json")
+            .text()
+            .starts_with("   3000 line 0\n")
     );
     assert_eq!(folder.stat("spill_bytes"), 0);
 }
@@ -122,8 +150,12 @@ fn a_side_file_finds_room_in_a_store_that_the_input_has_filled() {
             })
             .collect::<Vec<_>>()
     };
-    let folder = Folder::new().with("main.u64", ids(4)).with("side.u64", ids(0));
-    folder.run("-S 32M -j 1 main.u64 --except side.u64 --no-output --stats stats.json").bytes();
+    let folder = Folder::new()
+        .with("main.u64", ids(4))
+        .with("side.u64", ids(0));
+    folder
+        .run("-S 32M -j 1 main.u64 --except side.u64 --no-output --stats stats.json")
+        .bytes();
     assert!(folder.stat("peak_rss_bytes") <= 2 * CAP);
     assert_eq!(folder.stat("written"), 5_600_000);
 }
@@ -146,7 +178,9 @@ fn ids_that_fit_need_no_temporary_folder() {
     folder.run("generate --count 3M -o ids.u32").bytes();
     for job in ["--order input", "-d"] {
         folder
-            .run(&format!("ids.u32 {job} -S 256M -T missing --no-output --stats stats.json"))
+            .run(&format!(
+                "ids.u32 {job} -S 256M -T missing --no-output --stats stats.json"
+            ))
             .bytes();
         assert_eq!(folder.stat("spill_bytes"), 0);
     }
@@ -157,7 +191,11 @@ fn compressing_on_several_threads_stays_under_the_cap() {
     let folder = Folder::new();
     folder.run("generate --count 400k -o a.txt").bytes();
     for (name, mebibytes) in [("o.gz", 16), ("o.gz", 24), ("o.zst", 16)] {
-        folder.run(&format!("a.txt -j 64 -S {mebibytes}M -o {name} --stats stats.json")).bytes();
+        folder
+            .run(&format!(
+                "a.txt -j 64 -S {mebibytes}M -o {name} --stats stats.json"
+            ))
+            .bytes();
         assert!(folder.stat("peak_rss_bytes") <= mebibytes << 20, "{name}");
     }
 }
@@ -193,7 +231,9 @@ fn masks_are_charged_what_they_take() {
             "a.jsonl -k u --seen s --dry-run --changed b -S {cap} --stats stats.json {masks}"
         ))
     };
-    let many: String = (0..100).map(|number| format!(" --mask ad{number}")).collect();
+    let many: String = (0..100)
+        .map(|number| format!(" --mask ad{number}"))
+        .collect();
     assert_eq!(run(&many, "32M").text().lines().count(), 1);
     assert!(folder.stat("peak_rss_bytes") <= 32 << 20);
     run(&format!("--mask {}", r"\w".repeat(30_000)), "16M").fails(1, &["--mask", "needs --mem"]);
@@ -202,8 +242,15 @@ fn masks_are_charged_what_they_take() {
 #[test]
 fn too_many_files_are_refused_with_a_cap_that_takes_them() {
     let (folder, names) = (Folder::new().with("a", "1\n"), "a ".repeat(20_000));
-    let message = folder.run(&format!("{names} -qS16M")).fails(1, &["so many files"]);
+    let message = folder
+        .run(&format!("{names} -qS16M"))
+        .fails(1, &["so many files"]);
     let cap = needed_cap(&message);
-    assert_eq!(folder.run(&format!("{names} --mem={cap} --stats stats.json")).text(), "1\n");
+    assert_eq!(
+        folder
+            .run(&format!("{names} --mem={cap} --stats stats.json"))
+            .text(),
+        "1\n"
+    );
     assert!(folder.stat("peak_rss_bytes") <= cap.parse::<extdedup::Size>().unwrap().0);
 }

@@ -17,7 +17,9 @@ const MEMORIES: [&str; 3] = ["--seen s", "--bloom f", "--append-to list.txt"];
 
 fn with_filter(count: u64) -> Folder {
     let folder = Folder::new().with("a.txt", lines(0..count));
-    folder.run("bloom create f --capacity 1M --error-rate 1e-9").bytes();
+    folder
+        .run("bloom create f --capacity 1M --error-rate 1e-9")
+        .bytes();
     folder
 }
 
@@ -37,7 +39,10 @@ fn nothing_is_remembered_if_the_reader_leaves_before_the_last_record() {
                 let ended = child.wait_with_output().unwrap();
                 assert!(ended.status.success(), "{ended:?}");
             }
-            assert!(folder.run(&format!("a.txt {memory}")).text() == lines(0..count), "{memory}");
+            assert!(
+                folder.run(&format!("a.txt {memory}")).text() == lines(0..count),
+                "{memory}"
+            );
             assert_eq!(folder.run(&format!("a.txt {memory}")).text(), "");
         }
     }
@@ -48,15 +53,21 @@ fn a_socket_is_treated_like_a_pipe() {
     let folder = Folder::new().with("a.txt", lines(0..50));
     let run = |read: &dyn Fn(UnixStream) -> String| {
         let (ours, theirs) = UnixStream::pair().unwrap();
-        let mut child =
-            folder.command("a.txt --seen s").stdout(OwnedFd::from(theirs)).spawn().unwrap();
+        let mut child = folder
+            .command("a.txt --seen s")
+            .stdout(OwnedFd::from(theirs))
+            .spawn()
+            .unwrap();
         let text = read(ours);
         assert!(child.wait().unwrap().success());
         text
     };
     let first_byte = |mut socket: UnixStream| socket.read(&mut [0]).unwrap().to_string();
     let all = |socket| std::io::read_to_string(socket).unwrap();
-    assert_eq!([run(&first_byte), run(&all), run(&all)], ["1".into(), lines(0..50), "".into()]);
+    assert_eq!(
+        [run(&first_byte), run(&all), run(&all)],
+        ["1".into(), lines(0..50), "".into()]
+    );
 }
 
 #[test]
@@ -65,10 +76,19 @@ fn a_live_pipe_remembers_the_rounds_that_were_read() {
         let folder = with_filter(0);
         let mut live = Live::new(&folder, memory);
         assert_eq!([live.send("a\n"), live.send("b\n")], ["a\n", "b\n"]);
-        live.0.stdin.as_mut().unwrap().write_all(b"unread\n").unwrap();
+        live.0
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(b"unread\n")
+            .unwrap();
         std::thread::sleep(Duration::from_millis(100));
         drop(live);
-        assert_eq!(folder.pipe(memory, "a\nunread\n").text(), "unread\n", "{memory}");
+        assert_eq!(
+            folder.pipe(memory, "a\nunread\n").text(),
+            "unread\n",
+            "{memory}"
+        );
     }
 }
 
@@ -88,18 +108,29 @@ fn only_the_main_output_may_lose_its_reader() {
     let folder = Folder::new().with("a.txt", "a\na\n");
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let ended = folder.command("a.txt -o kept --dropped -").stdout(writer).output().unwrap();
-    assert_eq!((ended.status.code(), folder.names()), (Some(1), vec!["a.txt".into()]));
+    let ended = folder
+        .command("a.txt -o kept --dropped -")
+        .stdout(writer)
+        .output()
+        .unwrap();
+    assert_eq!(
+        (ended.status.code(), folder.names()),
+        (Some(1), vec!["a.txt".into()])
+    );
 }
 
 #[test]
 fn a_kill_while_appending_leaves_whole_records() {
-    let text: String = (0..300_000).map(|number| format!("{number:070}\n")).collect();
+    let text: String = (0..300_000)
+        .map(|number| format!("{number:070}\n"))
+        .collect();
     let folder = Folder::new().with("a.txt", &text);
     for _ in 0..5 {
         fs::write(folder.path("list.txt"), "old\n").unwrap();
-        let mut child =
-            folder.command("a.txt --append-to list.txt -o new --force").spawn().unwrap();
+        let mut child = folder
+            .command("a.txt --append-to list.txt -o new --force")
+            .spawn()
+            .unwrap();
         while fs::metadata(folder.path("list.txt")).unwrap().len() == 4 {}
         child.kill().and_then(|()| child.wait()).unwrap();
         // The lock is held until the list is whole.
@@ -113,13 +144,18 @@ fn a_kill_while_appending_leaves_whole_records() {
 /// Returns false where the file system has no such attributes.
 fn set_attribute(folder: &Folder, file: &str, name: &str, value: &[u8]) -> bool {
     let outcome = setxattr(folder.path(file), name, value, XattrFlags::empty());
-    assert!(matches!(outcome, Ok(()) | Err(rustix::io::Errno::NOTSUP)), "{outcome:?}");
+    assert!(
+        matches!(outcome, Ok(()) | Err(rustix::io::Errno::NOTSUP)),
+        "{outcome:?}"
+    );
     outcome.is_ok()
 }
 
 fn attribute(folder: &Folder, file: &str, name: &str) -> Option<Vec<u8>> {
     let mut value = [0; 256];
-    getxattr(folder.path(file), name, &mut value).ok().map(|len| value[..len].to_vec())
+    getxattr(folder.path(file), name, &mut value)
+        .ok()
+        .map(|len| value[..len].to_vec())
 }
 
 #[test]
@@ -129,7 +165,10 @@ fn the_next_run_undoes_an_append_that_a_power_cut_has_torn() {
         let list = format!("old\n{}", "x".repeat(len - 4));
         let folder = Folder::new().with("list.txt", &list);
         if set_attribute(&folder, "list.txt", "user.extdedup.append", &record) {
-            assert_eq!(folder.pipe("--append-to list.txt", "old\nnew\n").text(), "new\n");
+            assert_eq!(
+                folder.pipe("--append-to list.txt", "old\nnew\n").text(),
+                "new\n"
+            );
             assert_eq!(
                 folder.text("list.txt"),
                 format!("{}\nnew\n", if is_torn { "old" } else { &list })
@@ -143,18 +182,32 @@ fn the_next_run_undoes_an_append_that_a_power_cut_has_torn() {
 fn appending_again_does_not_replace_the_finished_output() {
     let folder = Folder::new().with("a.txt", "a\n");
     folder.run("a.txt --append-to list.txt -o new.txt").bytes();
-    folder.run("a.txt --append-to list.txt -o new.txt").fails(1, &["--force"]);
+    folder
+        .run("a.txt --append-to list.txt -o new.txt")
+        .fails(1, &["--force"]);
     assert_eq!(folder.text("new.txt"), "a\n");
-    folder.run("a.txt --append-to list.txt -o new.txt --force").bytes();
+    folder
+        .run("a.txt --append-to list.txt -o new.txt --force")
+        .bytes();
     assert_eq!(folder.text("new.txt"), "");
 }
 
 /// In Linux's layout: the owner and user 1234 may read and write, and the file's group nothing.
 fn acl() -> Vec<u8> {
-    let entries: [(u16, u16, u32); 5] =
-        [(1, 6, !0), (2, 6, 1234), (4, 0, !0), (16, 6, !0), (32, 0, !0)];
+    let entries: [(u16, u16, u32); 5] = [
+        (1, 6, !0),
+        (2, 6, 1234),
+        (4, 0, !0),
+        (16, 6, !0),
+        (32, 0, !0),
+    ];
     let entry = |(tag, rights, id): (u16, u16, u32)| {
-        [&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat()
+        [
+            &tag.to_le_bytes()[..],
+            &rights.to_le_bytes(),
+            &id.to_le_bytes(),
+        ]
+        .concat()
     };
     [2u32.to_le_bytes().to_vec(), entries.map(entry).concat()].concat()
 }
@@ -162,11 +215,16 @@ fn acl() -> Vec<u8> {
 #[test]
 fn a_replaced_file_keeps_its_attributes_and_gains_no_others() {
     const ACL: &str = "system.posix_acl_access";
-    let folder = Folder::new().with("shared", "a\na\n").with("private", "a\na\n");
+    let folder = Folder::new()
+        .with("shared", "a\na\n")
+        .with("private", "a\na\n");
     fs::set_permissions(folder.path("private"), fs::Permissions::from_mode(0o640)).unwrap();
     let attributes = [("user.origin", b"crm".to_vec()), (ACL, acl())];
     let attributes = attributes.map(|(name, value)| {
-        (name, set_attribute(&folder, "shared", name, &value).then_some(value))
+        (
+            name,
+            set_attribute(&folder, "shared", name, &value).then_some(value),
+        )
     });
     set_attribute(&folder, ".", "system.posix_acl_default", &acl());
     for file in ["shared", "private"] {
@@ -177,13 +235,20 @@ fn a_replaced_file_keeps_its_attributes_and_gains_no_others() {
         assert_eq!(attribute(&folder, "shared", name), value);
     }
     assert_eq!(attribute(&folder, "private", ACL), None);
-    assert_eq!(fs::metadata(folder.path("private")).unwrap().mode() & 0o777, 0o640);
+    assert_eq!(
+        fs::metadata(folder.path("private")).unwrap().mode() & 0o777,
+        0o640
+    );
 }
 
 #[test]
 fn an_interrupt_ends_the_wait_for_a_reader() {
     let folder = Folder::new().with("a.txt", "a\nb\n");
-    let mut child = folder.command("a.txt --seen s").stdin(Stdio::null()).spawn().unwrap();
+    let mut child = folder
+        .command("a.txt --seen s")
+        .stdin(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut pipe = child.stdout.take().unwrap();
     pipe.read_exact(&mut [0]).unwrap();
     rustix::process::kill_process(

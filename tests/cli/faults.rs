@@ -26,7 +26,10 @@ fn sixty_four_descriptors_are_enough() {
         extdedup seen export s | wc -l; extdedup out.gz | wc -l; wc -l <shared"
     );
     let counts = String::from_utf8(shell(&folder, &script)).unwrap();
-    assert!(counts.split_whitespace().eq(["801000", "801000", "5000"]), "{counts}");
+    assert!(
+        counts.split_whitespace().eq(["801000", "801000", "5000"]),
+        "{counts}"
+    );
 }
 
 #[test]
@@ -40,11 +43,17 @@ fn a_signal_at_any_moment_leaves_the_old_output_or_the_new() {
         let (whole, new, mut stopped) = (began.elapsed(), folder.bytes("out"), 0);
         for (tenths, signal) in (0..12).zip([Signal::TERM, Signal::HUP].into_iter().cycle()) {
             fs::write(folder.path("out"), "old").unwrap();
-            let child = folder.command(&format!("{job} -S 16M -o out")).spawn().unwrap();
+            let child = folder
+                .command(&format!("{job} -S 16M -o out"))
+                .spawn()
+                .unwrap();
             std::thread::sleep(whole * tenths / 10);
             kill_process(Pid::from_child(&child), signal).unwrap();
             let (ended, out) = (child.wait_with_output().unwrap(), folder.bytes("out"));
-            assert!(out == new || (out == b"old" && ended.status.signal().is_some()), "{ended:?}");
+            assert!(
+                out == new || (out == b"old" && ended.status.signal().is_some()),
+                "{ended:?}"
+            );
             assert_eq!(folder.names(), ["a.csv", "a.u64", "out"]);
             stopped += usize::from(out != new);
         }
@@ -55,12 +64,17 @@ fn a_signal_at_any_moment_leaves_the_old_output_or_the_new() {
 #[test]
 fn an_input_that_changes_between_the_passes_is_an_error() {
     for (change, words) in [
-        ("printf 9 | dd of=a bs=1 seek=100000 conv=notrunc", "changed"),
+        (
+            "printf 9 | dd of=a bs=1 seek=100000 conv=notrunc",
+            "changed",
+        ),
         ("echo 1 >a", "shorter"),
         ("tr 0 1 <a >b; mv b a", "changed"),
         ("rm a", "No such file"),
     ] {
-        let folder = Folder::new().with("a", lines(0..100_000)).with("out", "old");
+        let folder = Folder::new()
+            .with("a", lines(0..100_000))
+            .with("out", "old");
         shell(&folder, "mkfifo pipe");
         let child = folder.command("a pipe -c -o out").spawn().unwrap();
         let mut pipe = File::create(folder.path("pipe")).unwrap();
@@ -69,7 +83,13 @@ fn an_input_that_changes_between_the_passes_is_an_error() {
         shell(&folder, change);
         drop(pipe);
         let ended = child.wait_with_output().unwrap();
-        assert!(String::from_utf8_lossy(&ended.stderr).contains(words), "{ended:?}");
-        assert_eq!((ended.status.code(), folder.text("out")), (Some(1), "old".into()));
+        assert!(
+            String::from_utf8_lossy(&ended.stderr).contains(words),
+            "{ended:?}"
+        );
+        assert_eq!(
+            (ended.status.code(), folder.text("out")),
+            (Some(1), "old".into())
+        );
     }
 }

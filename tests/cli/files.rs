@@ -13,35 +13,70 @@ fn replacing_a_file_follows_its_link_and_keeps_its_mode() {
     symlink("new.bin", folder.path("dangling.bin")).unwrap();
     folder.run("link.bin -o link.bin").bytes();
     folder.run("link.bin -o dangling.bin").bytes();
-    assert_eq!([folder.bytes("real.bin"), folder.bytes("new.bin")], [u32s([8, 9]), u32s([8, 9])]);
-    assert_eq!(folder.path("real.bin").metadata().unwrap().permissions().mode() & 0o777, 0o640);
-    assert_eq!(folder.names(), ["dangling.bin", "link.bin", "new.bin", "real.bin"]);
+    assert_eq!(
+        [folder.bytes("real.bin"), folder.bytes("new.bin")],
+        [u32s([8, 9]), u32s([8, 9])]
+    );
+    assert_eq!(
+        folder
+            .path("real.bin")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o640
+    );
+    assert_eq!(
+        folder.names(),
+        ["dangling.bin", "link.bin", "new.bin", "real.bin"]
+    );
 }
 
 #[test]
 fn bad_files_are_named_and_change_nothing() {
-    let folder =
-        Folder::new().with("good.bin", u32s(0..9)).with("cut.bin", [0; 9]).with("out.bin", "old");
-    folder.run("good.bin cut.bin -o out.bin").fails(1, &["cut.bin", "9 bytes"]);
-    folder.pipe("--format u64 -o out.bin", [0; 12]).fails(1, &["standard input", "12 bytes"]);
-    folder.run("good.bin absent.bin -o out.bin").fails(1, &["absent.bin", "No such file"]);
+    let folder = Folder::new()
+        .with("good.bin", u32s(0..9))
+        .with("cut.bin", [0; 9])
+        .with("out.bin", "old");
+    folder
+        .run("good.bin cut.bin -o out.bin")
+        .fails(1, &["cut.bin", "9 bytes"]);
+    folder
+        .pipe("--format u64 -o out.bin", [0; 12])
+        .fails(1, &["standard input", "12 bytes"]);
+    folder
+        .run("good.bin absent.bin -o out.bin")
+        .fails(1, &["absent.bin", "No such file"]);
     folder.run(". -o out.bin").fails(1, &["folder"]);
-    folder.run("good.bin -o absent/out.bin").fails(1, &["absent/out.bin"]);
+    folder
+        .run("good.bin -o absent/out.bin")
+        .fails(1, &["absent/out.bin"]);
     folder.run("generate --count 3M -o big.u64").bytes();
-    folder.run("big.u64 -S 16M -T absent -o out.bin").fails(1, &["absent", "--temp-dir"]);
+    folder
+        .run("big.u64 -S 16M -T absent -o out.bin")
+        .fails(1, &["absent", "--temp-dir"]);
     assert_eq!(folder.text("out.bin"), "old");
-    assert_eq!(folder.names(), ["big.u64", "cut.bin", "good.bin", "out.bin"]);
+    assert_eq!(
+        folder.names(),
+        ["big.u64", "cut.bin", "good.bin", "out.bin"]
+    );
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_device_is_an_error() {
-    Folder::new().pipe("-o /dev/full", "a\n").fails(1, &["/dev/full", "No space"]);
+    Folder::new()
+        .pipe("-o /dev/full", "a\n")
+        .fails(1, &["/dev/full", "No space"]);
 }
 
 #[test]
 fn what_makes_no_sense_is_a_usage_error() {
-    let folder = Folder::new().with("a.txt", "a\n").with("b.txt", "b\n").with("a.bin", u32s([1]));
+    let folder = Folder::new()
+        .with("a.txt", "a\n")
+        .with("b.txt", "b\n")
+        .with("a.bin", u32s([1]));
     for (arguments, word) in [
         ("--mem 2048", "2048M"),
         ("-cu a.txt", "--singletons"),
@@ -81,14 +116,27 @@ fn a_message_cannot_drive_the_terminal() {
 
 #[test]
 fn completions_and_the_manual_know_the_options() {
-    assert!(Folder::new().run("completions zsh").text().contains("--temp-dir"));
+    assert!(
+        Folder::new()
+            .run("completions zsh")
+            .text()
+            .contains("--temp-dir")
+    );
     assert!(Folder::new().run("man").text().contains("temp\\-dir"));
 }
 
 #[test]
 fn generated_data_follows_its_seed_and_its_limit() {
     let folder = Folder::new();
-    for shape in ["uniform", "zipf", "dense", "sorted", "constant", "clustered", "timed"] {
+    for shape in [
+        "uniform",
+        "zipf",
+        "dense",
+        "sorted",
+        "constant",
+        "clustered",
+        "timed",
+    ] {
         let generate = |seed| {
             folder
                 .run(&format!(
@@ -100,6 +148,9 @@ fn generated_data_follows_its_seed_and_its_limit() {
             generate(1) == generate(1) && generate(1) != generate(2) && generate(1).len() == 80_000,
             "{shape}"
         );
-        assert!(folder.pipe("--format u32", generate(1)).bytes().len() <= 4 * 500, "{shape}");
+        assert!(
+            folder.pipe("--format u32", generate(1)).bytes().len() <= 4 * 500,
+            "{shape}"
+        );
     }
 }

@@ -14,11 +14,23 @@ fn a_key_is_the_same_in_every_text_format() {
     let first = folder.run("a.csv -k id --seen s");
     assert!(first.stderr.contains("new store"));
     assert_eq!(first.text(), "id,name\n1,x\n2,y\n,z\n");
-    assert_eq!(folder.run("b.jsonl -k id --seen s").text(), "{\"id\":\"3\"}\n{}\n");
-    assert_eq!(folder.pipe("seen check s", "3\n4\n1\n3\n").text(), "3\n1\n3\n");
-    assert_eq!(folder.run("seen check -v s a.csv -k id").text(), "id,name\n,z\n");
+    assert_eq!(
+        folder.run("b.jsonl -k id --seen s").text(),
+        "{\"id\":\"3\"}\n{}\n"
+    );
+    assert_eq!(
+        folder.pipe("seen check s", "3\n4\n1\n3\n").text(),
+        "3\n1\n3\n"
+    );
+    assert_eq!(
+        folder.run("seen check -v s a.csv -k id").text(),
+        "id,name\n,z\n"
+    );
     folder.run("seen add s a.csv").bytes();
-    assert_eq!(folder.run("seen export s").text(), "\tz\n1\n1\tx\n2\n2\ty\n3\n");
+    assert_eq!(
+        folder.run("seen export s").text(),
+        "\tz\n1\n1\tx\n2\n2\ty\n3\n"
+    );
 }
 
 #[test]
@@ -28,13 +40,25 @@ fn ids_are_the_same_at_every_width() {
         .with("b.i64", [-1i64, 5, 1 << 40].map(i64::to_le_bytes).concat());
     assert_eq!(folder.run("a.bin --seen s").bytes(), u32s([5, 7]));
     folder.run("b.i64 --seen s --no-output").bytes();
-    assert_eq!(folder.run("seen export s").text(), "-1\n5\n7\n1099511627776\n");
+    assert_eq!(
+        folder.run("seen export s").text(),
+        "-1\n5\n7\n1099511627776\n"
+    );
     assert_eq!(folder.run("seen check s a.bin").bytes(), u32s([7, 5, 7]));
-    folder.pipe("seen forget s", "5\n").fails(1, &["holds IDs", "--format decimal"]);
+    folder
+        .pipe("seen forget s", "5\n")
+        .fails(1, &["holds IDs", "--format decimal"]);
     folder.pipe("seen forget s --format decimal", "5\n").bytes();
-    assert!(folder.run("seen info s --json").text().contains("\"keys\": 3"));
+    assert!(
+        folder
+            .run("seen info s --json")
+            .text()
+            .contains("\"keys\": 3")
+    );
 
-    folder.pipe("--format ipv4 --seen addresses", "10.0.0.1\n").bytes();
+    folder
+        .pipe("--format ipv4 --seen addresses", "10.0.0.1\n")
+        .bytes();
     assert_eq!(folder.run("seen export addresses").text(), "10.0.0.1\n");
 }
 
@@ -44,12 +68,18 @@ fn what_succeeded_can_be_added_after_a_dry_run() {
     let pages = |body| format!("url,body\nu,{body}\n");
     let options = r"--format csv -k url --changed body --mask \d+";
     let selected = |body| {
-        folder.pipe(&format!("--seen s --dry-run {options}"), pages(body)).text().lines().count()
+        folder
+            .pipe(&format!("--seen s --dry-run {options}"), pages(body))
+            .text()
+            .lines()
+            .count()
             - 1
     };
     assert_eq!([selected("old 1"), selected("old 1")], [1, 1]);
     assert!(folder.names().is_empty());
-    folder.pipe(&format!("seen add s {options}"), pages("old 1")).bytes();
+    folder
+        .pipe(&format!("seen add s {options}"), pages("old 1"))
+        .bytes();
     assert_eq!([selected("old 22"), selected("new 1")], [0, 1]);
 }
 
@@ -63,19 +93,42 @@ fn slips_are_refused_before_a_store_is_made() {
         ("a.jsonl --seen a.jsonl", 1, "a store is a folder"),
         ("absent --seen s", 1, "absent"),
         ("a.jsonl --ttl 1h", 2, "need --seen"),
-        ("a.jsonl --seen s --dry-run --append-to b.txt", 2, "--except"),
+        (
+            "a.jsonl --seen s --dry-run --append-to b.txt",
+            2,
+            "--except",
+        ),
         ("seen redis://:secret@127.0.0.1:1?key=k", 2, "***"),
         ("a.jsonl --seen s --ttl 5", 2, "unit"),
         ("a.jsonl --seen s --changed body", 2, "needs --key"),
         ("a.jsonl --seen s -k url --mask x", 2, "needs --changed"),
-        ("a.jsonl --seen s -k url --changed body --mask (", 2, "unclosed group"),
-        ("a.jsonl --seen redis://:secret@127.0.0.1:1/0?key=k --ttl 1h", 2, "need a folder"),
-        ("a.jsonl --seen redis://:secret@127.0.0.1:1/0", 2, "names no key"),
+        (
+            "a.jsonl --seen s -k url --changed body --mask (",
+            2,
+            "unclosed group",
+        ),
+        (
+            "a.jsonl --seen redis://:secret@127.0.0.1:1/0?key=k --ttl 1h",
+            2,
+            "need a folder",
+        ),
+        (
+            "a.jsonl --seen redis://:secret@127.0.0.1:1/0",
+            2,
+            "names no key",
+        ),
     ] {
-        assert!(!folder.run(arguments).fails(status, &[words]).contains("secret"));
+        assert!(
+            !folder
+                .run(arguments)
+                .fails(status, &[words])
+                .contains("secret")
+        );
         assert_eq!(folder.names(), ["a.jsonl"]);
     }
-    folder.run("a.jsonl --seen s -k url --changed boddy").fails(1, &["\"boddy\"", "\"body\""]);
+    folder
+        .run("a.jsonl --seen s -k url --changed boddy")
+        .fails(1, &["\"boddy\"", "\"body\""]);
 }
 
 #[test]
@@ -83,18 +136,30 @@ fn stores_of_the_first_format_open() {
     let folder = Folder::new();
     for store in ["text", "ids"] {
         fs::create_dir(folder.path(store)).unwrap();
-        for file in
-            fs::read_dir(format!("{}/tests/fixtures/seen-1/{store}", env!("CARGO_MANIFEST_DIR")))
-                .unwrap()
+        for file in fs::read_dir(format!(
+            "{}/tests/fixtures/seen-1/{store}",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap()
         {
             let file = file.unwrap();
             fs::copy(file.path(), folder.path(store).join(file.file_name())).unwrap();
         }
         folder.run(&format!("seen verify {store}")).bytes();
     }
-    let ids = || (0..6000).map(|id| id * id * id).chain([u64::MAX]).filter(|&id| id != 8);
+    let ids = || {
+        (0..6000)
+            .map(|id| id * id * id)
+            .chain([u64::MAX])
+            .filter(|&id| id != 8)
+    };
     assert_eq!(folder.run("seen export ids").text(), lines(ids()));
-    assert_eq!(folder.pipe("--seen ids --format decimal", lines(ids().chain([8]))).text(), "8\n");
+    assert_eq!(
+        folder
+            .pipe("--seen ids --format decimal", lines(ids().chain([8])))
+            .text(),
+        "8\n"
+    );
 
     let page = |number: usize, body| {
         format!(
@@ -105,12 +170,22 @@ fn stores_of_the_first_format_open() {
     let pages: String = (0..3010)
         .map(|number| page(number, if number % 1000 == 5 { "new" } else { "old" }))
         .collect();
-    let passed =
-        folder.pipe(r"--seen text --format jsonl -k k -i --changed b --mask \d", pages).text();
+    let passed = folder
+        .pipe(
+            r"--seen text --format jsonl -k k -i --changed b --mask \d",
+            pages,
+        )
+        .text();
     assert_eq!(
         passed,
-        [page(1, "old"), page(5, "new"), page(1005, "new"), page(2005, "new"), page(3005, "new")]
-            .concat()
+        [
+            page(1, "old"),
+            page(5, "new"),
+            page(1005, "new"),
+            page(2005, "new"),
+            page(3005, "new")
+        ]
+        .concat()
     );
 }
 
@@ -118,7 +193,9 @@ fn stores_of_the_first_format_open() {
 fn a_store_stays_under_the_least_cap() {
     let folder = Folder::new();
     let peak_of = |arguments: &str| {
-        folder.run(&format!("{arguments} -S 16M -j 64 --stats stats.json")).bytes();
+        folder
+            .run(&format!("{arguments} -S 16M -j 64 --stats stats.json"))
+            .bytes();
         assert!(
             folder.stat("peak_rss_bytes") <= 16 << 20,
             "{arguments}: {}",
@@ -129,17 +206,25 @@ fn a_store_stays_under_the_least_cap() {
     for seed in 0..4 {
         for (name, options) in [("a.jsonl", "-k url"), ("a.u64", "")] {
             folder
-                .run(&format!("generate --count 150k --distinct 1e12 --seed {seed} -o {name}"))
+                .run(&format!(
+                    "generate --count 150k --distinct 1e12 --seed {seed} -o {name}"
+                ))
                 .bytes();
-            assert_eq!(peak_of(&format!("{name} {options} --seen {name}.seen")), 150_000);
+            assert_eq!(
+                peak_of(&format!("{name} {options} --seen {name}.seen")),
+                150_000
+            );
         }
     }
     assert_eq!(peak_of("seen check a.jsonl.seen a.jsonl -k url"), 150_000);
 
     let long = |number| format!("{}{number:04}\n", "long".repeat(16_383));
     let folder_of_long = |first: usize| {
-        fs::write(folder.path("long.txt"), (first..first + 150).map(long).collect::<String>())
-            .unwrap()
+        fs::write(
+            folder.path("long.txt"),
+            (first..first + 150).map(long).collect::<String>(),
+        )
+        .unwrap()
     };
     for (first, new) in [(0, 150), (100, 100), (200, 100), (300, 100), (400, 100)] {
         folder_of_long(first);
@@ -149,7 +234,10 @@ fn a_store_stays_under_the_least_cap() {
         .pipe("--seen long.seen -S 16M", format!("a\nb{}", long(0)))
         .fails(1, &["input):2", "65537 bytes"]);
     folder
-        .pipe(&format!("--seen long.seen -S {}", needed_cap(&message)), format!("b{}", long(0)))
+        .pipe(
+            &format!("--seen long.seen -S {}", needed_cap(&message)),
+            format!("b{}", long(0)),
+        )
         .bytes();
 }
 
@@ -157,30 +245,54 @@ fn a_store_stays_under_the_least_cap() {
 fn a_key_stored_under_a_large_cap_does_not_shut_out_a_small_one() {
     let mut state = 1u64;
     let mut letter = || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        state = state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1);
         char::from(b'a' + (state >> 60) as u8)
     };
     let noisy: String = (0..3_000_000).map(|_| letter()).collect();
     let long = format!("5{noisy}\n7{}\n", "7".repeat(3_000_000));
     let folder = Folder::new().with("long.txt", &long);
-    folder.pipe("seen add s -S 1G", lines(0..9000) + &long).bytes();
+    folder
+        .pipe("seen add s -S 1G", lines(0..9000) + &long)
+        .bytes();
     folder.run("seen add s long.txt -S 1G").bytes();
     for round in 1..12 {
-        let new =
-            folder.pipe("--seen s -S 16M --stats stats.json", lines(0..round * 3000 + 9000)).text();
+        let new = folder
+            .pipe(
+                "--seen s -S 16M --stats stats.json",
+                lines(0..round * 3000 + 9000),
+            )
+            .text();
         assert_eq!(new, lines(round * 3000 + 6000..round * 3000 + 9000));
         assert!(folder.stat("peak_rss_bytes") <= 16 << 20);
     }
-    assert!(folder.run("seen info s --json -S 16M").text().contains("\"keys\": 42002"));
-    folder.run("seen verify s -S 16M").bytes();
-    let message = folder.run("seen export s -S 16M").fails(1, &["3000001 bytes"]);
     assert!(
-        folder.run(&format!("seen export s -S {}", needed_cap(&message))).text().contains(&noisy)
+        folder
+            .run("seen info s --json -S 16M")
+            .text()
+            .contains("\"keys\": 42002")
+    );
+    folder.run("seen verify s -S 16M").bytes();
+    let message = folder
+        .run("seen export s -S 16M")
+        .fails(1, &["3000001 bytes"]);
+    assert!(
+        folder
+            .run(&format!("seen export s -S {}", needed_cap(&message)))
+            .text()
+            .contains(&noisy)
     );
 
     folder.run("seen forget s long.txt -S 1G").bytes();
-    assert_eq!(folder.run("seen export s -S 16M").text().lines().count(), 42_000);
-    assert_eq!(folder.run("seen prune s --older-than 1d -S 16M").text(), "0 keys forgotten\n");
+    assert_eq!(
+        folder.run("seen export s -S 16M").text().lines().count(),
+        42_000
+    );
+    assert_eq!(
+        folder.run("seen prune s --older-than 1d -S 16M").text(),
+        "0 keys forgotten\n"
+    );
     assert!(size_of_store(&folder) < 500_000);
 }
 
@@ -194,16 +306,23 @@ fn size_of_store(folder: &Folder) -> u64 {
 #[test]
 fn pruning_forgets_old_keys_and_frees_their_room() {
     let folder = Folder::new();
-    folder.run("seen prune s --older-than 1s").fails(1, &["there is none"]);
+    folder
+        .run("seen prune s --older-than 1s")
+        .fails(1, &["there is none"]);
     folder.pipe("seen add s", lines(0..50_000)).bytes();
     folder.pipe("seen add s", "few\n").bytes();
-    assert_eq!(folder.run("seen prune s --older-than 1d").text(), "0 keys forgotten\n");
+    assert_eq!(
+        folder.run("seen prune s --older-than 1d").text(),
+        "0 keys forgotten\n"
+    );
     let (full, began) = (size_of_store(&folder), std::time::Instant::now());
     std::thread::sleep(Duration::from_secs(2));
     folder.pipe("seen add s", "7\nrecent\n").bytes();
     let age = began.elapsed().as_millis() - 1000;
     assert_eq!(
-        folder.run(&format!("seen prune s --older-than {age}ms")).text(),
+        folder
+            .run(&format!("seen prune s --older-than {age}ms"))
+            .text(),
         "50,000 keys forgotten\n"
     );
     assert_eq!(folder.run("seen export s").text(), "7\nrecent\n");
@@ -227,14 +346,20 @@ fn a_live_pipe_is_answered_and_remembered_as_it_comes() {
     assert_eq!(dry.send("e\nf\n"), "f\n");
 
     let mut table = Live::new(&folder, "--seen rows --format csv -k id");
-    assert_eq!([table.send("id;name\n1;a\n"), table.send("")], ["id;name\n", "1;a\n"]);
+    assert_eq!(
+        [table.send("id;name\n1;a\n"), table.send("")],
+        ["id;name\n", "1;a\n"]
+    );
 
     let mut changes = Live::new(&folder, "--seen pages -k 1 --changed 2");
     for line in ["u old\n", "u new\n", "u old\n"] {
         assert_eq!(changes.send(line), line);
         assert_eq!(
             changes
-                .send(&format!("{line}mark {}\n", line.len() + line.as_bytes()[2] as usize))
+                .send(&format!(
+                    "{line}mark {}\n",
+                    line.len() + line.as_bytes()[2] as usize
+                ))
                 .split(' ')
                 .next(),
             Some("mark")
@@ -258,8 +383,9 @@ fn no_kill_among_eight_writers_loses_a_record() {
     let wanted = std::env::var("EXTDEDUP_KILLS").map_or(80, |kills| kills.parse().unwrap());
     let (folder, mut written, mut kills, mut state) = (Folder::new(), BTreeSet::new(), 0, 1u64);
     let mut below = |limit: u64| {
-        state =
-            state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        state = state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         (state >> 33) % limit
     };
     let (mut end, mut patience) = (0, 20_000);
@@ -282,22 +408,40 @@ fn no_kill_among_eight_writers_loses_a_record() {
             let mut writer = writers.swap_remove(below(writers.len() as u64) as usize);
             writer.kill().unwrap();
             let ended = writer.wait_with_output().unwrap();
-            assert!(ended.status.code().is_none_or(|code| code == 0), "{ended:?}");
+            assert!(
+                ended.status.code().is_none_or(|code| code == 0),
+                "{ended:?}"
+            );
             kills += usize::from(ended.status.code().is_none());
         }
         // About half are to be killed, on a machine of any speed, so that every step is hit.
-        patience = if kills - before > 4 { patience * 5 / 4 } else { patience * 4 / 5 };
+        patience = if kills - before > 4 {
+            patience * 5 / 4
+        } else {
+            patience * 4 / 5
+        };
         for output in (0..8)
             .map(|writer| folder.path(&format!("{writer}.out")))
             .filter(|output| output.exists())
         {
-            written.extend(fs::read_to_string(&output).unwrap().lines().map(String::from));
+            written.extend(
+                fs::read_to_string(&output)
+                    .unwrap()
+                    .lines()
+                    .map(String::from),
+            );
             fs::remove_file(output).unwrap();
         }
         end += 9000;
     }
     folder.run("seen verify s").bytes();
-    written.extend(folder.pipe("--seen s", lines(0..end + 9000)).text().lines().map(String::from));
+    written.extend(
+        folder
+            .pipe("--seen s", lines(0..end + 9000))
+            .text()
+            .lines()
+            .map(String::from),
+    );
     assert_eq!(written.len() as u64, end + 9000);
     assert!(fs::read_dir(folder.path("s")).unwrap().count() < 25);
 }

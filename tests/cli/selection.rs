@@ -10,23 +10,50 @@ fn a_side_file_is_read_by_its_own_extension() {
         .with("orders.jsonl", "{\"by\":1}\n{\"by\":\"2\"}\n{}\n")
         .with("pairs.txt", "EVA\t1\r\n")
         .with("wide.txt", "2\n99999999999\n");
-    assert_eq!(folder.run("people.csv -k id --except ids.bin").text(), "id,name\n1,Eva\n");
     assert_eq!(
-        folder.run("people.csv -k id --intersect orders.jsonl --other-key by").text(),
+        folder.run("people.csv -k id --except ids.bin").text(),
+        "id,name\n1,Eva\n"
+    );
+    assert_eq!(
+        folder
+            .run("people.csv -k id --intersect orders.jsonl --other-key by")
+            .text(),
         "id,name\n1,Eva\n2,Max\n"
     );
     assert_eq!(
-        folder.run("people.csv -k name,id -i --intersect pairs.txt").text(),
+        folder
+            .run("people.csv -k name,id -i --intersect pairs.txt")
+            .text(),
         "id,name\n1,Eva\n"
     );
-    assert_eq!(folder.run("ids.bin --except orders.jsonl --other-key by").bytes(), u32s([3]));
-    assert_eq!(folder.run("ids.bin --except wide.txt --order input").bytes(), u32s([3]));
-    let folder = folder.with("bare.csv", "2\n3\n").with("commas.txt", "Eva,1\n");
+    assert_eq!(
+        folder
+            .run("ids.bin --except orders.jsonl --other-key by")
+            .bytes(),
+        u32s([3])
+    );
+    assert_eq!(
+        folder
+            .run("ids.bin --except wide.txt --order input")
+            .bytes(),
+        u32s([3])
+    );
+    let folder = folder
+        .with("bare.csv", "2\n3\n")
+        .with("commas.txt", "Eva,1\n");
     assert_eq!(folder.run("ids.bin --except bare.csv").bytes(), b"");
-    folder.run("people.csv -k name,id --except commas.txt").fails(1, &["commas.txt", "tab"]);
-    folder.pipe("--except people.csv", "Eva\n").fails(1, &["people.csv", "--other-key"]);
-    folder.run("people.csv -k id --except orders.jsonl").fails(1, &["orders.jsonl", "\"by\""]);
-    folder.run("ids.bin --except people.csv --other-key name").fails(1, &["people.csv:2", "Eva"]);
+    folder
+        .run("people.csv -k name,id --except commas.txt")
+        .fails(1, &["commas.txt", "tab"]);
+    folder
+        .pipe("--except people.csv", "Eva\n")
+        .fails(1, &["people.csv", "--other-key"]);
+    folder
+        .run("people.csv -k id --except orders.jsonl")
+        .fails(1, &["orders.jsonl", "\"by\""]);
+    folder
+        .run("ids.bin --except people.csv --other-key name")
+        .fails(1, &["people.csv:2", "Eva"]);
 }
 
 #[test]
@@ -36,11 +63,20 @@ fn what_is_appended_is_known_to_the_next_run() {
         .with("b.csv", "id,v\n1,b\n2,c\n")
         .with("c.csv", "w,id\nd,3\n");
     for (file, contents) in [("all.csv", "id,v\n1,a\n2,c\n"), ("keys.txt", "1\n2\n")] {
-        folder.run(&format!("a.csv -k id --append-to {file} -o new-{file}.csv")).bytes();
-        assert_eq!(folder.run(&format!("b.csv -k id --append-to {file}")).text(), "id,v\n2,c\n");
+        folder
+            .run(&format!("a.csv -k id --append-to {file} -o new-{file}.csv"))
+            .bytes();
+        assert_eq!(
+            folder
+                .run(&format!("b.csv -k id --append-to {file}"))
+                .text(),
+            "id,v\n2,c\n"
+        );
         assert_eq!(folder.text(file), contents);
     }
-    folder.run("c.csv -k id --append-to all.csv").fails(1, &["header"]);
+    folder
+        .run("c.csv -k id --append-to all.csv")
+        .fails(1, &["header"]);
 }
 
 #[test]
@@ -48,7 +84,10 @@ fn a_failed_run_appends_nothing_that_it_did_not_deliver() {
     let folder = Folder::new().with("all.txt", "1\n");
     let input = (0..200_000).map(|id| format!("{id}\n")).collect::<String>() + "oops\n";
     folder
-        .pipe("--format decimal --order input --append-to all.txt -o new.txt", input)
+        .pipe(
+            "--format decimal --order input --append-to all.txt -o new.txt",
+            input,
+        )
         .fails(1, &["oops"]);
     assert_eq!(folder.text("all.txt"), "1\n");
 }
@@ -66,7 +105,12 @@ fn runs_that_append_at_once_write_each_key_once() {
 
 #[test]
 fn ignored_case_does_not_decide_the_order_of_an_objects_members() {
-    let (first, second) = (r#"{"B":1,"a":2,"Я":3,"б":4}"#, r#"{"я":3,"b":1,"\u0041":2,"Б":4}"#);
-    let output = Folder::new().pipe("--format jsonl -i", format!("{first}\n{second}\n")).text();
+    let (first, second) = (
+        r#"{"B":1,"a":2,"Я":3,"б":4}"#,
+        r#"{"я":3,"b":1,"\u0041":2,"Б":4}"#,
+    );
+    let output = Folder::new()
+        .pipe("--format jsonl -i", format!("{first}\n{second}\n"))
+        .text();
     assert_eq!(output, format!("{first}\n"));
 }

@@ -20,11 +20,24 @@ impl Terminal {
     fn run(folder: &Folder, arguments: &str, columns: u16) -> Self {
         let master =
             pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
-        let name = pty::ptsname(&master, Vec::new()).unwrap();
-        let slave = File::options().write(true).open(name.to_str().unwrap()).unwrap();
-        tcsetwinsize(&slave, Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })
+        pty::grantpt(&master)
+            .and_then(|()| pty::unlockpt(&master))
             .unwrap();
+        let name = pty::ptsname(&master, Vec::new()).unwrap();
+        let slave = File::options()
+            .write(true)
+            .open(name.to_str().unwrap())
+            .unwrap();
+        tcsetwinsize(
+            &slave,
+            Winsize {
+                ws_row: 24,
+                ws_col: columns,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .unwrap();
         let child = folder
             .command(arguments)
             .env("TERM", "xterm")
@@ -32,7 +45,11 @@ impl Terminal {
             .stderr(slave)
             .spawn()
             .unwrap();
-        Self { screen: vt100::Parser::new(24, columns, 0), master: master.into(), child }
+        Self {
+            screen: vt100::Parser::new(24, columns, 0),
+            master: master.into(),
+            child,
+        }
     }
 
     /// The screen once it shows `text`, or once the command has ended.
@@ -57,9 +74,16 @@ impl Terminal {
 fn binary_output_goes_beside_the_input_and_replaces_nothing() {
     let folder = Folder::new().with("ids.bin", u32s([2, 1, 2]));
     let screen = Terminal::run(&folder, "ids.bin", 100).wait_for_end();
-    assert!(screen.starts_with("3 read, 2 written to ids.dedup.bin, 1 dropped\n"), "{screen}");
+    assert!(
+        screen.starts_with("3 read, 2 written to ids.dedup.bin, 1 dropped\n"),
+        "{screen}"
+    );
     assert_eq!(folder.bytes("ids.dedup.bin"), u32s([1, 2]));
-    assert!(Terminal::run(&folder, "ids.bin", 100).wait_for_end().contains("with -o"));
+    assert!(
+        Terminal::run(&folder, "ids.bin", 100)
+            .wait_for_end()
+            .contains("with -o")
+    );
 }
 
 #[test]
@@ -67,7 +91,13 @@ fn a_bar_takes_one_line_at_any_width_and_a_signal_clears_it() {
     for columns in [30, 120] {
         let folder = Folder::new();
         let mut terminal = Terminal::run(&folder, "--format u32 -o out", columns);
-        terminal.child.stdin.as_mut().unwrap().write_all(&u32s(0..1_000_000)).unwrap();
+        terminal
+            .child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(&u32s(0..1_000_000))
+            .unwrap();
         let screen = terminal.wait_for("MiB");
         assert!(
             screen.starts_with("Reading") && screen.trim_end().len() <= usize::from(columns),
@@ -83,10 +113,20 @@ fn a_bar_makes_way_for_records() {
     let folder = Folder::new();
     let mut terminal = Terminal::run(&folder, "", 80);
     terminal.wait_for("Reading");
-    terminal.child.stdin.take().unwrap().write_all(b"b\na\nb\n").unwrap();
+    terminal
+        .child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(b"b\na\nb\n")
+        .unwrap();
     let screen = terminal.wait_for_end();
     assert!(
-        screen.lines().map(str::trim_end).take(3).eq(["b", "a", "3 read, 2 written, 1 dropped"]),
+        screen
+            .lines()
+            .map(str::trim_end)
+            .take(3)
+            .eq(["b", "a", "3 read, 2 written, 1 dropped"]),
         "{screen}"
     );
 }

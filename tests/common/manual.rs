@@ -38,8 +38,12 @@ const SETTING: &str = r#"
 
 /// The fenced examples in one language.
 pub fn examples(language: &str) -> Vec<&'static str> {
-    let blocks = [README, GUIDE].into_iter().flat_map(|page| page.split("```").skip(1).step_by(2));
-    blocks.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+    let blocks = [README, GUIDE]
+        .into_iter()
+        .flat_map(|page| page.split("```").skip(1).step_by(2));
+    blocks
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
 }
 
 pub fn furnished() -> Folder {
@@ -51,11 +55,24 @@ pub fn furnished() -> Folder {
 /// Returns what it printed. Any command that fails, in a pipeline too, fails the test.
 #[track_caller]
 pub fn shell(folder: &Folder, script: &str) -> Vec<u8> {
-    let path = format!("{}:{}", folder.path("bin").display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        folder.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
     let mut command = Command::new("bash");
-    command.args(["-exo", "pipefail", "-c", script]).current_dir(folder.0.path());
-    command.envs([("EXTDEDUP", env!("CARGO_BIN_EXE_extdedup")), ("PATH", &path), ("LC_ALL", "C")]);
+    command
+        .args(["-exo", "pipefail", "-c", script])
+        .current_dir(folder.0.path());
+    command.envs([
+        ("EXTDEDUP", env!("CARGO_BIN_EXE_extdedup")),
+        ("PATH", &path),
+        ("LC_ALL", "C"),
+    ]);
     command.envs([("HOME", folder.0.path()), ("TMPDIR", folder.0.path())]);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     Outcome::of(&mut command, b"").bytes()
 }

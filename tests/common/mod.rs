@@ -48,8 +48,9 @@ impl Folder {
 
     pub fn names(&self) -> Vec<String> {
         let entries = fs::read_dir(self.0.path()).unwrap();
-        let mut names: Vec<_> =
-            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -61,7 +62,10 @@ impl Folder {
             .args(arguments.split_whitespace())
             .current_dir(self.0.path())
             .env("TMPDIR", self.0.path());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -118,7 +122,11 @@ pub fn u32s(ids: impl IntoIterator<Item = u32>) -> Vec<u8> {
 
 /// The cap that an error says is needed.
 pub fn needed_cap(message: &str) -> &str {
-    message.split("needs --mem ").nth(1).and_then(|rest| rest.split(' ').next()).unwrap()
+    message
+        .split("needs --mem ")
+        .nth(1)
+        .and_then(|rest| rest.split(' ').next())
+        .unwrap()
 }
 
 /// A run that is still going, and is killed when this is dropped.
@@ -134,7 +142,12 @@ impl Live {
     /// Returns the next line to come out.
     pub fn send(&mut self, text: &str) -> String {
         let mut line = String::new();
-        self.0.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+        self.0
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(text.as_bytes())
+            .unwrap();
         self.1.read_line(&mut line).unwrap();
         line
     }
@@ -147,5 +160,8 @@ impl Drop for Live {
 }
 
 pub fn lines(numbers: impl IntoIterator<Item = u64>) -> String {
-    numbers.into_iter().map(|number| format!("{number}\n")).collect()
+    numbers
+        .into_iter()
+        .map(|number| format!("{number}\n"))
+        .collect()
 }

@@ -16,7 +16,9 @@ type Damage = Vec<(Index, usize, Vec<u8>)>;
 fn damage() -> impl Strategy<Value = Damage> {
     let pieces =
         "\"|\"\"|,|;|\t|\r\n|\n|\r|\\|\\u|d83d|{|}|[|]|:|%|%c3|/..|?|&|#|İ|\0|\u{feff}|-|.0|9";
-    let piece = select(Vec::from_iter(pieces.split('|').map(|piece| piece.as_bytes().to_vec())));
+    let piece = select(Vec::from_iter(
+        pieces.split('|').map(|piece| piece.as_bytes().to_vec()),
+    ));
     let replaced = prop_oneof![
         (0..3usize, piece),
         any::<u8>().prop_map(|byte| (1, vec![byte])),
@@ -32,7 +34,10 @@ fn damage() -> impl Strategy<Value = Damage> {
 fn damaged(mut bytes: Vec<u8>, damage: &Damage) -> Vec<u8> {
     for (at, len, new) in damage {
         let at = at.index(bytes.len() + 1);
-        bytes.splice(at..at.saturating_add(*len).min(bytes.len()), new.iter().copied());
+        bytes.splice(
+            at..at.saturating_add(*len).min(bytes.len()),
+            new.iter().copied(),
+        );
     }
     bytes
 }
@@ -48,7 +53,9 @@ fn sample(format: Format) -> Vec<u8> {
         Format::Decimal => "IDs\n\"007\"\n +18446744073709551615\r\n12345678901234567\n5.0".into(),
         Format::Ipv4 => "10.0.0.1\n255.255.255.255\r\n1.22.133.4".into(),
         _ => {
-            let ids = [1, 2, 3, 4, 5, 9, 70_000, 70_002, u32::MAX].map(u32::to_le_bytes).concat();
+            let ids = [1, 2, 3, 4, 5, 9, 70_000, 70_002, u32::MAX]
+                .map(u32::to_le_bytes)
+                .concat();
             let mut bytes = Vec::new();
             let mut job = Job::new([Input::reader(&ids[..])], Output::writer(&mut bytes));
             (job.options.format, job.options.output_format) = (Some(Format::U32), Some(format));
@@ -59,7 +66,12 @@ fn sample(format: Format) -> Vec<u8> {
 
 fn config(share: u32) -> Config {
     let cases = std::env::var("EXTDEDUP_FUZZ").map_or(3000, |cases| cases.parse().unwrap()) / share;
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");

@@ -14,7 +14,10 @@ fn the_commands_run() {
     let (folder, mut count) = (furnished(), 0);
     for example in examples("sh") {
         if !example.starts_with("cargo") && !example.contains("redis://") {
-            let small = example.replace("e9", "e4").replace("20M", "20k").replace("50M", "50k");
+            let small = example
+                .replace("e9", "e4")
+                .replace("20M", "20k")
+                .replace("50M", "50k");
             shell(&folder, &small);
             count += 1;
         }
@@ -26,10 +29,16 @@ fn the_commands_run() {
 fn the_examples_of_the_help_run() {
     let folder = furnished();
     let help = folder.run("--help").text();
-    let lines = help.lines().filter(|line| line.starts_with("  extdedup ")).map(str::trim);
+    let lines = help
+        .lines()
+        .filter(|line| line.starts_with("  extdedup "))
+        .map(str::trim);
     let commands = Vec::from_iter(lines.filter_map(|line| Some(line.split_once("  ")?.0)));
     assert!(commands.len() > 5 && help.lines().all(|line| line.chars().count() <= 100));
-    shell(&folder, &commands.join("\n").replace("demo", "demo --count 1000"));
+    shell(
+        &folder,
+        &commands.join("\n").replace("demo", "demo --count 1000"),
+    );
 }
 
 #[test]
@@ -37,25 +46,39 @@ fn what_the_guide_offers_for_sort_uniq_and_awk_gives_the_same() {
     let folder = furnished()
         .with("f", "b:1:x 2\nb:1:x 2\na:2:x 1\nb:3:x 3\nB:1:X 2\n")
         .with("numbers", "10\n9\n10\n");
-    let rows = GUIDE.lines().map(|line| Vec::from_iter(line.split('`').skip(1).step_by(2)));
+    let rows = GUIDE
+        .lines()
+        .map(|line| Vec::from_iter(line.split('`').skip(1).step_by(2)));
     let pairs = Vec::from_iter(rows.filter(|cells| cells.len() > 1 && cells[1].ends_with(" f")));
     assert!(pairs.len() > 10);
     for cells in pairs {
-        let file = if cells[1].contains("decimal") { "cp numbers f;" } else { "cp lines f;" };
+        let file = if cells[1].contains("decimal") {
+            "cp numbers f;"
+        } else {
+            "cp lines f;"
+        };
         let [theirs, ours] = [cells[0], cells[1]].map(|command| {
             shell(
                 &folder,
-                &format!("cp -n f lines || true; {file} {}", command.replace("\\|", "|")),
+                &format!(
+                    "cp -n f lines || true; {file} {}",
+                    command.replace("\\|", "|")
+                ),
             )
         });
-        assert_eq!(String::from_utf8(theirs), String::from_utf8(ours), "{cells:?}");
+        assert_eq!(
+            String::from_utf8(theirs),
+            String::from_utf8(ours),
+            "{cells:?}"
+        );
     }
 }
 
 #[test]
 fn the_rust_examples_are_these() -> Result<(), Box<dyn Error>> {
-    let folder =
-        Folder::new().with("pages.jsonl", "{\"url\":1}\n{\"url\":2}\n").with("known.txt", "1");
+    let folder = Folder::new()
+        .with("pages.jsonl", "{\"url\":1}\n{\"url\":2}\n")
+        .with("known.txt", "1");
     std::env::set_current_dir(folder.0.path())?;
     let (url, fetch) = ("https://a.example/", |_| std::io::Result::Ok(()));
 

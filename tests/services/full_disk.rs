@@ -18,7 +18,11 @@ fn run_with_room(folder: &Folder, before: &str, job: &str, kibibytes: u64) -> St
         rm -rf ../after; cp -r . ../after"
     );
     std::fs::write(folder.path("script"), script).unwrap();
-    String::from_utf8(shell(folder, "unshare --map-root-user --mount bash -e script")).unwrap()
+    String::from_utf8(shell(
+        folder,
+        "unshare --map-root-user --mount bash -e script",
+    ))
+    .unwrap()
 }
 
 fn rooms() -> impl Iterator<Item = u64> {
@@ -28,11 +32,17 @@ fn rooms() -> impl Iterator<Item = u64> {
 #[test]
 fn the_old_output_stays_and_nothing_is_left() {
     let folder = furnished();
-    shell(&folder, "for name in a.txt a.csv; do extdedup generate --count 300k -o $name; done");
+    shell(
+        &folder,
+        "for name in a.txt a.csv; do extdedup generate --count 300k -o $name; done",
+    );
     shell(&folder, "extdedup generate --count 3M -o a.u64");
-    for job in
-        ["a.u64", "a.u64 --output-format roaring64", "a.txt", "a.csv -k url -c --order sorted"]
-    {
+    for job in [
+        "a.u64",
+        "a.u64 --output-format roaring64",
+        "a.txt",
+        "a.csv -k url -c --order sorted",
+    ] {
         let (expected, mut causes) = (folder.run(job).bytes(), BTreeSet::new());
         for room in rooms() {
             let message = run_with_room(&folder, "", &format!("../{job} -o out"), room);
@@ -44,7 +54,10 @@ fn the_old_output_stays_and_nothing_is_left() {
             assert_eq!(folder.text("after/out"), "old\n");
             causes.insert(message.contains("cannot spill"));
         }
-        assert!(folder.bytes("after/out") == expected && causes.len() == 2, "{job}: {causes:?}");
+        assert!(
+            folder.bytes("after/out") == expected && causes.len() == 2,
+            "{job}: {causes:?}"
+        );
     }
 }
 
@@ -54,7 +67,10 @@ fn a_store_or_a_filter_remembers_no_key_that_is_not_in_the_output() {
     shell(&folder, "extdedup generate --count 150k -o a.txt");
     for (kind, before) in [
         ("seen", "extdedup seen add -q known ../today.txt"),
-        ("bloom", "extdedup bloom create known --capacity 1000 --error-rate 1e-9"),
+        (
+            "bloom",
+            "extdedup bloom create known --capacity 1000 --error-rate 1e-9",
+        ),
     ] {
         let outcomes = rooms().map(|room| {
             let message = run_with_room(
@@ -68,7 +84,9 @@ fn a_store_or_a_filter_remembers_no_key_that_is_not_in_the_output() {
                 "{message}"
             );
             let rest = folder.run(&format!("a.txt --{kind} after/known")).text();
-            let found = folder.pipe("a.txt --except after/out --except -", rest).text();
+            let found = folder
+                .pipe("a.txt --except after/out --except -", rest)
+                .text();
             assert_eq!(found, "", "{kind} with {room} KiB");
             message
         });

@@ -5,7 +5,14 @@ use std::process::Command;
 
 use crate::Folder;
 
-const SIZES: [&str; 6] = ["1@0.5", "1@0.03", "10@0.01", "1000@1e-12", "77777@0.011", "1000000@0.3"];
+const SIZES: [&str; 6] = [
+    "1@0.5",
+    "1@0.03",
+    "10@0.01",
+    "1000@1e-12",
+    "77777@0.011",
+    "1000000@0.3",
+];
 
 fn key(funnel: &str, number: i64) -> String {
     match funnel {
@@ -13,7 +20,12 @@ fn key(funnel: &str, number: i64) -> String {
         "long" => format!("{}\n", number.wrapping_mul(0x1234_5678_9ABC_DEF1)),
         _ => format!(
             "{}{number}\n",
-            ["", "é", "张三😀", "a text of more than two blocks of the hash "][number as usize % 4]
+            [
+                "",
+                "é",
+                "张三😀",
+                "a text of more than two blocks of the hash "
+            ][number as usize % 4]
         ),
     }
 }
@@ -21,8 +33,9 @@ fn key(funnel: &str, number: i64) -> String {
 #[test]
 fn guava_writes_the_bytes_that_we_do_and_gives_our_answers() {
     let folder = Folder::new();
-    let cases =
-        ["utf8", "utf16", "int", "long"].into_iter().flat_map(|funnel| [(funnel, 0), (funnel, 1)]);
+    let cases = ["utf8", "utf16", "int", "long"]
+        .into_iter()
+        .flat_map(|funnel| [(funnel, 0), (funnel, 1)]);
     for (funnel, strategy) in cases.clone() {
         for (list, count) in [("added", 3000), ("asked", 30_000)] {
             fs::write(
@@ -33,10 +46,20 @@ fn guava_writes_the_bytes_that_we_do_and_gives_our_answers() {
         }
         let ours = format!("ours-{funnel}{strategy}");
         folder
-            .run(&format!("bloom create {ours} --kind guava --capacity 3000 --error-rate 0.02"))
+            .run(&format!(
+                "bloom create {ours} --kind guava --capacity 3000 --error-rate 0.02"
+            ))
             .bytes();
-        fs::write(folder.path(&ours), [&[strategy], &folder.bytes(&ours)[1..]].concat()).unwrap();
-        folder.run(&format!("bloom add {ours} {funnel}.added --funnel {funnel}")).bytes();
+        fs::write(
+            folder.path(&ours),
+            [&[strategy], &folder.bytes(&ours)[1..]].concat(),
+        )
+        .unwrap();
+        folder
+            .run(&format!(
+                "bloom add {ours} {funnel}.added --funnel {funnel}"
+            ))
+            .bytes();
     }
     let judge = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/services/Judge.java");
     let mut java = Command::new("java");
@@ -55,8 +78,11 @@ fn guava_writes_the_bytes_that_we_do_and_gives_our_answers() {
             folder.bytes(&theirs) == folder.bytes(&format!("ours-{funnel}{strategy}")),
             "{theirs}"
         );
-        let passed =
-            folder.run(&format!("bloom check {theirs} {funnel}.asked --funnel {funnel}")).text();
+        let passed = folder
+            .run(&format!(
+                "bloom check {theirs} {funnel}.asked --funnel {funnel}"
+            ))
+            .text();
         assert!(
             passed == folder.text(&format!("passed-{funnel}{strategy}"))
                 && passed.lines().count() > 3300
@@ -69,6 +95,9 @@ fn guava_writes_the_bytes_that_we_do_and_gives_our_answers() {
                 size.replace('@', " --error-rate ")
             ))
             .bytes();
-        assert!(folder.bytes(size) == folder.bytes(&format!("theirs-{size}")), "{size}");
+        assert!(
+            folder.bytes(size) == folder.bytes(&format!("theirs-{size}")),
+            "{size}"
+        );
     }
 }

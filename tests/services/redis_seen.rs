@@ -11,7 +11,9 @@ use crate::{Folder, Live, Outcome, lines, u32s};
 
 fn sha1(text: &str) -> String {
     Outcome::of(
-        Command::new("sha1sum").stdin(Stdio::piped()).stdout(Stdio::piped()),
+        Command::new("sha1sum")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped()),
         text.as_bytes(),
     )
     .text()[..40]
@@ -24,42 +26,77 @@ fn other_clients_agree_with_us() {
     let (folder, url) = (&redis.folder, redis.url("crawl"));
     redis.cli(&format!("sadd crawl {} {}", sha1("theirs"), sha1("7")));
     assert_eq!(
-        folder.pipe(&format!("--seen {url}"), format!("theirs\nours\nours\n{long}\n")).text(),
+        folder
+            .pipe(
+                &format!("--seen {url}"),
+                format!("theirs\nours\nours\n{long}\n")
+            )
+            .text(),
         format!("ours\n{long}\n")
     );
-    assert_eq!(folder.pipe(&format!("--seen {url} --format u32"), u32s([8, 7])).bytes(), u32s([8]));
-    folder.pipe(&format!("--seen {url} --format ipv4"), "10.0.0.1\n").bytes();
+    assert_eq!(
+        folder
+            .pipe(&format!("--seen {url} --format u32"), u32s([8, 7]))
+            .bytes(),
+        u32s([8])
+    );
+    folder
+        .pipe(&format!("--seen {url} --format ipv4"), "10.0.0.1\n")
+        .bytes();
     for key in ["ours", "8", "10.0.0.1", &long] {
         assert_eq!(redis.cli(&format!("sismember crawl {}", sha1(key))), "1");
     }
     assert_eq!(redis.cli("keys *"), "crawl");
 
     assert_eq!(
-        folder.pipe(&format!("seen check {url}"), "\n".repeat(9000) + "6\n7\n").text(),
+        folder
+            .pipe(&format!("seen check {url}"), "\n".repeat(9000) + "6\n7\n")
+            .text(),
         "7\n"
     );
-    folder.pipe(&format!("seen forget {url}"), "theirs\n").bytes();
+    folder
+        .pipe(&format!("seen forget {url}"), "theirs\n")
+        .bytes();
     assert_eq!(
-        folder.pipe(&format!("seen check -v {url}"), "theirs\nours\ntheirs\n").text(),
+        folder
+            .pipe(&format!("seen check -v {url}"), "theirs\nours\ntheirs\n")
+            .text(),
         "theirs\ntheirs\n"
     );
-    assert!(folder.run(&format!("seen info --json {url}")).text().contains("\"keys\": 5"));
     assert!(
-        folder.run(&format!("seen export {url}")).text().contains(&format!("{}\n", sha1("ours")))
+        folder
+            .run(&format!("seen info --json {url}"))
+            .text()
+            .contains("\"keys\": 5")
+    );
+    assert!(
+        folder
+            .run(&format!("seen export {url}"))
+            .text()
+            .contains(&format!("{}\n", sha1("ours")))
     );
     folder.run(&format!("seen verify {url}")).bytes();
     redis.cli("sadd crawl stray");
-    folder.run(&format!("seen verify {url}")).fails(1, &["stray"]);
+    folder
+        .run(&format!("seen verify {url}"))
+        .fails(1, &["stray"]);
     redis.cli("set plain 1");
-    folder.pipe(&format!("--seen {}", redis.url("plain")), "a\n").fails(1, &["another key"]);
+    folder
+        .pipe(&format!("--seen {}", redis.url("plain")), "a\n")
+        .fails(1, &["another key"]);
 }
 
 #[test]
 fn each_key_comes_from_exactly_one_process_within_the_least_cap() {
     let redis = Redis::new("");
     let run = |first: u64| {
-        let (folder, url) = (Folder::new().with("a.txt", lines(first..60_000)), redis.url("k"));
-        let written = folder.run(&format!("a.txt --seen {url} -S 16M --stats stats.json")).text();
+        let (folder, url) = (
+            Folder::new().with("a.txt", lines(first..60_000)),
+            redis.url("k"),
+        );
+        let written = folder
+            .run(&format!("a.txt --seen {url} -S 16M --stats stats.json"))
+            .text();
         assert!(folder.stat("peak_rss_bytes") <= 16 << 20);
         written
     };
@@ -68,7 +105,11 @@ fn each_key_comes_from_exactly_one_process_within_the_least_cap() {
             .map(|first| scope.spawn(move || run(first)))
             .map(|run| run.join().unwrap())
     });
-    let mut all: Vec<u64> = written.concat().lines().map(|line| line.parse().unwrap()).collect();
+    let mut all: Vec<u64> = written
+        .concat()
+        .lines()
+        .map(|line| line.parse().unwrap())
+        .collect();
     all.sort_unstable();
     assert!(all.into_iter().eq(0..60_000));
 }
@@ -77,8 +118,10 @@ fn each_key_comes_from_exactly_one_process_within_the_least_cap() {
 fn the_keys_of_a_stalled_run_are_seen_until_it_dies() {
     let redis = Redis::new("");
     let many: String = (0..3000).map(|number| format!("{number:0900}\n")).collect();
-    let (folder, run) =
-        (Folder::new().with("many.txt", &many), format!("many.txt --seen {}", redis.url("k")));
+    let (folder, run) = (
+        Folder::new().with("many.txt", &many),
+        format!("many.txt --seen {}", redis.url("k")),
+    );
     let mut stalled = Live::new(&folder, &run);
     stalled.send("");
     assert_eq!(folder.run(&run).text(), "");
@@ -92,7 +135,10 @@ fn a_lost_answer_never_turns_a_new_key_into_a_seen_one() {
     let (port, losses) = redis.behind_lossy_relay(3);
     let url = format!("redis://127.0.0.1:{port}?key=k");
     assert_eq!(
-        redis.folder.pipe(&format!("--seen {url}"), lines(0..20_000)).text(),
+        redis
+            .folder
+            .pipe(&format!("--seen {url}"), lines(0..20_000))
+            .text(),
         lines(0..20_000)
     );
 
@@ -111,13 +157,18 @@ fn a_password_is_used_and_never_shown() {
     let redis = Redis::new("--requirepass s@cret");
     let run = |password: &str| {
         redis.folder.pipe(
-            &format!("--seen redis://{password}127.0.0.1:{}/3?key=k --progress always", redis.port),
+            &format!(
+                "--seen redis://{password}127.0.0.1:{}/3?key=k --progress always",
+                redis.port
+            ),
             "a\n",
         )
     };
-    for (password, status, words) in
-        [("", 1, "password"), (":wr0ng@", 1, "password"), (":s%40cret@", 0, "new store")]
-    {
+    for (password, status, words) in [
+        ("", 1, "password"),
+        (":wr0ng@", 1, "password"),
+        (":s%40cret@", 0, "new store"),
+    ] {
         let told = run(password).fails(status, &[words]);
         assert!(!told.contains("wr0ng") && !told.contains("cret"), "{told}");
     }
@@ -148,9 +199,9 @@ fn tls_needs_a_trusted_certificate() {
             "--tls-port {port} --tls-cert-file certificate --tls-key-file key --tls-auth-clients no"
         ),
     );
-    let mut command = redis
-        .folder
-        .command(&format!("--seen rediss://127.0.0.1:{port}?key=k -S 16M --stats stats.json"));
+    let mut command = redis.folder.command(&format!(
+        "--seen rediss://127.0.0.1:{port}?key=k -S 16M --stats stats.json"
+    ));
     Outcome::of(&mut command, b"a\n").fails(1, &["certificate"]);
     let many = lines(0..200_000);
     assert!(
@@ -166,11 +217,17 @@ fn any_node_of_a_cluster_will_do() {
         for (index, node) in (0..).zip(&nodes) {
             let (folder, url) = (&node.folder, node.url(key));
             assert_eq!(
-                folder.pipe(&format!("--seen {url}"), lines(0..index + 1)).text(),
+                folder
+                    .pipe(&format!("--seen {url}"), lines(0..index + 1))
+                    .text(),
                 lines([index])
             );
             assert_eq!(
-                folder.run(&format!("seen export {url}")).text().lines().count() as u64,
+                folder
+                    .run(&format!("seen export {url}"))
+                    .text()
+                    .lines()
+                    .count() as u64,
                 index + 1
             );
             folder.run(&format!("seen info {url}")).bytes();
@@ -182,17 +239,31 @@ fn any_node_of_a_cluster_will_do() {
 fn names_that_differ_are_different_sets() {
     let redis = Redis::new("");
     for key in ["c++", "c%20%20", "c%231", "c%232"] {
-        assert_eq!(redis.folder.pipe(&format!("--seen {}", redis.url(key)), "a\n").text(), "a\n");
+        assert_eq!(
+            redis
+                .folder
+                .pipe(&format!("--seen {}", redis.url(key)), "a\n")
+                .text(),
+            "a\n"
+        );
     }
     assert_eq!([redis.cli("scard c++"), redis.cli("scard c#1")], ["1", "1"]);
-    redis.folder.pipe(&format!("--seen {}", redis.url("c#1")), "a\n").fails(2, &["%23"]);
+    redis
+        .folder
+        .pipe(&format!("--seen {}", redis.url("c#1")), "a\n")
+        .fails(2, &["%23"]);
     assert_eq!(redis.cli("dbsize"), "4");
 }
 
 #[test]
 fn a_set_of_other_things_is_refused_and_left_alone() {
     let redis = Redis::new("");
-    for member in ["1", "https://example.com/", &sha1("a").to_uppercase(), &"ab".repeat(32)] {
+    for member in [
+        "1",
+        "https://example.com/",
+        &sha1("a").to_uppercase(),
+        &"ab".repeat(32),
+    ] {
         redis.cli("del k");
         redis.cli(&format!("sadd k {member} {}", sha1("b")));
         for command in ["--seen", "seen add", "seen check", "seen forget"] {
@@ -208,7 +279,11 @@ fn a_set_of_other_things_is_refused_and_left_alone() {
 #[test]
 fn a_server_that_could_evict_the_set_is_refused() {
     let redis = Redis::new("");
-    let run = |key: &str| redis.folder.pipe(&format!("--seen {}", redis.url(key)), "a\n");
+    let run = |key: &str| {
+        redis
+            .folder
+            .pipe(&format!("--seen {}", redis.url(key)), "a\n")
+    };
     redis.cli(&format!("sadd expiring {}", sha1("b")));
     redis.cli("expire expiring 1000");
     for (limit, policy, key, is_refused) in [
@@ -260,12 +335,22 @@ fn a_set_that_vanishes_is_an_error_unless_that_was_meant() {
 #[test]
 fn an_export_is_whole_or_fails() {
     let mut redis = Redis::new("");
-    redis.folder.pipe(&format!("seen add {}", redis.url("k")), lines(0..60_000)).bytes();
+    redis
+        .folder
+        .pipe(&format!("seen add {}", redis.url("k")), lines(0..60_000))
+        .bytes();
     // The export waits for its reader, which meanwhile does this.
     let mut export = |meanwhile: fn(&mut Redis)| {
-        let mut command = redis.folder.command(&format!("seen export {}", redis.url("k")));
+        let mut command = redis
+            .folder
+            .command(&format!("seen export {}", redis.url("k")));
         let mut child = command.spawn().unwrap();
-        child.stdout.as_mut().unwrap().read_exact(&mut [0; 41]).unwrap();
+        child
+            .stdout
+            .as_mut()
+            .unwrap()
+            .read_exact(&mut [0; 41])
+            .unwrap();
         meanwhile(&mut redis);
         let output = child.wait_with_output().unwrap();
         match output.status.code() {
@@ -273,14 +358,25 @@ fn an_export_is_whole_or_fails() {
             _ => Err(String::from_utf8(output.stderr).unwrap()),
         }
     };
-    assert_eq!(export(|redis| _ = redis.cli("client kill type normal")), Ok(60_000));
-    assert!(export(Redis::restart).unwrap_err().contains("run the command again"));
+    assert_eq!(
+        export(|redis| _ = redis.cli("client kill type normal")),
+        Ok(60_000)
+    );
+    assert!(
+        export(Redis::restart)
+            .unwrap_err()
+            .contains("run the command again")
+    );
     let without_info = export(|redis| {
         redis.cli("acl setuser default -info");
         redis.restart();
     });
     assert!(without_info.unwrap_err().contains("run the command again"));
-    assert!(export(|redis| _ = redis.cli("del k")).unwrap_err().contains("vanished"));
+    assert!(
+        export(|redis| _ = redis.cli("del k"))
+            .unwrap_err()
+            .contains("vanished")
+    );
 }
 
 #[test]
@@ -288,13 +384,21 @@ fn a_failover_or_a_long_script_is_waited_for() {
     let redis = Redis::new("--lua-time-limit 10");
     // A primary that never answers.
     let primary = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let follow = format!("replicaof 127.0.0.1 {}", primary.local_addr().unwrap().port());
+    let follow = format!(
+        "replicaof 127.0.0.1 {}",
+        primary.local_addr().unwrap().port()
+    );
     let run = |key: &str| {
         let url = format!("redis://127.0.0.1:{}/1?key={key}", redis.port);
-        assert_eq!(redis.folder.pipe(&format!("--seen {url}"), "a\n").text(), "a\n");
+        assert_eq!(
+            redis.folder.pipe(&format!("--seen {url}"), "a\n").text(),
+            "a\n"
+        );
     };
     for (code, serves_stale_data) in [("READONLY", "yes"), ("MASTERDOWN", "no")] {
-        redis.cli(&format!("config set replica-serve-stale-data {serves_stale_data}"));
+        redis.cli(&format!(
+            "config set replica-serve-stale-data {serves_stale_data}"
+        ));
         redis.cli(&follow);
         std::thread::scope(|scope| {
             scope.spawn(|| run(code));
@@ -327,8 +431,14 @@ fn the_documented_rights_are_enough() {
     claim.release().unwrap();
     for url in [&writer, &reader] {
         assert_eq!(run(&format!("seen check {url}"), "a\nb\n").text(), "b\n");
-        assert_eq!(run(&format!("--seen {url} --dry-run"), "a\nb\n").text(), "a\n");
-        assert_eq!(run(&format!("seen export {url}"), "").text(), sha1("b") + "\n");
+        assert_eq!(
+            run(&format!("--seen {url} --dry-run"), "a\nb\n").text(),
+            "a\n"
+        );
+        assert_eq!(
+            run(&format!("seen export {url}"), "").text(),
+            sha1("b") + "\n"
+        );
         run(&format!("seen verify {url}"), "").bytes();
         run(&format!("seen info {url}"), "").bytes();
     }

@@ -16,7 +16,11 @@ pub struct Redis {
 }
 
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 pub fn wait_until(mut is_done: impl FnMut() -> bool) {
@@ -30,7 +34,15 @@ pub fn wait_until(mut is_done: impl FnMut() -> bool) {
 fn start(folder: &Folder, port: u16, options: &str) -> Child {
     let socket = folder.path("socket");
     let process = Command::new("redis-server")
-        .args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string(), "--unixsocket"])
+        .args([
+            "--bind",
+            "127.0.0.1",
+            "--save",
+            "",
+            "--port",
+            &port.to_string(),
+            "--unixsocket",
+        ])
         .arg(&socket)
         .args(options.split_whitespace())
         .current_dir(folder.0.path())
@@ -48,16 +60,31 @@ impl Redis {
 
     pub fn in_folder(folder: Folder, options: &str) -> Self {
         let port = free_port();
-        Self { process: start(&folder, port, options), folder, port }
+        Self {
+            process: start(&folder, port, options),
+            folder,
+            port,
+        }
     }
 
     pub fn cluster() -> [Self; 3] {
-        let nodes = [(); 3]
-            .map(|()| Self::new(&format!("--cluster-enabled yes --cluster-port {}", free_port())));
-        let addresses = nodes.each_ref().map(|node| format!("127.0.0.1:{}", node.port));
-        nodes[0].cli(&format!("--cluster create {} --cluster-yes", addresses.join(" ")));
+        let nodes = [(); 3].map(|()| {
+            Self::new(&format!(
+                "--cluster-enabled yes --cluster-port {}",
+                free_port()
+            ))
+        });
+        let addresses = nodes
+            .each_ref()
+            .map(|node| format!("127.0.0.1:{}", node.port));
+        nodes[0].cli(&format!(
+            "--cluster create {} --cluster-yes",
+            addresses.join(" ")
+        ));
         wait_until(|| {
-            nodes.iter().all(|node| node.cli("cluster info").contains("cluster_state:ok"))
+            nodes
+                .iter()
+                .all(|node| node.cli("cluster info").contains("cluster_state:ok"))
         });
         nodes
     }
@@ -68,8 +95,14 @@ impl Redis {
 
     pub fn cli(&self, arguments: &str) -> String {
         let mut command = Command::new("redis-cli");
-        command.arg("-s").arg(self.folder.path("socket")).args(arguments.split_whitespace());
-        Outcome::of(command.stdin(Stdio::piped()).stdout(Stdio::piped()), b"").text().trim().into()
+        command
+            .arg("-s")
+            .arg(self.folder.path("socket"))
+            .args(arguments.split_whitespace());
+        Outcome::of(command.stdin(Stdio::piped()).stdout(Stdio::piped()), b"")
+            .text()
+            .trim()
+            .into()
     }
 
     /// Restarts the server on its port, from a snapshot of what it holds.
@@ -81,7 +114,10 @@ impl Redis {
     }
 
     fn stop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+        self.process
+            .kill()
+            .and_then(|()| self.process.wait())
+            .unwrap();
     }
 
     /// Makes a user with the rules that the manual gives for `name`, and returns its address
@@ -89,15 +125,29 @@ impl Redis {
     pub fn documented_user(&self, name: &str, key: &str) -> String {
         let manual = include_str!("../../docs/redis.md");
         let start = manual.find(&format!("ACL SETUSER {name} ")).unwrap();
-        let rules = manual[start..].split("\n\n").next().unwrap().split("```").next().unwrap();
+        let rules = manual[start..]
+            .split("\n\n")
+            .next()
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap();
         assert_eq!(self.cli(rules), "OK");
-        format!("redis://{name}:PASSWORD@127.0.0.1:{}/0?key={key}", self.port)
+        format!(
+            "redis://{name}:PASSWORD@127.0.0.1:{}/0?key={key}",
+            self.port
+        )
     }
 
     /// How often the server has answered with this error code.
     pub fn errors(&self, code: &str) -> u64 {
-        let (info, prefix) = (self.cli("info errorstats"), format!("errorstat_{code}:count="));
-        info.lines().find_map(|line| line.strip_prefix(&prefix)?.trim().parse().ok()).unwrap_or(0)
+        let (info, prefix) = (
+            self.cli("info errorstats"),
+            format!("errorstat_{code}:count="),
+        );
+        info.lines()
+            .find_map(|line| line.strip_prefix(&prefix)?.trim().parse().ok())
+            .unwrap_or(0)
     }
 
     /// A port that leads to the server, but hangs up in place of every `period`th answer to a

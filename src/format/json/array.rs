@@ -7,9 +7,9 @@ use fearless_simd::Simd;
 
 use super::wrapper::Wrapper;
 use crate::error::Result;
-use crate::format::complaints::Complaints;
-use crate::format::scan::Marks;
-use crate::sink::Stage;
+use crate::format::error_sink::ErrorSink;
+use crate::format::scan::BytePositions;
+use crate::io::OutputStage;
 
 /// The element after the bracket or comma at `start`, which then moves to the next.
 #[inline(always)]
@@ -17,24 +17,26 @@ pub fn next_element<S: Simd>(
     ends: &mut ElementEnds<S>,
     wrapper: Option<&Wrapper>,
     start: &mut usize,
-    complaints: &Complaints,
+    errors: &ErrorSink,
 ) -> Result<Range<usize>> {
-    let text = complaints.bytes;
+    let text = errors.bytes;
     let end = ends.next().unwrap_or(text.len());
     let padded = &text[*start + 1..end];
     let element_start = end - padded.trim_ascii_start().len();
     let element = element_start..element_start + padded.trim_ascii().len();
     let (at, problem) = match text.get(end) {
-        None if complaints.place.ends_input => {
-            (element_start, "the array is never closed; the file is cut short")
-        }
+        None if errors.place.ends_input => (
+            element_start,
+            "the array is never closed; the file is cut short",
+        ),
         Some(b']') if wrapper.is_some_and(|wrapper| !wrapper.close(&text[end + 1..])) => (
             end,
             "what follows the array is cut short, is not JSON, has a second member of its name, or is longer than the limit of 256 KiB",
         ),
-        Some(b']') if wrapper.is_none() && !text[end + 1..].trim_ascii().is_empty() => {
-            (end, "more follows the end of the array; for a value on each line say --format jsonl")
-        }
+        Some(b']') if wrapper.is_none() && !text[end + 1..].trim_ascii().is_empty() => (
+            end,
+            "more follows the end of the array; for a value on each line say --format jsonl",
+        ),
         Some(b'}') => (end, "this `}` closes nothing"),
         next if element.is_empty() && (text[*start], next) != (b'[', Some(&b']')) => {
             (*start, "a comma has no element on one side")
@@ -44,19 +46,22 @@ pub fn next_element<S: Simd>(
             return Ok(element);
         }
     };
-    Err(complaints.error(at, problem.into()))
+    Err(errors.error(at, problem.into()))
 }
 
 /// The brackets and commas of a text that are in no string.
 struct Punctuation<'a, S: Simd> {
-    marks: Marks<'a, S, [u8; 7]>,
+    marks: BytePositions<'a, S, [u8; 7]>,
     text: &'a [u8],
 }
 
 impl<'a, S: Simd> Punctuation<'a, S> {
     #[inline(always)]
     fn new(simd: S, text: &'a [u8]) -> Self {
-        Self { marks: Marks::new(simd, text, *br#""\,[]{}"#), text }
+        Self {
+            marks: BytePositions::new(simd, text, *br#""\,[]{}"#),
+            text,
+        }
     }
 
     /// The first at which `is_end` holds, given the mark and how many brackets are open before it.
@@ -88,7 +93,10 @@ pub struct ElementEnds<'a, S: Simd> {
 impl<'a, S: Simd> ElementEnds<'a, S> {
     #[inline(always)]
     pub fn new(simd: S, text: &'a [u8]) -> Self {
-        Self { punctuation: Punctuation::new(simd, text), is_closed: false }
+        Self {
+            punctuation: Punctuation::new(simd, text),
+            is_closed: false,
+        }
     }
 }
 
@@ -122,25 +130,32 @@ impl<S: Simd> Iterator for ValueEnds<'_, S> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
-        self.0.find(usize::MAX, |mark, depth| mark != b',' && depth <= 1).map(|last| last + 1)
+        self.0
+            .find(usize::MAX, |mark, depth| mark != b',' && depth <= 1)
+            .map(|last| last + 1)
     }
 }
 
 /// Makes an array of elements that are each written after a comma.
 pub struct ArrayStage<'a> {
-    next: Box<dyn Stage + 'a>,
+    next: Box<dyn OutputStage + 'a>,
     wrapper: Option<Wrapper>,
     is_open: bool,
 }
 
 impl<'a> ArrayStage<'a> {
-    pub fn new(next: Box<dyn Stage + 'a>, wrapper: Option<Wrapper>) -> Self {
-        Self { next, wrapper, is_open: false }
+    pub fn new(next: Box<dyn OutputStage + 'a>, wrapper: Option<Wrapper>) -> Self {
+        Self {
+            next,
+            wrapper,
+            is_open: false,
+        }
     }
 
     fn open(&mut self) -> io::Result<()> {
         self.is_open = true;
-        self.next.write_all(self.wrapper.as_ref().map_or(&[], Wrapper::before))?;
+        self.next
+            .write_all(self.wrapper.as_ref().map_or(&[], Wrapper::before))?;
         self.next.write_all(b"[")
     }
 }
@@ -160,11 +175,16 @@ impl Write for ArrayStage<'_> {
     }
 }
 
-impl Stage for ArrayStage<'_> {
+impl OutputStage for ArrayStage<'_> {
     fn close(mut self: Box<Self>) -> io::Result<()> {
-        if self.is_open { self.next.write_all(b"\n") } else { self.open() }?;
+        if self.is_open {
+            self.next.write_all(b"\n")
+        } else {
+            self.open()
+        }?;
         let after = self.wrapper.as_ref().map_or(&[][..], Wrapper::after);
-        self.next.write_all(&[b"]", after.trim_ascii_end(), b"\n"].concat())?;
+        self.next
+            .write_all(&[b"]", after.trim_ascii_end(), b"\n"].concat())?;
         self.next.close()
     }
 }

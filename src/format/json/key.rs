@@ -9,7 +9,7 @@ use crate::format::scan;
 use crate::sys::Scratch;
 
 /// Names that are alike for so many bytes when their case is ignored keep their order.
-const MOST_FOLDED: usize = 1024;
+const MAX_FOLDED: usize = 1024;
 
 /// Where a path leads in one record, if anywhere.
 #[derive(Clone, Default)]
@@ -65,7 +65,13 @@ fn follow<S: Simd>(
         path.strip_prefix(bare)
     };
     match rest {
-        Some([]) => *found = Found { value: Some(value), is_literal: true, rest_len: 0 },
+        Some([]) => {
+            *found = Found {
+                value: Some(value),
+                is_literal: true,
+                rest_len: 0,
+            }
+        }
         Some([b'.', rest @ ..]) if !found.is_literal && !rest.is_empty() => {
             let value = descend(json, value.start, rest);
             // A later member of the same name replaces the earlier, whatever it holds.
@@ -236,7 +242,10 @@ fn push_string<S: Simd>(json: Json<S>, at: usize, text: &mut Vec<u8>) -> Result<
 fn push_respelt(string: &[u8], text: &mut Vec<u8>) {
     text.push(b'"');
     for byte in unescaped(string) {
-        match b"\"\\\x08\x0C\n\r\t".iter().position(|&named| named == byte) {
+        match b"\"\\\x08\x0C\n\r\t"
+            .iter()
+            .position(|&named| named == byte)
+        {
             Some(index) => text.extend([b'\\', b"\"\\bfnrt"[index]]),
             None if byte < 0x20 => text.extend(format!("\\u{byte:04x}").bytes()),
             None => text.push(byte),
@@ -247,9 +256,20 @@ fn push_respelt(string: &[u8], text: &mut Vec<u8>) {
 
 /// Orders two texts that start with sound strings by what those stand for.
 fn compare_names(a: &[u8], b: &[u8], ignore_case: bool) -> std::cmp::Ordering {
-    let fold = |byte: &u8| if ignore_case { byte.to_ascii_lowercase() } else { *byte };
-    let most = if ignore_case { MOST_FOLDED } else { usize::MAX };
-    for (x, y) in a[1..].iter().map(fold).zip(b[1..].iter().map(fold)).take(most) {
+    let fold = |byte: &u8| {
+        if ignore_case {
+            byte.to_ascii_lowercase()
+        } else {
+            *byte
+        }
+    };
+    let most = if ignore_case { MAX_FOLDED } else { usize::MAX };
+    for (x, y) in a[1..]
+        .iter()
+        .map(fold)
+        .zip(b[1..].iter().map(fold))
+        .take(most)
+    {
         match (x, y) {
             (0x80.., _) | (_, 0x80..) if ignore_case => break,
             (b'\\', _) | (_, b'\\') => break,
@@ -259,13 +279,21 @@ fn compare_names(a: &[u8], b: &[u8], ignore_case: bool) -> std::cmp::Ordering {
         }
     }
     let string = |text| {
-        let json = Json { simd: fearless_simd::Fallback::new(), text, end: <[u8]>::len(text) };
+        let json = Json {
+            simd: fearless_simd::Fallback::new(),
+            text,
+            end: <[u8]>::len(text),
+        };
         unescaped(&text[..json.string(0).unwrap_or(2)])
     };
     let folded = |text| {
         caseless::default_case_fold_str(&String::from_utf8_lossy(&Vec::from_iter(
-            string(text).take(MOST_FOLDED),
+            string(text).take(MAX_FOLDED),
         )))
     };
-    if ignore_case { folded(a).cmp(&folded(b)) } else { string(a).cmp(string(b)) }
+    if ignore_case {
+        folded(a).cmp(&folded(b))
+    } else {
+        string(a).cmp(string(b))
+    }
 }

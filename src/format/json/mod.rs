@@ -15,12 +15,12 @@ use self::key::{Found, Names};
 use self::syntax::{DEEPEST, Fault, Json};
 pub use self::wrapper::wrapper_hint;
 use self::wrapper::{NotFound, Wrapper};
-use super::batch::Batch;
-use super::complaints::Complaints;
+use super::batch_builder::BatchBuilder;
+use super::error_sink::ErrorSink;
 use super::nulls::Nulls;
-use super::scan::{self, Marks};
+use super::scan::{self, BytePositions};
 use crate::error::{Error, Result, quoted};
-use crate::source::{Cut, Head, Preamble};
+use crate::io::input::{Cut, Head, Preamble};
 use crate::sys::{Scratch, vectorized};
 
 /// How the records lie in a file.
@@ -73,24 +73,34 @@ impl JsonRecords {
                     "it has no array at {} within its first 512 KiB; {hint}",
                     quoted(path.as_bytes())
                 );
-                return Err(Error::input(head.name, problem));
+                return Err(Error::malformed(head.name, problem));
             }
             (Some(b'{'), _) => {
-                let Some(layout) = layout_of_objects(start, head) else { return Ok(None) };
+                let Some(layout) = layout_of_objects(start, head) else {
+                    return Ok(None);
+                };
                 len = 0;
                 layout
             }
             _ => {
                 let problem = "it starts with neither `[` nor `{`; remove what precedes its JSON or, if each line is a string or a number, say --format jsonl";
-                return Err(Error::input(head.name, problem));
+                return Err(Error::malformed(head.name, problem));
             }
         };
-        Ok(Some(Preamble { framing: self, len, body_len: None }))
+        Ok(Some(Preamble {
+            framing: self,
+            len,
+            body_len: None,
+        }))
     }
 
     pub fn split_off_last_field(&mut self) -> Self {
         let paths = self.paths.pop().into_iter().collect();
-        Self { paths, nulls: Nulls::none(), ..self.clone() }
+        Self {
+            paths,
+            nulls: Nulls::none(),
+            ..self.clone()
+        }
     }
 
     pub fn cut(&self, text: &[u8], at_end: bool, most: usize) -> Cut {
@@ -117,18 +127,22 @@ impl JsonRecords {
         if at_end && len < text.len() && records < most {
             (len, records) = (text.len(), records + 1);
         }
-        Cut { len, records, lines: scan::count(b'\n', &text[..len]) }
+        Cut {
+            len,
+            records,
+            lines: scan::count(b'\n', &text[..len]),
+        }
     }
 
     #[inline(always)]
     pub fn parse<S: Simd>(
         &self,
         simd: S,
-        batch: &mut Batch,
-        complaints: &mut Complaints,
+        batch: &mut BatchBuilder,
+        errors: &mut ErrorSink,
     ) -> Result<()> {
-        let text = complaints.bytes;
-        let mut lines = Marks::new(simd, text, *b"\n");
+        let text = errors.bytes;
+        let mut lines = BytePositions::new(simd, text, *b"\n");
         let (mut elements, mut values) = (ElementEnds::new(simd, text), ValueEnds::new(simd, text));
         // An object has at most one member in five bytes.
         let mut space = Space {
@@ -147,19 +161,24 @@ impl JsonRecords {
                 }
                 JsonLayout::Values => {
                     let end = values.next().unwrap_or(text.len());
-                    let len =
-                        text[std::mem::replace(&mut start, end)..end].trim_ascii_start().len();
+                    let len = text[std::mem::replace(&mut start, end)..end]
+                        .trim_ascii_start()
+                        .len();
                     end - len..end
                 }
                 JsonLayout::Array => {
-                    next_element(&mut elements, self.wrapper.as_ref(), &mut start, complaints)?
+                    next_element(&mut elements, self.wrapper.as_ref(), &mut start, errors)?
                 }
             };
-            let json = Json { simd, text, end: record.end };
+            let json = Json {
+                simd,
+                text,
+                end: record.end,
+            };
             let value_start = json.skip_space(record.start);
             if value_start == record.end {
             } else if batch.wants_keys {
-                self.add_record(json, record, value_start, &mut space, batch, complaints)?;
+                self.add_record(json, record, value_start, &mut space, batch, errors)?;
             } else {
                 batch.push_record(record);
             }
@@ -174,8 +193,8 @@ impl JsonRecords {
         record: Range<usize>,
         start: usize,
         space: &mut Space,
-        batch: &mut Batch,
-        complaints: &mut Complaints,
+        batch: &mut BatchBuilder,
+        errors: &mut ErrorSink,
     ) -> Result<()> {
         let Space { found, names } = space;
         found.fill(Found::default());
@@ -186,8 +205,8 @@ impl JsonRecords {
         };
         let end = match end.map(|end| (end, json.skip_space(end))) {
             Ok((end, after)) if after == record.end => end,
-            Ok((_, after)) => return self.complain(Fault::Unexpected(after), record, complaints),
-            Err(fault) => return self.complain(fault, record, complaints),
+            Ok((_, after)) => return self.complain(Fault::Unexpected(after), record, errors),
+            Err(fault) => return self.complain(fault, record, errors),
         };
         let (mut fields, mut found) = (Ok(()), found.iter_mut());
         for index in 0..self.paths.len().max(1) {
@@ -208,7 +227,7 @@ impl JsonRecords {
                 |text| key::push_text(json, value, names, text),
             ));
         }
-        batch.end_record(record, fields, !self.paths.is_empty(), complaints)
+        batch.end_record(record, fields, !self.paths.is_empty(), errors)
     }
 
     #[inline(always)]
@@ -216,21 +235,16 @@ impl JsonRecords {
         match value {
             [b'n', ..] => true,
             _ if self.nulls.is_default() => value.first() == Some(&b'N'),
-            [b'"', ..] if value.contains(&b'\\') => {
-                self.nulls.contains(&Vec::from_iter(syntax::unescaped(value)))
-            }
+            [b'"', ..] if value.contains(&b'\\') => self
+                .nulls
+                .contains(&Vec::from_iter(syntax::unescaped(value))),
             [b'"', text @ .., b'"'] | text => self.nulls.contains(text),
         }
     }
 
     #[cold]
-    fn complain(
-        &self,
-        fault: Fault,
-        record: Range<usize>,
-        complaints: &mut Complaints,
-    ) -> Result<()> {
-        let bytes = &complaints.bytes[record.clone()];
+    fn complain(&self, fault: Fault, record: Range<usize>, errors: &mut ErrorSink) -> Result<()> {
+        let bytes = &errors.bytes[record.clone()];
         let is_line = self.layout == JsonLayout::Lines;
         let cause = match fault {
             Fault::TooDeep => format!("it nests deeper than the limit of {DEEPEST}"),
@@ -238,14 +252,23 @@ impl JsonRecords {
             Fault::Unexpected(at) if at >= record.start + bytes.trim_ascii_end().len() => "it ends too soon".into(),
             Fault::Unexpected(at) => format!("it goes wrong at its byte {}", at - record.start + 1),
         };
-        let advice =
-            if complaints.is_side { "" } else { "; --rejects FILE sets such records aside" };
-        complaints.malformed(record, || format!("is not JSON that can be read: {cause}{advice}"))
+        let advice = if errors.is_side {
+            ""
+        } else {
+            "; --rejects FILE sets such records aside"
+        };
+        errors.malformed(record, || {
+            format!("is not JSON that can be read: {cause}{advice}")
+        })
     }
 
     /// What to say of `record` if a key field is missing.
     pub fn describe_fields(record: &[u8]) -> String {
-        let json = Json { simd: Fallback::new(), text: record, end: record.len() };
+        let json = Json {
+            simd: Fallback::new(),
+            text: record,
+            end: record.len(),
+        };
         let (start, mut names) = (json.skip_space(0), Vec::new());
         if json.byte(start) == b'{' {
             let _ = json.members(start, |name, _| {
@@ -254,8 +277,14 @@ impl JsonRecords {
                 )
             });
         }
-        let names = if names.is_empty() { "no members".into() } else { names.join(", ") };
-        let hint = wrapper_hint(record).map(|hint| format!("; {hint}")).unwrap_or_default();
+        let names = if names.is_empty() {
+            "no members".into()
+        } else {
+            names.join(", ")
+        };
+        let hint = wrapper_hint(record)
+            .map(|hint| format!("; {hint}"))
+            .unwrap_or_default();
         format!("the first has {names}{hint}")
     }
 }
@@ -264,7 +293,11 @@ impl JsonRecords {
 ///
 /// A malformed line proves nothing, since JSON Lines may have some to be rejected.
 fn layout_of_objects(text: &[u8], head: &Head) -> Option<JsonLayout> {
-    let json = Json { simd: Fallback::new(), text, end: text.len() };
+    let json = Json {
+        simd: Fallback::new(),
+        text,
+        end: text.len(),
+    };
     let (mut start, mut has_whole_line) = (0, false);
     while let Ok(end) = json.value(start) {
         let next = json.skip_space(end);

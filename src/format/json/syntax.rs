@@ -127,8 +127,11 @@ impl<S: Simd> Json<'_, S> {
 
     #[inline(always)]
     fn scalar(self, at: usize) -> Result<usize, Fault> {
-        let word =
-            |word: &[u8]| self.text[at..self.end].starts_with(word).then_some(at + word.len());
+        let word = |word: &[u8]| {
+            self.text[at..self.end]
+                .starts_with(word)
+                .then_some(at + word.len())
+        };
         match self.byte(at) {
             b'"' => return self.string(at),
             b't' => word(b"true"),
@@ -144,7 +147,11 @@ impl<S: Simd> Json<'_, S> {
     #[inline(always)]
     fn number(self, at: usize) -> Option<usize> {
         let start = at + usize::from(self.byte(at) == b'-');
-        let mut at = if self.byte(start) == b'0' { start + 1 } else { self.digits(start)? };
+        let mut at = if self.byte(start) == b'0' {
+            start + 1
+        } else {
+            self.digits(start)?
+        };
         if self.byte(at) == b'.' {
             at = self.digits(at + 1)?;
         }
@@ -158,7 +165,9 @@ impl<S: Simd> Json<'_, S> {
     fn digits(self, start: usize) -> Option<usize> {
         let mut at = start;
         if let Some(block) = self.text.get(at..).and_then(<[u8]>::first_chunk) {
-            let digits = (u8x32::load_array_ref(self.simd, block) - b'0').simd_le(9).to_bitmask();
+            let digits = (u8x32::load_array_ref(self.simd, block) - b'0')
+                .simd_le(9)
+                .to_bitmask();
             at = (at + digits.trailing_ones() as usize).min(self.end);
         }
         while self.byte(at).is_ascii_digit() {
@@ -228,16 +237,18 @@ impl<S: Simd> Json<'_, S> {
 pub fn unescaped(string: &[u8]) -> impl Iterator<Item = u8> {
     let mut rest = &string[1..string.len() - 1];
     let unit = |escape: &[u8]| {
-        escape
-            .get(2..6)?
-            .iter()
-            .try_fold(0, |unit, &digit| Some(unit * 16 + char::from(digit).to_digit(16)?))
+        escape.get(2..6)?.iter().try_fold(0, |unit, &digit| {
+            Some(unit * 16 + char::from(digit).to_digit(16)?)
+        })
     };
     let next = move || {
         let (code, len) = match *rest {
             [b'\\', b'u', ..] => match (
                 unit(rest)?,
-                rest[6..].starts_with(b"\\u").then(|| unit(&rest[6..])).flatten(),
+                rest[6..]
+                    .starts_with(b"\\u")
+                    .then(|| unit(&rest[6..]))
+                    .flatten(),
             ) {
                 (high @ 0xD800..0xDC00, Some(low @ 0xDC00..0xE000)) => {
                     (0x10000 + ((high - 0xD800) << 10) + low - 0xDC00, 12)
@@ -252,10 +263,19 @@ pub fn unescaped(string: &[u8]) -> impl Iterator<Item = u8> {
                     .into(),
                 2,
             ),
-            _ => return rest.split_off_first().map(|&byte| [byte, 0, 0, 0].into_iter().take(1)),
+            _ => {
+                return rest
+                    .split_off_first()
+                    .map(|&byte| [byte, 0, 0, 0].into_iter().take(1));
+            }
         };
         rest = &rest[len..];
-        let mut bytes = [0xED, 0x80 | (code >> 6 & 0x3F) as u8, 0x80 | (code & 0x3F) as u8, 0];
+        let mut bytes = [
+            0xED,
+            0x80 | (code >> 6 & 0x3F) as u8,
+            0x80 | (code & 0x3F) as u8,
+            0,
+        ];
         let len =
             char::from_u32(code).map_or(3, |character| character.encode_utf8(&mut bytes).len());
         Some(bytes.into_iter().take(len))

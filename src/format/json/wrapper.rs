@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use fearless_simd::Fallback;
 
 use super::syntax::{Fault, Json, unescaped};
-use crate::budget::KIB;
 use crate::error::quoted;
+use crate::memory::KIB;
 
 const MAX_AFTER: usize = 256 * KIB;
 
@@ -34,13 +34,26 @@ pub enum NotFound {
 impl Wrapper {
     /// Follows a dotted `path` through the objects that `text` starts with.
     pub fn find(text: &[u8], path: &str) -> Result<Self, NotFound> {
-        let json = Json { simd: Fallback::new(), text, end: text.len() };
+        let json = Json {
+            simd: Fallback::new(),
+            text,
+            end: text.len(),
+        };
         // A word or an escape that is cut off shows as a fault at its start.
         let fault_at = |at: usize| {
-            if at + "-Infinity".len() >= text.len() { NotFound::Yet } else { NotFound::Never }
+            if at + "-Infinity".len() >= text.len() {
+                NotFound::Yet
+            } else {
+                NotFound::Never
+            }
         };
-        let stopped =
-            |fault| if let Fault::Unexpected(at) = fault { fault_at(at) } else { NotFound::Never };
+        let stopped = |fault| {
+            if let Fault::Unexpected(at) = fault {
+                fault_at(at)
+            } else {
+                NotFound::Never
+            }
+        };
         let (mut path, mut at, mut names) = (path.as_bytes(), json.skip_space(0), Vec::new());
         if json.byte(at) != b'{' {
             return Err(fault_at(at));
@@ -78,7 +91,10 @@ impl Wrapper {
     }
 
     pub fn after(&self) -> &[u8] {
-        self.after.as_ref().and_then(|after| after.get()).map_or(&[], Vec::as_slice)
+        self.after
+            .as_ref()
+            .and_then(|after| after.get())
+            .map_or(&[], Vec::as_slice)
     }
 
     /// Frees the text of a wrapper that will not be written.
@@ -94,7 +110,11 @@ impl Wrapper {
             return false;
         }
         let text = [&OPENING.repeat(self.names.len()), &b"[]"[..], after].concat();
-        let json = Json { simd: Fallback::new(), text: &text, end: text.len() };
+        let json = Json {
+            simd: Fallback::new(),
+            text: &text,
+            end: text.len(),
+        };
         if let Some(kept) = &self.after {
             kept.get_or_init(|| after.into());
         }
@@ -105,23 +125,36 @@ impl Wrapper {
             });
             !is_repeated
         };
-        json.value(0).is_ok_and(|end| json.skip_space(end) == text.len())
+        json.value(0)
+            .is_ok_and(|end| json.skip_space(end) == text.len())
             && self.names.iter().enumerate().all(is_unique)
     }
 }
 
 /// Advice on reading `record`, if it is an object that seems to hold many records.
 pub fn wrapper_hint(record: &[u8]) -> Option<String> {
-    let json = Json { simd: Fallback::new(), text: record, end: record.len() };
+    let json = Json {
+        simd: Fallback::new(),
+        text: record,
+        end: record.len(),
+    };
     let start = json.skip_space(0);
     let Some((_, path)) = longest_array(json, start, 3) else {
         let hint =
             "if it is a table, save it as an array of objects (in pandas, with orient=\"records\")";
         return is_table(json, start).then(|| hint.into());
     };
-    let is_plain = path.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte));
-    let path = if is_plain { String::from_utf8_lossy(&path).into() } else { quoted(&path) };
-    Some(format!("if the records are in an array within it, say --records {path}"))
+    let is_plain = path
+        .iter()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte));
+    let path = if is_plain {
+        String::from_utf8_lossy(&path).into()
+    } else {
+        quoted(&path)
+    };
+    Some(format!(
+        "if the records are in an array within it, say --records {path}"
+    ))
 }
 
 /// The length and path of the longest array of objects at most `depth` members below `at`.

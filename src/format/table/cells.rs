@@ -32,8 +32,9 @@ pub enum FirstRow {
 }
 
 fn kind_of(text: &[u8]) -> Kind {
-    const MONTHS: [&str; 12] =
-        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+    const MONTHS: [&str; 12] = [
+        "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+    ];
     let text = text.trim_ascii();
     if text.is_empty() || Nulls::default().contains(text) || text == b"NA" || text == b"NaN" {
         return Kind::Missing;
@@ -47,23 +48,31 @@ fn kind_of(text: &[u8]) -> Kind {
     let is_word = |part: &str| !part.is_empty() && !part.contains(' ');
     if digits > 0
         && !text.starts_with(['e', 't', 'z'])
-        && text.split(|c: char| !c.is_alphabetic()).all(is_part_of_number)
+        && text
+            .split(|c: char| !c.is_alphabetic())
+            .all(is_part_of_number)
     {
-        let is_date = text.get(1..).is_some_and(|rest| rest.contains(['-', '/', ':']))
+        let is_date = text
+            .get(1..)
+            .is_some_and(|rest| rest.contains(['-', '/', ':']))
             || text.contains(|c: char| c.is_alphabetic() && c != 'e');
         match text.parse::<u16>() {
             Ok(1900..=2100) => Kind::Year,
             _ if is_date => Kind::Date,
             _ => Kind::Number,
         }
-    } else if text.split_once('@').is_some_and(|(user, host)| is_word(user) && is_word(host))
+    } else if text
+        .split_once('@')
+        .is_some_and(|(user, host)| is_word(user) && is_word(host))
         || text.contains("://")
         || text.starts_with("www.")
     {
         Kind::Address
     } else if digits > 0
         && text.len() >= 7
-        && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-' || c == ':')
+        && text
+            .chars()
+            .all(|c| c.is_ascii_hexdigit() || c == '-' || c == ':')
     {
         Kind::Hex
     } else {
@@ -76,16 +85,21 @@ pub fn judge_first_row(syntax: Syntax, rows: &[&[u8]]) -> FirstRow {
     let cells = |row| syntax.fields(row).take(MAX_COLUMNS);
     let kinds = |row| Vec::from_iter(cells(row).map(|field| kind_of(&syntax.decoded(field))));
     let (first, below) = (rows[0], &rows[1..]);
-    let kinds_below: Vec<_> =
-        below.iter().filter(|&&row| row != first).map(|row| kinds(row)).collect();
+    let kinds_below: Vec<_> = below
+        .iter()
+        .filter(|&&row| row != first)
+        .map(|row| kinds(row))
+        .collect();
     let mut is_like_the_rest = false;
     for (column, kind) in kinds(first).into_iter().enumerate() {
         let others = kinds_below
             .iter()
             .filter_map(|row| row.get(column))
             .filter(|&&other| other != Kind::Missing);
-        let (count, texts) =
-            (others.clone().count(), others.clone().filter(|&&other| other == Kind::Text).count());
+        let (count, texts) = (
+            others.clone().count(),
+            others.clone().filter(|&&other| other == Kind::Text).count(),
+        );
         let is_typed = 2 * texts < count;
         match kind {
             Kind::Missing => {}
@@ -121,7 +135,10 @@ mod tests {
             ("1001|1002", FirstRow::Record),
             ("ann@example.org", FirstRow::Record),
             ("Ann,2027-01-04T10:00Z|Bo,5 Jan 2027", FirstRow::Record),
-            ("x,NULL,https://example.org|y,5,www.example.org", FirstRow::Record),
+            (
+                "x,NULL,https://example.org|y,5,www.example.org",
+                FirstRow::Record,
+            ),
             ("9f86d081884c7d65|2c26b46b68ffc68f", FirstRow::Record),
             ("Ann,Oslo|Bo,Oslo|Ann,Bern", FirstRow::Record),
             ("name,note|Ann,hi|Bo,note", FirstRow::Either),
@@ -133,7 +150,11 @@ mod tests {
             ("name,city|Ann,Oslo|name,city", FirstRow::Either),
         ] {
             let rows: Vec<_> = rows.split('|').map(str::as_bytes).collect();
-            assert_eq!(judge_first_row(Syntax::rfc_4180(b','), &rows), expected, "{rows:?}");
+            assert_eq!(
+                judge_first_row(Syntax::rfc_4180(b','), &rows),
+                expected,
+                "{rows:?}"
+            );
         }
     }
 }

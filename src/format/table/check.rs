@@ -7,7 +7,7 @@ use fearless_simd::Simd;
 
 use super::rows::Irregularities;
 use super::syntax::Syntax;
-use crate::format::scan::{Marks, Pattern, search};
+use crate::format::scan::{BytePositions, Pattern, search};
 
 /// What neither the user nor the sample has settled.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,7 +26,7 @@ pub struct Doubts {
 
 /// The places in a chunk where another syntax would read it differently.
 pub struct Suspects<'a, S: Simd> {
-    marks: Marks<'a, S, NearBoundary>,
+    marks: BytePositions<'a, S, NearBoundary>,
     text: &'a [u8],
     syntax: Syntax,
     next: usize,
@@ -44,8 +44,20 @@ impl<'a, S: Simd> Suspects<'a, S> {
         let first = wanted.into_iter().flatten().next();
         let wanted = wanted.map(|byte| byte.or(first).unwrap_or(0));
         let text = if first.is_some() { text } else { &[] };
-        let marks = Marks::new(simd, text, NearBoundary { wanted, delimiter: syntax.delimiter });
-        let mut suspects = Self { marks, text, syntax, next: 0 };
+        let marks = BytePositions::new(
+            simd,
+            text,
+            NearBoundary {
+                wanted,
+                delimiter: syntax.delimiter,
+            },
+        );
+        let mut suspects = Self {
+            marks,
+            text,
+            syntax,
+            next: 0,
+        };
         suspects.advance(0);
         suspects
     }
@@ -62,7 +74,12 @@ impl<'a, S: Simd> Suspects<'a, S> {
 
     #[inline(never)]
     fn advance(&mut self, from: usize) {
-        let Self { marks, text, syntax, .. } = self;
+        let Self {
+            marks,
+            text,
+            syntax,
+            ..
+        } = self;
         let is_boundary = |at: usize| {
             text.get(at)
                 .is_none_or(|&byte| byte == syntax.delimiter || byte == b'\n' || byte == b'\r')
@@ -99,12 +116,18 @@ impl Pattern for NearBoundary {
 }
 
 fn other_quote(syntax: Syntax) -> u8 {
-    if syntax.quote == Some(b'\'') { b'"' } else { b'\'' }
+    if syntax.quote == Some(b'\'') {
+        b'"'
+    } else {
+        b'\''
+    }
 }
 
 /// Whether a quoted field is plain words, which only a writer that quotes all text would quote.
 pub fn has_needless_quotes(syntax: Syntax, field: &[u8]) -> bool {
-    let [_, inner @ .., _] = syntax.unpadded(field) else { return false };
+    let [_, inner @ .., _] = syntax.unpadded(field) else {
+        return false;
+    };
     let is_plain =
         |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b" .-_@/:!?".contains(byte);
     !inner.is_empty() && inner.trim_ascii() == inner && inner.iter().all(is_plain)
@@ -131,9 +154,17 @@ impl Doubts {
         let spans_lines = content.contains(&syntax.line_end);
         let is_narrower_under = |other: Syntax| is_wide && other.fields(content).count() < width;
 
-        let escaped = Syntax { escape: Some(b'\\'), ..syntax };
-        let ends_in_escape =
-            content.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+        let escaped = Syntax {
+            escape: Some(b'\\'),
+            ..syntax
+        };
+        let ends_in_escape = content
+            .iter()
+            .rev()
+            .take_while(|&&byte| byte == b'\\')
+            .count()
+            % 2
+            == 1;
         let has_escaped_quote = irregular.any()
             && syntax
                 .quote
@@ -142,9 +173,15 @@ impl Doubts {
         let closes_other_quote = |field: &[u8]| field.last() == Some(&other) && field[0] != other;
         let could_be_several_rows = spans_lines
             && columns > 1
-            && content
-                .split(|&byte| byte == syntax.line_end)
-                .all(|line| Syntax { quote: None, ..syntax }.fields(line).count() == columns);
+            && content.split(|&byte| byte == syntax.line_end).all(|line| {
+                Syntax {
+                    quote: None,
+                    ..syntax
+                }
+                .fields(line)
+                .count()
+                    == columns
+            });
         let is_needlessly_quoted =
             |field| syntax.is_quoted(field) && has_needless_quotes(syntax, field);
 
@@ -154,8 +191,10 @@ impl Doubts {
             } else if self.quote && irregular.any() && (is_wide || is_short || spans_lines) {
                 "quotes that do not enclose its fields"
             } else if self.other_quote
-                && (is_narrower_under(Syntax { quote: Some(other), ..syntax })
-                    || (is_short && fields.clone().any(closes_other_quote)))
+                && (is_narrower_under(Syntax {
+                    quote: Some(other),
+                    ..syntax
+                }) || (is_short && fields.clone().any(closes_other_quote)))
             {
                 "another kind of quote"
             } else if self.no_quote

@@ -2,7 +2,7 @@
 
 use super::infer::SEPARATORS;
 use crate::format::scan::without_line_end;
-use crate::source::Head;
+use crate::io::input::Head;
 
 /// The separator that a first line `sep=X` names, and that line's length.
 pub fn declared_separator(text: &[u8]) -> Option<(u8, usize)> {
@@ -18,7 +18,8 @@ fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let end = memchr::memchr2(b'\n', b'\r', text).map_or(text.len(), |at| at + 1);
         let is_crlf = text[..end].ends_with(b"\r") && text.get(end) == Some(&b'\n');
-        text.split_off(..end + usize::from(is_crlf)).filter(|line| !line.is_empty())
+        text.split_off(..end + usize::from(is_crlf))
+            .filter(|line| !line.is_empty())
     })
 }
 
@@ -38,8 +39,9 @@ pub fn comments(head: &Head, start: usize, needs_header: bool) -> (usize, usize)
     let width = |line: &[u8]| line.iter().filter(|byte| SEPARATORS.contains(byte)).count();
     let is_row = |line: &[u8]| {
         is_value(line)
-            && first_row
-                .map_or(head.is_all_there_is(), |row| !needs_header && width(line) >= width(row))
+            && first_row.map_or(head.is_all_there_is(), |row| {
+                !needs_header && width(line) >= width(row)
+            })
     };
     let (mut last, mut end, mut offset) = (start, start, start);
     let mut lines = all().take_while(is_comment).peekable();

@@ -9,11 +9,11 @@ use super::check::Doubts;
 use super::comments::{comments, declared_separator};
 use super::layout::loose_name;
 use super::syntax::{NO_DELIMITER, Syntax};
-use super::{HeaderRepeats, Role, Table, TableOptions, quoting};
-use crate::budget::KIB;
+use super::{HeaderRepeats, Table, TableOptions, TableRole, quoting};
 use crate::error::{Error, Result, quoted};
+use crate::memory::KIB;
 
-use crate::source::{Head, Preamble};
+use crate::io::input::{Head, Preamble};
 use crate::sys::vectorized;
 
 /// The separator and the header are chosen by so many rows, and the quoting by so many bytes.
@@ -74,19 +74,37 @@ pub fn open(
         Some(false) => (top, top),
         _ => comments(head, top, !names.is_empty() && !options.role.is_side()),
     };
-    let sample = Sample { head, options, keys, preferred, start, last_comment };
+    let sample = Sample {
+        head,
+        options,
+        keys,
+        preferred,
+        start,
+        last_comment,
+    };
 
     // Named keys show whether a `.tsv` without a tab has another separator.
-    let default =
-        options.default_delimiter.filter(|byte| names.is_empty() || head.bytes.contains(byte));
-    let given = options.delimiter.or(declared.map(|(separator, _)| separator)).or(default);
+    let default = options
+        .default_delimiter
+        .filter(|byte| names.is_empty() || head.bytes.contains(byte));
+    let given = options
+        .delimiter
+        .or(declared.map(|(separator, _)| separator))
+        .or(default);
     let separators = given.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
-    let separators = separators.iter().filter(|&&byte| memchr::memchr(byte, head.bytes).is_some());
-    let mut trials: Vec<_> = separators.map(|&delimiter| sample.trial(delimiter)).collect();
+    let separators = separators
+        .iter()
+        .filter(|&&byte| memchr::memchr(byte, head.bytes).is_some());
+    let mut trials: Vec<_> = separators
+        .map(|&delimiter| sample.trial(delimiter))
+        .collect();
     let best = sample.best(&trials, &names);
 
     // A live pipe need not wait for more rows once its header can be divided in only one way.
-    let ways = trials.iter().filter(|trial| trial.fit(&names, true).is_some()).count();
+    let ways = trials
+        .iter()
+        .filter(|trial| trial.fit(&names, true).is_some())
+        .count();
     let is_plain = !names.is_empty() && ways == 1;
     // Without a header, the first row is a record, and may be as long as any.
     let needs_a_row = options.header == Some(false) && !head.at_end;
@@ -121,7 +139,7 @@ pub fn open(
         let problem = format!(
             "it could be a table under a title, or one column with {separator} in its values; say -t {separator} for the first, or name the column with -k"
         );
-        return Err(Error::input(head.name, problem));
+        return Err(Error::malformed(head.name, problem));
     }
     sample.table(trial, first).map(Some)
 }
@@ -129,15 +147,27 @@ pub fn open(
 /// The key fields that are not numbers. One of `keys` may list several, between commas.
 pub fn key_names(keys: &[String]) -> Vec<&str> {
     let is_name = |key: &&str| !key.bytes().all(|byte| byte.is_ascii_digit());
-    keys.iter().flat_map(|key| key.split(',')).filter(is_name).collect()
+    keys.iter()
+        .flat_map(|key| key.split(','))
+        .filter(is_name)
+        .collect()
 }
 
 impl<'a> Sample<'a> {
     fn trial(&self, delimiter: u8) -> Trial<'a> {
         let (bytes, at_end) = (self.head.bytes, self.head.at_end);
-        let (syntax, doubts) =
-            quoting::choose(&bytes[self.start..], at_end, delimiter, self.options, self.preferred);
-        let mut trial = Trial { syntax, doubts, rows: Vec::new() };
+        let (syntax, doubts) = quoting::choose(
+            &bytes[self.start..],
+            at_end,
+            delimiter,
+            self.options,
+            self.preferred,
+        );
+        let mut trial = Trial {
+            syntax,
+            doubts,
+            rows: Vec::new(),
+        };
         vectorized!(simd => {
             let (text, mut start) = (&bytes[self.start..], 0);
             let mut rows = syntax.rows(simd, text);
@@ -170,7 +200,7 @@ impl<'a> Sample<'a> {
             && one_fit == fit
         {
             let [one, other] = [one, other].map(|index| quoted(&[trials[index].syntax.delimiter]));
-            return Err(Error::input(
+            return Err(Error::malformed(
                 self.head.name,
                 format!("its separator could be {one} or {other}; name it with -t"),
             ));
@@ -180,14 +210,24 @@ impl<'a> Sample<'a> {
 
     /// The table that starts at the row `first`, unless the rows above that are records too.
     fn table(&self, mut trial: Trial, mut first: usize) -> Result<Preamble<Table>> {
-        let Self { head, options, keys, .. } = *self;
+        let Self {
+            head,
+            options,
+            keys,
+            ..
+        } = *self;
         if trial.rows.is_empty() {
             return self.without_rows(trial.syntax);
         }
-        let widest = trial.rows[first..].iter().map(|row| row.columns).max().unwrap_or(0);
+        let widest = trial.rows[first..]
+            .iter()
+            .map(|row| row.columns)
+            .max()
+            .unwrap_or(0);
         // A number past the last column can only be a name, such as a year.
-        let is_named =
-            keys.iter().any(|key| key.parse::<usize>().map_or(true, |number| number > widest));
+        let is_named = keys
+            .iter()
+            .any(|key| key.parse::<usize>().map_or(true, |number| number > widest));
         // A side file of bare values has no column of the key's name.
         let is_list = options.role.is_side()
             && is_named
@@ -199,7 +239,7 @@ impl<'a> Sample<'a> {
             _ if is_list => FirstRow::Record,
             _ if is_named => FirstRow::Header,
             // A side file's header is a key too, so this loses none.
-            Some(true) if options.role == Role::Side => FirstRow::Either,
+            Some(true) if options.role == TableRole::Side => FirstRow::Either,
             _ if trial.rows[0].columns == trial.rows[first].columns
                 && trial.judge(0) == FirstRow::Record =>
             {
@@ -208,7 +248,9 @@ impl<'a> Sample<'a> {
             }
             _ => match trial.judge(first) {
                 // A header among a store's keys does less harm than a key left out.
-                FirstRow::Either if options.role == Role::Stored && widest == 1 => FirstRow::Record,
+                FirstRow::Either if options.role == TableRole::Stored && widest == 1 => {
+                    FirstRow::Record
+                }
                 judged => judged,
             },
         };
@@ -217,23 +259,23 @@ impl<'a> Sample<'a> {
         let has_header = first_row != FirstRow::Record;
         let is_assumed = !is_named && (options.header.is_none() || options.role.is_side());
         // Without a header, a short row at the top may be a record as well as a title.
-        let may_be_title =
-            has_header || (options.role == Role::SideOfIds && trial.judge(0) != FirstRow::Record);
+        let may_be_title = has_header
+            || (options.role == TableRole::SideOfIds && trial.judge(0) != FirstRow::Record);
         let above = &trial.rows[..if may_be_title { first } else { 0 }];
         let len = match options.role {
             _ if !has_header => trial.rows[above.len()].start,
             // A row that was only taken for a header or a title may be a key to be suppressed.
-            Role::Side if is_assumed => trial.rows[0].start,
+            TableRole::Side if is_assumed => trial.rows[0].start,
             _ => row.end,
         };
         let repeats = match options.role {
-            Role::Side | Role::SideOfIds => HeaderRepeats::Keep,
+            TableRole::Side | TableRole::SideOfIds => HeaderRepeats::Keep,
             _ if !has_header || (is_named && row.columns == 1) => HeaderRepeats::Keep,
             _ if !is_assumed => HeaderRepeats::DropRow,
-            Role::Main | Role::Stored => HeaderRepeats::DropKey,
-            Role::CountedMain => {
-                HeaderRepeats::RefuseKey { is_surely_header: first_row == FirstRow::Header }
-            }
+            TableRole::Main | TableRole::Stored => HeaderRepeats::DropKey,
+            TableRole::CountedMain => HeaderRepeats::RefuseKey {
+                is_surely_header: first_row == FirstRow::Header,
+            },
         };
         let mut title = head.bytes[..trial.rows[0].start.min(self.start)].to_vec();
         for row in above {
@@ -241,36 +283,52 @@ impl<'a> Sample<'a> {
         }
         let key_column =
             |key: &String| self.key_column(&trial, has_header.then_some(first), widest, key);
-        let has_short_rows = trial.rows[first..].iter().any(|other| other.columns < row.columns);
+        let has_short_rows = trial.rows[first..]
+            .iter()
+            .any(|other| other.columns < row.columns);
         let table = Table {
             syntax: trial.syntax,
             columns: row.columns,
             key_columns: keys.iter().map(key_column).collect::<Result<_>>()?,
             title,
             header: has_header.then(|| head.bytes[row.start..row.end].into()),
-            marked: head.marked,
+            has_bom: head.has_bom,
             is_header_in_doubt: is_assumed && first_row == FirstRow::Either,
             repeats,
-            doubts: Doubts { has_short_rows, ..trial.doubts },
+            doubts: Doubts {
+                has_short_rows,
+                ..trial.doubts
+            },
             nulls: options.nulls.clone(),
             order: None,
         };
-        Ok(Preamble { framing: table, len, body_len: None })
+        Ok(Preamble {
+            framing: table,
+            len,
+            body_len: None,
+        })
     }
 
     fn without_rows(&self, syntax: Syntax) -> Result<Preamble<Table>> {
         let head = self.head;
         if !head.at_end {
             let problem = "its title and first row are longer than the limit of 512 KiB; say --no-header if that row is a record, or --quote none if quotes mean nothing here";
-            return Err(Error::input(head.name, problem));
+            return Err(Error::malformed(head.name, problem));
         }
         if !syntax.is_blank(&head.bytes[self.start..]) {
             let problem =
                 "its first row opens a quote that is never closed; close it, or say --quote none";
-            return Err(Error::input(head.name, problem));
+            return Err(Error::malformed(head.name, problem));
         }
-        let table = Table { title: head.bytes[..self.start].into(), ..Table::empty(syntax) };
-        Ok(Preamble { framing: table, len: head.bytes.len(), body_len: None })
+        let table = Table {
+            title: head.bytes[..self.start].into(),
+            ..Table::empty(syntax)
+        };
+        Ok(Preamble {
+            framing: table,
+            len: head.bytes.len(),
+            body_len: None,
+        })
     }
 
     fn key_column(
@@ -301,14 +359,21 @@ impl<'a> Sample<'a> {
                 )
             }
             (.., None) => {
-                let option = if self.options.role.is_side() { "--other-key" } else { "-k" };
+                let option = if self.options.role.is_side() {
+                    "--other-key"
+                } else {
+                    "-k"
+                };
                 format!(
                     "it has no column {shown}; without a header the columns are 1 to {widest}, so give {option} a number"
                 )
             }
             (.., Some(header)) => {
-                let names: Vec<_> =
-                    trial.texts(header).take(50).map(|text| quoted(&text)).collect();
+                let names: Vec<_> = trial
+                    .texts(header)
+                    .take(50)
+                    .map(|text| quoted(&text))
+                    .collect();
                 let is_utf8 = str::from_utf8(trial.rows[header].content).is_ok();
                 let hint = match (self.options.role.is_side(), is_utf8) {
                     (false, false) => {
@@ -322,10 +387,13 @@ impl<'a> Sample<'a> {
                         "give --other-key one of these, or a number if it has no header"
                     }
                 };
-                format!("it has no column {shown}; its columns are {}; {hint}", names.join(", "))
+                format!(
+                    "it has no column {shown}; its columns are {}; {hint}",
+                    names.join(", ")
+                )
             }
         };
-        Err(Error::input(self.head.name, problem))
+        Err(Error::malformed(self.head.name, problem))
     }
 }
 
@@ -351,7 +419,9 @@ impl<'a> Row<'a> {
 
 impl Trial<'_> {
     fn texts(&self, row: usize) -> impl Iterator<Item = Vec<u8>> {
-        self.syntax.fields(self.rows[row].content).map(|field| self.syntax.decoded(field))
+        self.syntax
+            .fields(self.rows[row].content)
+            .map(|field| self.syntax.decoded(field))
     }
 
     fn judge(&self, row: usize) -> FirstRow {
@@ -364,7 +434,9 @@ impl Trial<'_> {
         if !names.is_empty() {
             return self.has_names(0, names) && !(self.rows.len() > 1 && self.has_names(1, names));
         }
-        let [comment, next, ..] = &self.rows[..] else { return false };
+        let [comment, next, ..] = &self.rows[..] else {
+            return false;
+        };
         let is_prose = comment.content.starts_with(b"# ") || comment.content.starts_with(b"##");
         comment.columns == next.columns && !is_prose && self.judge(1) != FirstRow::Header
     }
@@ -373,7 +445,10 @@ impl Trial<'_> {
     fn has_row_names(&self, header: usize) -> bool {
         let (columns, below) = (self.rows[header].columns, &self.rows[header + 1..]);
         let ends_in_text = |row: &Row| {
-            self.syntax.fields(row.content).last().is_some_and(|last| !last.trim_ascii().is_empty())
+            self.syntax
+                .fields(row.content)
+                .last()
+                .is_some_and(|last| !last.trim_ascii().is_empty())
         };
         below.len() > 1
             && below.iter().all(|row| row.columns == columns + 1)
@@ -383,16 +458,25 @@ impl Trial<'_> {
     /// The columns that `name` could mean: those spelt exactly so, else those spelt loosely so.
     fn columns_named(&self, row: usize, name: &str) -> Vec<usize> {
         let matching = |matches: &dyn Fn(&[u8]) -> bool| -> Vec<usize> {
-            let named = self.texts(row).enumerate().filter(|(_, text)| matches(text));
+            let named = self
+                .texts(row)
+                .enumerate()
+                .filter(|(_, text)| matches(text));
             named.map(|(column, _)| column).take(2).collect()
         };
         let exact = matching(&|text| text == name.as_bytes());
         let name = loose_name(name.as_bytes());
-        if exact.is_empty() { matching(&|text| loose_name(text) == name) } else { exact }
+        if exact.is_empty() {
+            matching(&|text| loose_name(text) == name)
+        } else {
+            exact
+        }
     }
 
     fn has_names(&self, row: usize, names: &[&str]) -> bool {
-        names.iter().all(|name| !self.columns_named(row, name).is_empty())
+        names
+            .iter()
+            .all(|name| !self.columns_named(row, name).is_empty())
     }
 
     fn row_with(&self, names: &[&str], min_columns: usize) -> Option<usize> {
@@ -402,7 +486,12 @@ impl Trial<'_> {
 
     /// How well this separator does and at which row the table then starts, unless it will not do.
     fn fit(&self, names: &[&str], may_have_title: bool) -> Option<(Fit, usize)> {
-        let alike = |columns| self.rows.iter().filter(|row| row.columns == columns).count();
+        let alike = |columns| {
+            self.rows
+                .iter()
+                .filter(|row| row.columns == columns)
+                .count()
+        };
         let usual = self
             .rows
             .iter()
@@ -427,7 +516,10 @@ impl Trial<'_> {
         if names.is_empty() && is_within_a_cell {
             return None;
         }
-        let rows_alike = body.iter().filter(|row| row.columns == body[0].columns).count();
+        let rows_alike = body
+            .iter()
+            .filter(|row| row.columns == body[0].columns)
+            .count();
         let fit = Fit {
             quotes_enclose_fields: !body.iter().any(|row| row.is_irregular),
             is_steady: rows_alike == body.len(),
@@ -444,8 +536,13 @@ impl Trial<'_> {
         let numbers = |row| self.texts(row).filter(is_number).count();
         let filled = |row| self.texts(row).filter(|text| !text.is_empty()).count();
         // Spreadsheets pad a title with separators to the width of the table.
-        let is_padded_title =
-            |row| filled(row) == 1 && self.texts(row).next().is_some_and(|first| !first.is_empty());
+        let is_padded_title = |row| {
+            filled(row) == 1
+                && self
+                    .texts(row)
+                    .next()
+                    .is_some_and(|first| !first.is_empty())
+        };
         let mut candidates = (0..self.rows.len()).filter(|&row| self.rows[row].columns == usual);
         let first = candidates.clone().next()?;
         let header = candidates

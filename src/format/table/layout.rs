@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::rewrite::{RowWriter, Unwritable};
 use super::syntax::{NO_DELIMITER, Syntax};
 use crate::format::nulls::Nulls;
-use crate::source::PREAMBLE_LIMIT;
+use crate::io::input::PREAMBLE_LIMIT;
 
 /// Tables with more columns must have the very same header. A spreadsheet has no more.
 pub const MAX_MATCHED_COLUMNS: usize = 16_384;
@@ -24,15 +24,22 @@ pub struct Header<'a> {
 
 /// A column's name without its case, outer spaces and quotes, or the `#` of a commented header.
 pub fn loose_name(name: &[u8]) -> Vec<u8> {
-    let Ok(name) = str::from_utf8(name) else { return name.trim_ascii().to_ascii_lowercase() };
+    let Ok(name) = str::from_utf8(name) else {
+        return name.trim_ascii().to_ascii_lowercase();
+    };
     let name = name.trim().trim_matches('"');
-    let uncommented = name.strip_prefix('#').map(str::trim).filter(|rest| !rest.is_empty());
+    let uncommented = name
+        .strip_prefix('#')
+        .map(str::trim)
+        .filter(|rest| !rest.is_empty());
     caseless::default_case_fold_str(uncommented.unwrap_or(name)).into()
 }
 
 impl Header<'_> {
     pub fn names(self) -> impl Iterator<Item = Vec<u8>> {
-        self.syntax.fields(self.content).map(move |field| self.syntax.decoded(field))
+        self.syntax
+            .fields(self.content)
+            .map(move |field| self.syntax.decoded(field))
     }
 
     pub fn columns(self) -> usize {
@@ -47,12 +54,23 @@ impl Header<'_> {
         // Exact names go first, for a table that has both `id` and `ID`.
         for spelling in [<[u8]>::to_vec, loose_name] {
             let mut free = HashMap::<_, std::collections::VecDeque<_>>::new();
-            for (column, name) in other.names().enumerate().filter(|(column, _)| !is_taken[*column])
+            for (column, name) in other
+                .names()
+                .enumerate()
+                .filter(|(column, _)| !is_taken[*column])
             {
-                free.entry(spelling(&name)).or_default().push_back(column as u16);
+                free.entry(spelling(&name))
+                    .or_default()
+                    .push_back(column as u16);
             }
-            for (name, place) in names.iter().zip(&mut order).filter(|(_, place)| place.is_none()) {
-                *place = free.get_mut(&spelling(name)).and_then(|columns| columns.pop_front());
+            for (name, place) in names
+                .iter()
+                .zip(&mut order)
+                .filter(|(_, place)| place.is_none())
+            {
+                *place = free
+                    .get_mut(&spelling(name))
+                    .and_then(|columns| columns.pop_front());
                 if let Some(column) = *place {
                     is_taken[usize::from(column)] = true;
                 }
@@ -63,8 +81,10 @@ impl Header<'_> {
 
     /// The names of `other`'s columns that this header lacks.
     pub fn lacks(self, other: Header) -> Vec<Vec<u8>> {
-        let unmatched =
-            other.names().zip(other.order_in(self)).filter(|(_, place)| place.is_none());
+        let unmatched = other
+            .names()
+            .zip(other.order_in(self))
+            .filter(|(_, place)| place.is_none());
         unmatched.map(|(name, _)| name).collect()
     }
 }
@@ -79,7 +99,10 @@ pub struct OwnedHeader {
 
 impl OwnedHeader {
     pub fn as_header(&self) -> Header<'_> {
-        Header { syntax: self.syntax, content: self.syntax.content(&self.row) }
+        Header {
+            syntax: self.syntax,
+            content: self.syntax.content(&self.row),
+        }
     }
 
     /// The row as a table of another syntax has it.
@@ -88,8 +111,15 @@ impl OwnedHeader {
             return Ok(self.row.to_vec());
         }
         let (nulls, mut row) = (&Nulls::none(), Vec::new());
-        RowWriter { from: self.syntax, columns: 0, order: None, nulls, to, ranges: Vec::new() }
-            .rewrite(&self.row, max_len, &mut row)?;
+        RowWriter {
+            from: self.syntax,
+            columns: 0,
+            order: None,
+            nulls,
+            to,
+            ranges: Vec::new(),
+        }
+        .rewrite(&self.row, max_len, &mut row)?;
         Ok(row)
     }
 
@@ -114,7 +144,10 @@ impl OwnedHeader {
             return Err(Unwritable::TooLong);
         }
         row.extend_from_slice(&self.row[content.len()..]);
-        *self = Self { syntax, row: row.into() };
+        *self = Self {
+            syntax,
+            row: row.into(),
+        };
         Ok(())
     }
 }

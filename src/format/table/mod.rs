@@ -23,15 +23,15 @@ use self::check::{Doubts, Suspects};
 pub use self::comments::declared_separator;
 pub use self::infer::{SEPARATORS, key_names, open};
 pub use self::layout::{ColumnOrder, Header, MAX_MATCHED_COLUMNS, OwnedHeader, loose_name};
-pub use self::options::{Role, SpecialChar, TableOptions};
+pub use self::options::{SpecialChar, TableOptions, TableRole};
 pub use self::rewrite::{RowWriter, Unwritable};
 pub use self::syntax::{NO_DELIMITER, Syntax};
-use super::batch::Batch;
-use super::complaints::Complaints;
+use super::batch_builder::BatchBuilder;
+use super::error_sink::ErrorSink;
 use super::nulls::Nulls;
 use crate::error::{Result, quoted};
-use crate::key::{KeyFault, Rules};
-use crate::source::UTF8_MARK;
+use crate::io::input::UTF8_BOM;
+use crate::key::{KeyFault, KeyRules};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table {
@@ -45,7 +45,7 @@ pub struct Table {
     /// With its line end.
     pub header: Option<Arc<[u8]>>,
     /// It had a byte-order mark, or was transcoded.
-    pub marked: bool,
+    pub has_bom: bool,
     /// Where it has each of the job's columns, unless it has just those, in that order.
     pub order: Option<ColumnOrder>,
     /// Nothing shows that its header is no record.
@@ -77,7 +77,7 @@ impl Table {
             key_columns: Vec::new(),
             title: Vec::new(),
             header: None,
-            marked: false,
+            has_bom: false,
             order: None,
             is_header_in_doubt: false,
             repeats: HeaderRepeats::Keep,
@@ -92,11 +92,17 @@ impl Table {
 
     pub fn header(&self) -> Option<Header<'_>> {
         let content = self.syntax.content(self.header.as_ref()?);
-        Some(Header { syntax: self.syntax, content })
+        Some(Header {
+            syntax: self.syntax,
+            content,
+        })
     }
 
     pub fn owned_header(&self) -> Option<OwnedHeader> {
-        Some(OwnedHeader { syntax: self.syntax, row: self.header.clone()? })
+        Some(OwnedHeader {
+            syntax: self.syntax,
+            row: self.header.clone()?,
+        })
     }
 
     /// Whether its rows would be read the same if quotes meant nothing, as far as is known.
@@ -106,21 +112,32 @@ impl Table {
 
     /// The memory that its header and order take, apart from what other tables share.
     pub fn layout_bytes(&self) -> usize {
-        let own_header = self.header.as_ref().filter(|header| Arc::strong_count(header) == 1);
+        let own_header = self
+            .header
+            .as_ref()
+            .filter(|header| Arc::strong_count(header) == 1);
         own_header.map_or(0, |header| header.len()) + self.order.as_deref().map_or(0, size_of_val)
     }
 
     /// Takes the last key column out, and returns a table that reads only that, as it is written.
     pub fn split_off_last_field(&mut self) -> Self {
         let key_columns = self.key_columns.pop().into_iter().collect();
-        Self { key_columns, columns: self.columns, doubts: self.doubts, ..Self::empty(self.syntax) }
+        Self {
+            key_columns,
+            columns: self.columns,
+            doubts: self.doubts,
+            ..Self::empty(self.syntax)
+        }
     }
 
     /// `None` if rows can be written as they are. `order` says where the job's columns go, if the
     /// target has them in another order.
     pub fn row_writer(&self, to: Syntax, order: Option<&ColumnOrder>) -> Option<RowWriter<'_>> {
-        let own =
-            |column: u16| self.order.as_ref().map_or(Some(column), |own| own[usize::from(column)]);
+        let own = |column: u16| {
+            self.order
+                .as_ref()
+                .map_or(Some(column), |own| own[usize::from(column)])
+        };
         let order = match order {
             Some(order) => Some(order.iter().map(|column| column.and_then(own)).collect()),
             None => self.order.clone(),
@@ -137,7 +154,13 @@ impl Table {
 
     /// What was inferred, in words.
     pub fn describe(&self) -> Vec<String> {
-        let Syntax { delimiter, quote, escape, is_padded, line_end } = self.syntax;
+        let Syntax {
+            delimiter,
+            quote,
+            escape,
+            is_padded,
+            line_end,
+        } = self.syntax;
         let mut facts = vec![match self.columns {
             1 => "one column".into(),
             columns => {
@@ -155,10 +178,9 @@ impl Table {
         }
         facts.extend(escape.map(|escape| format!("escape {}", quoted(&[escape]))));
         facts.extend((line_end == b'\r').then(|| "rows end in CR".into()));
-        facts.push(
-            self.header()
-                .map_or("no header".into(), |header| format!("header {}", quoted(header.content))),
-        );
+        facts.push(self.header().map_or("no header".into(), |header| {
+            format!("header {}", quoted(header.content))
+        }));
         facts
     }
 
@@ -166,15 +188,15 @@ impl Table {
     pub fn parse<S: Simd>(
         &self,
         simd: S,
-        batch: &mut Batch,
-        complaints: &mut Complaints,
+        batch: &mut BatchBuilder,
+        errors: &mut ErrorSink,
     ) -> Result<()> {
         // The usual syntax gets a loop of its own, without the tests for the others.
         let usual = Syntax::rfc_4180(self.syntax.delimiter);
         if self.syntax == usual {
-            self.parse_as(usual, simd, batch, complaints)
+            self.parse_as(usual, simd, batch, errors)
         } else {
-            self.parse_as(self.syntax, simd, batch, complaints)
+            self.parse_as(self.syntax, simd, batch, errors)
         }
     }
 
@@ -183,14 +205,18 @@ impl Table {
         &self,
         syntax: Syntax,
         simd: S,
-        batch: &mut Batch,
-        complaints: &mut Complaints,
+        batch: &mut BatchBuilder,
+        errors: &mut ErrorSink,
     ) -> Result<()> {
-        let text = complaints.bytes;
+        let text = errors.bytes;
         let mut rows = syntax.rows(simd, text);
         // A pass that wants no keys follows one that has checked the rows.
-        let mut suspects =
-            Suspects::new(simd, if batch.wants_keys { text } else { &[] }, syntax, self.doubts);
+        let mut suspects = Suspects::new(
+            simd,
+            if batch.wants_keys { text } else { &[] },
+            syntax,
+            self.doubts,
+        );
         let header = self
             .header()
             .filter(|_| self.repeats != HeaderRepeats::Keep)
@@ -204,23 +230,27 @@ impl Table {
             let content = syntax.content(&text[row.clone()]);
             let is_suspect = suspects.any_before(row.end) | rows.irregularities.any();
             if rows.in_quotes {
-                complaints.malformed(row, || "opens a quote that is never closed; close it, or say how the file was written with --quote CHAR|none and --escape CHAR".into())?;
+                errors.malformed(row, || "opens a quote that is never closed; close it, or say how the file was written with --quote CHAR|none and --escape CHAR".into())?;
             } else if syntax.is_blank(content) {
             } else if !batch.wants_keys {
                 batch.push_record(row);
             } else if is_suspect
                 && let Some(problem) =
-                    self.doubts.contradiction(syntax, self.columns, content, rows.irregularities)
+                    self.doubts
+                        .contradiction(syntax, self.columns, content, rows.irregularities)
             {
-                complaints.malformed(row, || problem)?;
+                errors.malformed(row, || problem)?;
             } else if is_same_row(content, header) {
-                self.drop_repeat(row, true, batch, complaints)?;
+                self.drop_repeat(row, true, batch, errors)?;
             } else {
                 let fields = self.add_fields(syntax, content, batch, &mut ranges);
-                if header_key.as_deref().is_some_and(|key| key == batch.builder.open_key()) {
-                    self.drop_repeat(row, false, batch, complaints)?;
+                if header_key
+                    .as_deref()
+                    .is_some_and(|key| key == batch.builder.open_key())
+                {
+                    self.drop_repeat(row, false, batch, errors)?;
                 } else {
-                    batch.end_record(row, fields, !self.key_columns.is_empty(), complaints)?;
+                    batch.end_record(row, fields, !self.key_columns.is_empty(), errors)?;
                 }
             }
         }
@@ -228,23 +258,29 @@ impl Table {
     }
 
     /// The key of its header, if that could as well be a record.
-    pub fn key_of_doubtful_header(&self, rules: Rules) -> Result<Option<Vec<u8>>> {
+    pub fn key_of_doubtful_header(&self, rules: KeyRules) -> Result<Option<Vec<u8>>> {
         let Some(header) = self.header.as_ref().filter(|_| self.is_header_in_doubt) else {
             return Ok(None);
         };
-        let mut batch = Batch::new(rules, 1)?;
+        let mut batch = BatchBuilder::new(rules, 1)?;
         batch.clear(Some(3 * header.len() + 32), false)?;
         Ok(self.header_key(&mut batch, &mut Vec::new()))
     }
 
     /// The key that the header has, if that counts as an occurrence.
     #[inline(never)]
-    fn header_key(&self, batch: &mut Batch, ranges: &mut Vec<Range<usize>>) -> Option<Vec<u8>> {
+    fn header_key(
+        &self,
+        batch: &mut BatchBuilder,
+        ranges: &mut Vec<Range<usize>>,
+    ) -> Option<Vec<u8>> {
         if matches!(self.repeats, HeaderRepeats::Keep | HeaderRepeats::DropRow) || !batch.wants_keys
         {
             return None;
         }
-        let has_key = self.add_fields(self.syntax, self.header()?.content, batch, ranges).is_ok()
+        let has_key = self
+            .add_fields(self.syntax, self.header()?.content, batch, ranges)
+            .is_ok()
             && batch.builder.has_content();
         let key = has_key.then(|| batch.builder.open_key().to_vec());
         batch.builder.discard_key();
@@ -256,14 +292,14 @@ impl Table {
         &self,
         row: Range<usize>,
         is_same_row: bool,
-        batch: &mut Batch,
-        complaints: &Complaints,
+        batch: &mut BatchBuilder,
+        errors: &ErrorSink,
     ) -> Result<()> {
         if let HeaderRepeats::RefuseKey { is_surely_header } = self.repeats
             && !(is_surely_header && is_same_row)
         {
             let problem = "this row has the same key as the first, which could be a header or a record; say --header or --no-header";
-            return Err(complaints.error(row.start, problem.into()));
+            return Err(errors.error(row.start, problem.into()));
         }
         batch.drop_record(row);
         Ok(())
@@ -274,7 +310,7 @@ impl Table {
         &self,
         syntax: Syntax,
         row: &[u8],
-        batch: &mut Batch,
+        batch: &mut BatchBuilder,
         ranges: &mut Vec<Range<usize>>,
     ) -> Result<(), KeyFault> {
         let trims = batch.builder.rules().trim;
@@ -321,5 +357,5 @@ impl Table {
 /// Files that `cat` has joined may each have had a byte-order mark.
 #[inline(always)]
 fn is_same_row(content: &[u8], header: &[u8]) -> bool {
-    content.last() == header.last() && content.strip_prefix(UTF8_MARK).unwrap_or(content) == header
+    content.last() == header.last() && content.strip_prefix(UTF8_BOM).unwrap_or(content) == header
 }

@@ -57,7 +57,7 @@ impl FromStr for SpecialChar {
 
 /// What a table is to its job, which decides how a doubtful header is treated.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
+pub enum TableRole {
     /// An input of a job that keeps the first record of each key.
     Main,
     /// An input of a job that counts a key's records, or keeps another than the first.
@@ -70,7 +70,7 @@ pub enum Role {
     SideOfIds,
 }
 
-impl Role {
+impl TableRole {
     pub fn is_side(self) -> bool {
         matches!(self, Self::Side | Self::SideOfIds)
     }
@@ -87,5 +87,5 @@ pub struct TableOptions {
     pub tabs_may_be_unquoted: bool,
     pub header: Option<bool>,
     pub nulls: Nulls,
-    pub role: Role,
+    pub role: TableRole,
 }

@@ -51,7 +51,10 @@ pub fn choose(
         escapes.push(Some(b'\\'));
     }
 
-    let usual = Syntax { quote: quotes[0], ..Syntax::rfc_4180(delimiter) };
+    let usual = Syntax {
+        quote: quotes[0],
+        ..Syntax::rfc_4180(delimiter)
+    };
     let line_end = line_end(sample, usual);
     let syntax = |quote: Option<u8>, escape: Option<u8>| Syntax {
         quote,
@@ -67,15 +70,22 @@ pub fn choose(
             && !(other.escape.is_some() && has_plain_backslash(sample))
     };
     let preferred = preferred.filter(is_plausible);
-    let mut candidates: Vec<_> =
-        preferred.map(|other| syntax(other.quote, other.escape)).into_iter().collect();
+    let mut candidates: Vec<_> = preferred
+        .map(|other| syntax(other.quote, other.escape))
+        .into_iter()
+        .collect();
     for &quote in &quotes {
         candidates.extend(escapes.iter().map(|&escape| syntax(quote, escape)));
     }
     candidates.dedup();
-    let all: Vec<_> =
-        candidates.into_iter().map(|syntax| examine(sample, at_end, syntax)).collect();
-    let best = all.iter().fold(&all[0], |best, other| if other.beats(best) { other } else { best });
+    let all: Vec<_> = candidates
+        .into_iter()
+        .map(|syntax| examine(sample, at_end, syntax))
+        .collect();
+    let best = all.iter().fold(
+        &all[0],
+        |best, other| if other.beats(best) { other } else { best },
+    );
 
     let is_beaten = |is_rival: &dyn Fn(Syntax) -> bool| {
         let mut rivals = all.iter().filter(|other| is_rival(other.syntax)).peekable();
@@ -104,9 +114,15 @@ fn line_end(sample: &[u8], syntax: Syntax) -> u8 {
     if memchr::memchr(b'\r', sample).is_none() {
         return b'\n';
     }
-    let syntax = Syntax { line_end: b'\r', ..syntax };
-    let has_bare_lf =
-        |row| syntax.fields(row).any(|field| !syntax.is_quoted(field) && field.contains(&b'\n'));
+    let syntax = Syntax {
+        line_end: b'\r',
+        ..syntax
+    };
+    let has_bare_lf = |row| {
+        syntax
+            .fields(row)
+            .any(|field| !syntax.is_quoted(field) && field.contains(&b'\n'))
+    };
     let (mut end, mut rows) = (0, syntax.rows(fearless_simd::Fallback::new(), sample));
     for row in rows.by_ref() {
         end = row.end;
@@ -114,7 +130,11 @@ fn line_end(sample: &[u8], syntax: Syntax) -> u8 {
             return b'\n';
         }
     }
-    if end == 0 || has_bare_lf(&sample[end..]) { b'\n' } else { b'\r' }
+    if end == 0 || has_bare_lf(&sample[end..]) {
+        b'\n'
+    } else {
+        b'\r'
+    }
 }
 
 /// Whether a backslash comes before a letter that no writer escapes, as in `C:\Users`.

@@ -43,7 +43,9 @@ impl RowWriter<'_> {
         max_len: usize,
         out: &mut Vec<u8>,
     ) -> Result<(), Unwritable> {
-        let Self { from, to, nulls, .. } = *self;
+        let Self {
+            from, to, nulls, ..
+        } = *self;
         let content = from.content(row);
         let mut is_first = true;
         out.clear();
@@ -95,19 +97,34 @@ impl Syntax {
     ) -> Result<(), Unwritable> {
         let text = &out[start..];
         // A comma in a single column would make a reader doubt that it is one.
-        let delimiter = if self.delimiter == NO_DELIMITER { b',' } else { self.delimiter };
+        let delimiter = if self.delimiter == NO_DELIMITER {
+            b','
+        } else {
+            self.delimiter
+        };
         let divides = |byte: u8| byte == delimiter || byte == b'\n' || byte == b'\r';
         let is_special = |byte: u8| Some(byte) == self.quote || Some(byte) == self.escape;
-        let needs_care =
-            text.iter().fold(false, |found, &byte| found | divides(byte) | is_special(byte));
+        let needs_care = text.iter().fold(false, |found, &byte| {
+            found | divides(byte) | is_special(byte)
+        });
         let looks_padded = self.is_padded && text.starts_with(b" ");
         if !needs_care && !must_quote && !looks_padded {
             return Ok(());
         }
         let is_escaped = |byte: u8| is_special(byte) || (self.quote.is_none() && divides(byte));
-        let prefix = |byte: u8| if is_escaped(byte) { self.escape.or(self.quote) } else { None };
+        let prefix = |byte: u8| {
+            if is_escaped(byte) {
+                self.escape.or(self.quote)
+            } else {
+                None
+            }
+        };
         if self.quote.is_none() && self.escape.is_none() {
-            return if needs_care { Err(Unwritable::NeedsQuotes) } else { Ok(()) };
+            return if needs_care {
+                Err(Unwritable::NeedsQuotes)
+            } else {
+                Ok(())
+            };
         }
         let old_end = out.len();
         let added = text.iter().filter(|&&byte| is_escaped(byte)).count()

@@ -8,7 +8,7 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::syntax::Syntax;
-use crate::format::scan::{Marks, Pattern, search};
+use crate::format::scan::{BytePositions, Pattern, search};
 
 /// How a row's quotes depart from RFC 4180.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -26,11 +26,11 @@ impl Irregularities {
 
 /// The range of each row of a text that has its line end.
 pub struct Rows<'a, S: Simd> {
-    regular_ends: Marks<'a, S, RegularRowEnds>,
+    regular_ends: BytePositions<'a, S, RegularRowEnds>,
     /// Whether `regular_ends` is still in use.
     is_regular: bool,
     /// Line ends, quotes and escapes.
-    marks: Marks<'a, S, [u8; 3]>,
+    marks: BytePositions<'a, S, [u8; 3]>,
     text: &'a [u8],
     syntax: Syntax,
     start: usize,
@@ -52,7 +52,12 @@ impl<S: Simd> Iterator for Rows<'_, S> {
             self.is_regular = false;
             self.marks.start_at(self.start);
         }
-        let Syntax { delimiter, escape, line_end, .. } = self.syntax;
+        let Syntax {
+            delimiter,
+            escape,
+            line_end,
+            ..
+        } = self.syntax;
         self.irregularities = Irregularities::default();
         // A quote right after a closing one is an escaped quote, which reopens the field.
         let mut opens_at = self.start;
@@ -88,13 +93,27 @@ impl<S: Simd> Iterator for Rows<'_, S> {
 impl<'a, S: Simd> Rows<'a, S> {
     #[inline(always)]
     pub fn new(simd: S, text: &'a [u8], syntax: Syntax) -> Self {
-        let Syntax { quote, escape, line_end, .. } = syntax;
-        let regular_ends = RegularRowEnds { syntax, in_quotes: 0, may_open: 1, has_closed: 0 };
-        let special = [line_end, quote.unwrap_or(line_end), escape.unwrap_or(line_end)];
+        let Syntax {
+            quote,
+            escape,
+            line_end,
+            ..
+        } = syntax;
+        let regular_ends = RegularRowEnds {
+            syntax,
+            in_quotes: 0,
+            may_open: 1,
+            has_closed: 0,
+        };
+        let special = [
+            line_end,
+            quote.unwrap_or(line_end),
+            escape.unwrap_or(line_end),
+        ];
         Self {
-            regular_ends: Marks::new(simd, text, regular_ends),
+            regular_ends: BytePositions::new(simd, text, regular_ends),
             is_regular: escape.is_none(),
-            marks: Marks::new(simd, text, special),
+            marks: BytePositions::new(simd, text, special),
             text,
             syntax,
             start: 0,
@@ -128,9 +147,16 @@ struct RegularRowEnds {
 impl Pattern for RegularRowEnds {
     #[inline(always)]
     fn search<S: Simd>(&mut self, simd: S, block: &[u8; 64]) -> Option<u64> {
-        let Syntax { delimiter, quote, line_end, .. } = self.syntax;
+        let Syntax {
+            delimiter,
+            quote,
+            line_end,
+            ..
+        } = self.syntax;
         let line_ends = search(simd, block, [line_end]);
-        let Some(quote) = quote else { return Some(line_ends) };
+        let Some(quote) = quote else {
+            return Some(line_ends);
+        };
         let quotes = search(simd, block, [quote]);
         if quotes | self.has_closed == 0 {
             self.may_open = u64::from(block[63] == delimiter || block[63] == line_end);

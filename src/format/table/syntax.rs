@@ -7,7 +7,7 @@ use fearless_simd::Simd;
 
 use super::rows::Rows;
 use crate::format::scan::{self, without_line_end};
-use crate::source::Cut;
+use crate::io::input::Cut;
 use crate::sys::vectorized;
 
 /// Stands for the delimiter of a table with one column.
@@ -27,7 +27,13 @@ pub struct Syntax {
 
 impl Syntax {
     pub const fn rfc_4180(delimiter: u8) -> Self {
-        Self { delimiter, quote: Some(b'"'), escape: None, is_padded: false, line_end: b'\n' }
+        Self {
+            delimiter,
+            quote: Some(b'"'),
+            escape: None,
+            is_padded: false,
+            line_end: b'\n',
+        }
     }
 
     #[inline(always)]
@@ -48,7 +54,11 @@ impl Syntax {
         if at_end && len < text.len() && records < most {
             (len, records) = (text.len(), records + 1);
         }
-        Cut { len, records, lines: scan::count(self.line_end, &text[..len]) }
+        Cut {
+            len,
+            records,
+            lines: scan::count(self.line_end, &text[..len]),
+        }
     }
 
     /// A row without its line end.
@@ -115,7 +125,11 @@ impl Syntax {
         }
         let spaces = field.iter().take_while(|&&byte| byte == b' ').count();
         let is_quoted = self.quote.is_some() && field.get(spaces) == self.quote.as_ref();
-        if is_quoted || self.is_padded { spaces } else { 0 }
+        if is_quoted || self.is_padded {
+            spaces
+        } else {
+            0
+        }
     }
 
     #[inline(always)]
@@ -131,7 +145,10 @@ impl Syntax {
     #[inline(always)]
     pub fn decode(self, field: &[u8], text: &mut Vec<u8>) {
         let mut field = self.unpadded(field);
-        if let Some(escape) = self.escape.filter(|&escape| scan::find(escape, field).is_some()) {
+        if let Some(escape) = self
+            .escape
+            .filter(|&escape| scan::find(escape, field).is_some())
+        {
             return self.decode_escaped(field, escape, text);
         }
         let mut is_doubled = false;
@@ -178,7 +195,8 @@ impl Syntax {
     /// Spreadsheets save an empty row as its separators.
     #[inline(always)]
     pub fn is_blank(self, row: &[u8]) -> bool {
-        row.iter().all(|&byte| byte == self.delimiter || byte.is_ascii_whitespace())
+        row.iter()
+            .all(|&byte| byte == self.delimiter || byte.is_ascii_whitespace())
     }
 }
 
@@ -200,7 +218,10 @@ mod tests {
             if Some(byte) == syntax.escape {
                 field.extend(bytes.next());
             } else if Some(byte) == syntax.quote && in_quotes {
-                in_quotes = bytes.next_if_eq(&byte).inspect(|&quote| field.push(quote)).is_some();
+                in_quotes = bytes
+                    .next_if_eq(&byte)
+                    .inspect(|&quote| field.push(quote))
+                    .is_some();
             } else if Some(byte) == syntax.quote && may_open {
                 (field, in_quotes) = (Vec::new(), true);
             } else if !in_quotes && [syntax.delimiter, syntax.line_end].contains(&byte) {

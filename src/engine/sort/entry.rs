@@ -1,0 +1,64 @@
+//! A record, its key and its count in a pile. A key that lies within its record is not repeated.
+
+use crate::error::Result;
+use crate::spill::VarintHeader;
+
+pub struct SortEntry<'a> {
+    pub key: &'a [u8],
+    pub record: &'a [u8],
+    pub count: u64,
+    /// The entry as it is stored.
+    pub whole: &'a [u8],
+}
+
+/// Gives `put` the parts of an entry.
+#[inline(always)]
+pub fn write(
+    key: &[u8],
+    record: &[u8],
+    count: u64,
+    put: impl FnOnce(&[&[u8]]) -> Result<()>,
+) -> Result<()> {
+    let offset = key.as_ptr().addr().wrapping_sub(record.as_ptr().addr());
+    let is_within = offset <= record.len() && key.len() <= record.len() - offset;
+    let (offset, apart) = if is_within {
+        (offset, &[][..])
+    } else {
+        (record.len(), key)
+    };
+    put(&[
+        VarintHeader::of([record.len() as u64, offset as u64, key.len() as u64, count]).bytes(),
+        record,
+        apart,
+    ])
+}
+
+/// The entry that `bytes` starts with.
+#[inline(always)]
+pub fn first(bytes: &[u8]) -> SortEntry<'_> {
+    let mut body = bytes;
+    let [record_len, key_start, key_len, count] = VarintHeader::take(&mut body);
+    let (record_len, key) = (
+        record_len as usize,
+        key_start as usize..(key_start + key_len) as usize,
+    );
+    let whole = &bytes[..bytes.len() - body.len() + record_len.max(key.end)];
+    SortEntry {
+        key: &body[key],
+        record: &body[..record_len],
+        count,
+        whole,
+    }
+}
+
+#[inline(always)]
+pub fn all(mut bytes: &[u8]) -> impl Iterator<Item = SortEntry<'_>> {
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let entry = (!bytes.is_empty()).then(|| first(bytes))?;
+            bytes = &bytes[entry.whole.len()..];
+            Some(entry)
+        },
+    )
+}

@@ -1,0 +1,115 @@
+//! Where records come from.
+
+use std::fmt;
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::Access;
+
+use crate::error::{Error, Result, display_path};
+
+/// Something to read. Paths convert into this, and `-` is standard input.
+#[non_exhaustive]
+pub enum Input<'a> {
+    /// A file, pipe or device. Its extension can name a format, and binary data's compression.
+    Path(PathBuf),
+    /// This process's standard input.
+    Stdin,
+    /// Any reader. It is read on a thread of its own, and a job that fails or is cancelled
+    /// returns once the read under way has.
+    Reader(Box<dyn Read + Send + 'a>),
+}
+
+impl<'a> Input<'a> {
+    /// An input that reads from `reader`.
+    pub fn reader(reader: impl Read + Send + 'a) -> Self {
+        Self::Reader(Box::new(reader))
+    }
+
+    /// The path, if this is one.
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::Path(path) = self {
+            Some(path)
+        } else {
+            None
+        }
+    }
+
+    /// Checks that the input can be read, without opening it. Returns its size if it is a file.
+    pub(crate) fn inspect(&self) -> Result<Option<u64>> {
+        let metadata = match self {
+            Self::Reader(_) => return Ok(None),
+            Self::Stdin => stdin_file().and_then(|file| file.metadata()),
+            Self::Path(path) => path.metadata().and_then(|metadata| {
+                rustix::fs::access(path, Access::READ_OK)?;
+                Ok(metadata)
+            }),
+        };
+        let metadata = metadata.map_err(|error| Error::io("read", &self.to_string(), error))?;
+        if metadata.is_dir() {
+            return Err(Error::malformed(
+                self.to_string(),
+                "this is a folder; name the files in it",
+            ));
+        }
+        Ok(metadata.is_file().then(|| known_len(&metadata)))
+    }
+
+    /// Opens a path or standard input.
+    pub(super) fn open(&self) -> io::Result<File> {
+        match self {
+            // Opening a named pipe would otherwise wait for its writer, past the end of the job.
+            Self::Path(path) => File::options()
+                .read(true)
+                .custom_flags(libc::O_NONBLOCK)
+                .open(path),
+            Self::Stdin => stdin_file(),
+            Self::Reader(_) => unreachable!("a reader is open already"),
+        }
+    }
+}
+
+/// A file's length, or 0 if it must be read to its end to tell. Files under `/proc` say that they
+/// are empty, and those under `/sys` that they are a page long; neither takes any room.
+pub(super) fn known_len(metadata: &Metadata) -> u64 {
+    const LARGEST_PAGE: u64 = 64 << 10;
+    if metadata.blocks() == 0 && metadata.len() <= LARGEST_PAGE {
+        0
+    } else {
+        metadata.len()
+    }
+}
+
+fn stdin_file() -> io::Result<File> {
+    io::stdin().as_fd().try_clone_to_owned().map(File::from)
+}
+
+impl<P: AsRef<Path>> From<P> for Input<'_> {
+    fn from(path: P) -> Self {
+        let path = path.as_ref();
+        if path == "-" {
+            Self::Stdin
+        } else {
+            Self::Path(path.into())
+        }
+    }
+}
+
+impl fmt::Display for Input<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => f.write_str(&display_path(path)),
+            Self::Stdin => f.write_str("(standard input)"),
+            Self::Reader(_) => f.write_str("(reader)"),
+        }
+    }
+}
+
+impl fmt::Debug for Input<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Input({self})")
+    }
+}

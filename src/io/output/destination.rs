@@ -1,0 +1,202 @@
+//! Where records go.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use super::Sink;
+use super::pipe::ConfirmedPipe;
+use super::staged::Staged;
+use crate::error::{Error, Result, display_path};
+use crate::exec::Progress;
+use crate::io::Direct;
+use crate::io::OutputStage;
+use crate::io::compression::Compression;
+use crate::sys;
+
+/// Something to write. Paths convert into this, and `-` is standard output.
+#[non_exhaustive]
+pub enum Output<'a> {
+    /// A file, which appears whole or not at all, or a pipe or device, which is written directly.
+    /// Its extension can name a format and a compression.
+    Path(PathBuf),
+    /// Like `Path`, but an existing file is an error.
+    NewFile(PathBuf),
+    /// This process's standard output.
+    Stdout,
+    /// Standard output, with a function to call before its first byte, such as one that clears a
+    /// progress bar from the same terminal.
+    StdoutAfter(Box<dyn FnOnce() + Send + 'a>),
+    /// Any writer. It is flushed after each write, and those are large unless the input is slow.
+    /// A record counts as delivered once that flush has returned.
+    Writer(Box<dyn Write + Send + 'a>),
+    /// Nowhere: records are only counted.
+    Discard,
+}
+
+impl<'a> Output<'a> {
+    /// An output that writes to `writer`.
+    pub fn writer(writer: impl Write + Send + 'a) -> Self {
+        Self::Writer(Box::new(writer))
+    }
+
+    /// The path, if this is one.
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::Path(path) | Self::NewFile(path) = self {
+            Some(path)
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn compression(&self) -> Option<Compression> {
+        Compression::of(self.path()?).0
+    }
+
+    /// A compression must suit the memory cap, and use no more than `threads`.
+    pub(crate) fn open(self, cap: usize, threads: usize) -> Result<Sink<'a>> {
+        self.open_with(cap, threads, Durability::Normal)
+    }
+
+    pub(crate) fn open_with(
+        self,
+        cap: usize,
+        threads: usize,
+        durability: Durability,
+    ) -> Result<Sink<'a>> {
+        let (name, compression) = (self.to_string(), self.compression());
+        let sink = self
+            .last_stage(name.clone(), durability)
+            .map_err(|error| Error::io("write", &name, error))?;
+        match compression {
+            Some(compression) => sink.through(|next| compression.packing(cap, threads).stage(next)),
+            None => Ok(sink),
+        }
+    }
+
+    fn last_stage(self, name: String, durability: Durability) -> io::Result<Sink<'a>> {
+        match self {
+            Self::Discard => Ok(Sink::new(name, Box::new(Direct(io::sink())), None)),
+            Self::Writer(writer) => Ok(Sink::new(name, Box::new(Direct(writer)), None)),
+            Self::Stdout => direct_sink(name, stdout_file()?, durability),
+            Self::StdoutAfter(before) => {
+                let sink = direct_sink(name, stdout_file()?, durability)?;
+                sink.through(|next| {
+                    Ok(Box::new(Announced {
+                        before: Some(before),
+                        next,
+                    }))
+                })
+                .map_err(io::Error::other)
+            }
+            Self::Path(path) if is_written_directly(&path) => {
+                direct_sink(name, File::options().append(true).open(path)?, durability)
+            }
+            Self::Path(ref path) | Self::NewFile(ref path) => {
+                let is_durable = matches!(durability, Durability::Confirmed(_));
+                let staged = Staged::create(path, matches!(self, Self::Path(_)), is_durable)?;
+                Ok(Sink::new(
+                    name,
+                    Box::new(Direct(staged.writer()?)),
+                    Some(staged),
+                ))
+            }
+        }
+    }
+}
+
+/// How sure a job must be that its output has arrived.
+#[derive(Clone, Copy)]
+pub enum Durability<'p> {
+    Normal,
+    /// A file is synced, and a pipe's reader is waited for unless the job is cancelled.
+    Confirmed(&'p Progress),
+}
+
+fn stdout_file() -> io::Result<File> {
+    let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    if !sys::is_open_for_writing(&file)? {
+        return Err(io::Error::other(
+            "it is closed; name a file with -o, or say --no-output",
+        ));
+    }
+    Ok(file)
+}
+
+fn direct_sink<'a>(name: String, file: File, durability: Durability) -> io::Result<Sink<'a>> {
+    sys::widen_pipe(&file);
+    let kind = file.metadata()?.file_type();
+    Ok(match durability {
+        Durability::Confirmed(progress) if kind.is_fifo() || kind.is_socket() => {
+            Sink::new(name, Box::new(ConfirmedPipe::new(file, progress)), None)
+        }
+        Durability::Confirmed(_) if kind.is_file() => Sink {
+            unstaged: Some(file.try_clone()?),
+            ..Sink::new(name, Box::new(Direct(file)), None)
+        },
+        _ => Sink::new(name, Box::new(Direct(file)), None),
+    })
+}
+
+/// Calls a function before the first byte passes.
+struct Announced<'a> {
+    before: Option<Box<dyn FnOnce() + Send + 'a>>,
+    next: Box<dyn OutputStage + 'a>,
+}
+
+impl Write for Announced<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Some(before) = self.before.take_if(|_| !bytes.is_empty()) {
+            before();
+        }
+        self.next.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.next.flush()
+    }
+}
+
+impl OutputStage for Announced<'_> {
+    fn close(self: Box<Self>) -> io::Result<()> {
+        self.next.close()
+    }
+}
+
+/// A pipe, a device, or a name for one of this process's descriptors.
+pub fn is_written_directly(path: &Path) -> bool {
+    let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+    descriptors.iter().any(|name| path.starts_with(name))
+        || path.metadata().is_ok_and(|metadata| !metadata.is_file())
+}
+
+impl<P: AsRef<Path>> From<P> for Output<'_> {
+    fn from(path: P) -> Self {
+        let path = path.as_ref();
+        if path == "-" {
+            Self::Stdout
+        } else {
+            Self::Path(path.into())
+        }
+    }
+}
+
+impl fmt::Display for Output<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) | Self::NewFile(path) => f.write_str(&display_path(path)),
+            Self::Stdout | Self::StdoutAfter(_) => f.write_str("standard output"),
+            Self::Writer(_) => f.write_str("the output"),
+            Self::Discard => f.write_str("nowhere"),
+        }
+    }
+}
+
+impl fmt::Debug for Output<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Output({self})")
+    }
+}

@@ -1,0 +1,30 @@
+//! An output is a chain of writers, such as a JSON array, then gzip, then a file.
+
+use std::io::{self, Write};
+
+/// A writer that has something to do at the end, and then ends the writer behind it.
+pub trait OutputStage: Write + Send {
+    fn close(self: Box<Self>) -> io::Result<()>;
+}
+
+/// The last stage. Writes are large, and each is flushed so that a live reader gets it at once.
+pub struct Direct<W>(pub W);
+
+impl<W: Write> Write for Direct<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0
+            .write_all(bytes)
+            .and_then(|()| self.flush())
+            .map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl<W: Write + Send> OutputStage for Direct<W> {
+    fn close(mut self: Box<Self>) -> io::Result<()> {
+        self.flush()
+    }
+}

@@ -1,0 +1,10 @@
+//! The memory cap, and the buffer pool that most of it goes to.
+
+mod budget;
+mod buffer_pool;
+mod temp_files;
+
+pub use budget::Size;
+pub(crate) use budget::{Budget, KIB, MIB};
+pub use buffer_pool::{Block, BufferPool, HEADER, OpenBlock};
+pub use temp_files::Slot;

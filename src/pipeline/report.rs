@@ -1,0 +1,89 @@
+//! What a job did.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The counts and costs of a finished job. `read` is `written + dropped + rejected`; headers,
+/// titles, blank rows and the records of side files are in none of them.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Records in the inputs.
+    pub read: u64,
+    /// Records written, or that would have been if the output is discarded.
+    pub written: u64,
+    /// Sound records that were not written.
+    pub dropped: u64,
+    /// Malformed records that were set aside.
+    pub rejected: u64,
+    /// Records without a key, whether written or dropped.
+    pub keyless: u64,
+    /// The most memory that the whole process has had resident so far.
+    pub peak_rss_bytes: u64,
+    /// Bytes written to temporary files in all.
+    pub spill_bytes: u64,
+    /// The most that the temporary files held at once.
+    pub peak_temp_bytes: u64,
+    /// The time the job took.
+    pub seconds: f64,
+    /// How it was done, in words.
+    pub strategy: String,
+    /// What was inferred about the inputs, and advice, in words.
+    pub notes: Vec<crate::Message>,
+}
+
+impl Report {
+    /// The JSON object that `--stats` writes.
+    pub fn to_json(&self) -> String {
+        let object = serde_json::json!({
+            "read": self.read,
+            "written": self.written,
+            "dropped": self.dropped,
+            "rejected": self.rejected,
+            "keyless": self.keyless,
+            "peak_rss_bytes": self.peak_rss_bytes,
+            "spill_bytes": self.spill_bytes,
+            "peak_temp_bytes": self.peak_temp_bytes,
+            "seconds": self.seconds,
+            "strategy": self.strategy,
+        });
+        format!("{object:#}\n")
+    }
+}
+
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, count: u64) {
+        self.0.fetch_add(count, Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// The counts while workers add to them.
+#[derive(Default)]
+pub struct Tally {
+    pub sound: Counter,
+    pub written: Counter,
+    pub rejected: Counter,
+    pub keyless: Counter,
+}
+
+impl Tally {
+    pub fn report(&self) -> Report {
+        let (sound, written, rejected) =
+            (self.sound.get(), self.written.get(), self.rejected.get());
+        Report {
+            read: sound + rejected,
+            written,
+            // A task of a cluster may write what others have read.
+            dropped: sound.saturating_sub(written),
+            rejected,
+            keyless: self.keyless.get(),
+            ..Report::default()
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Estimating, in bounded memory, how many different keys of a stream a filter lacks.
+
+use super::cells::Op;
+use super::filter::Filter;
+use crate::error::Result;
+
+/// The hashes that end in a number of zero bits, which rises until they fit.
+pub struct HashSample {
+    hashes: Vec<[u64; 2]>,
+    max_len: usize,
+    /// In one key's hash.
+    words: usize,
+    zeros: u32,
+}
+
+impl HashSample {
+    /// The estimate is exact for up to three quarters of `max_len` different keys.
+    pub fn new(max_len: usize, words: usize) -> Self {
+        Self {
+            hashes: Vec::new(),
+            max_len,
+            words,
+            zeros: 0,
+        }
+    }
+
+    pub fn extend(&mut self, hashes: &[u64]) {
+        for hash in hashes.chunks(self.words) {
+            if hash[0].trailing_zeros() >= self.zeros {
+                self.hashes.push([hash[0], hash[self.words - 1]]);
+            }
+            if self.hashes.len() == self.max_len {
+                self.shrink();
+            }
+        }
+    }
+
+    fn shrink(&mut self) {
+        self.hashes.sort_unstable();
+        self.hashes.dedup();
+        while self.hashes.len() > self.max_len / 4 * 3 {
+            self.zeros += 1;
+            self.hashes
+                .retain(|hash| hash[0].trailing_zeros() >= self.zeros);
+        }
+    }
+
+    pub fn estimate_absent(mut self, filter: &mut Filter) -> Result<u64> {
+        self.hashes.sort_unstable();
+        self.hashes.dedup();
+        let mut absent = 0u64;
+        for some in self.hashes.chunks(4096) {
+            let hashes = Vec::from_iter(some.iter().flat_map(|hash| &hash[..self.words]).copied());
+            let mut present = vec![false; some.len()];
+            filter.apply(Op::Test, &hashes, &mut present)?;
+            absent += present.iter().filter(|&&is_present| !is_present).count() as u64;
+        }
+        Ok(absent << self.zeros)
+    }
+}

@@ -1,0 +1,198 @@
+//! Sending commands: reconnecting, retrying, and explaining what the server refuses.
+
+use std::io;
+use std::time::Duration;
+
+use redis::cluster::ClusterClient;
+use redis::{Arg, Client, Cmd, ConnectionLike, FromRedisValue, InfoDict, RedisError, RedisResult};
+
+use super::Address;
+use crate::error::{Error, Result, printable};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The waits before each retry, in milliseconds.
+const RETRY_WAITS: [u64; 6] = [0, 50, 200, 1000, 2000, 4000];
+
+type Link = Box<dyn ConnectionLike + Send>;
+
+pub struct Connection {
+    pub address: Address,
+    link: Option<Link>,
+    /// How many times it has connected.
+    connects: u64,
+    is_cluster: bool,
+    /// With one of these, it waits so long for anything and tries nothing again.
+    patience: Option<Duration>,
+}
+
+impl Connection {
+    pub fn open(address: Address) -> Result<Self> {
+        let mut connection = Self {
+            address,
+            link: None,
+            connects: 0,
+            is_cluster: false,
+            patience: None,
+        };
+        match connection.connect() {
+            Ok(link) => connection.link = Some(link),
+            // The first call waits for the server.
+            Err(error) if is_unavailable(&error) => {}
+            Err(error) => return Err(connection.failed("connect to", &error)),
+        }
+        Ok(connection)
+    }
+
+    /// A second one, which connects when it is first used.
+    pub fn impatient(&self, patience: Duration) -> Self {
+        Self {
+            address: self.address.clone(),
+            link: None,
+            connects: 0,
+            is_cluster: self.is_cluster,
+            patience: Some(patience),
+        }
+    }
+
+    /// For what is not worth a retry.
+    pub fn send_once(&mut self, command: &Cmd) {
+        self.link.as_mut().map(|link| command.exec(&mut **link));
+    }
+
+    fn connect(&mut self) -> RedisResult<Link> {
+        self.connects += 1;
+        let [to_connect, to_reply] =
+            [CONNECT_TIMEOUT, REPLY_TIMEOUT].map(|usual| self.patience.unwrap_or(usual));
+        let server = self.address.server.clone();
+        if self.is_cluster {
+            let client = ClusterClient::builder([server])
+                .connection_timeout(to_connect)
+                .response_timeout(to_reply)
+                .build()?;
+            return Ok(Box::new(client.get_connection()?));
+        }
+        let link = Client::open(server)?.get_connection_with_timeout(to_connect)?;
+        link.set_read_timeout(Some(to_reply))?;
+        link.set_write_timeout(Some(to_reply))?;
+        Ok(Box::new(link))
+    }
+
+    /// The server may get `command` more than once, so a repeat must be harmless and answer alike.
+    pub fn call<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
+        let mut waits = if self.patience.is_none() {
+            &RETRY_WAITS[..]
+        } else {
+            &[]
+        }
+        .iter();
+        loop {
+            let error = match self.try_once(command) {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            // A node that sends us elsewhere is how a cluster shows.
+            self.is_cluster |= error.is_cluster_error();
+            let may_pass = (error.is_io_error() && !error.is_timeout())
+                || error.is_cluster_error()
+                || is_unavailable(&error);
+            match waits.next().filter(|_| may_pass) {
+                Some(&wait) => std::thread::sleep(Duration::from_millis(wait)),
+                None if error.is_io_error() => return Err(self.failed("stay connected to", &error)),
+                None => return Err(self.failed("use", &error)),
+            }
+        }
+    }
+
+    /// An error closes the connection: after a failover, the address leads to another server.
+    fn try_once<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
+        let mut link = self.link.take().map_or_else(|| self.connect(), Ok)?;
+        let mut reply = command.query(&mut *link);
+        // `EVAL` needs the right to write its keys, even for a script that only reads them.
+        if reply
+            .as_ref()
+            .is_err_and(|error| error.code() == Some("NOPERM"))
+            && let Some(read_only) = as_read_only_script(command)
+        {
+            match read_only.query(&mut *link) {
+                Err(error) if matches!(error.code(), Some("ERR" | "NOPERM")) => {}
+                second_reply => reply = second_reply,
+            }
+        }
+        reply.inspect(|_| self.link = Some(link))
+    }
+
+    /// A section of `INFO` from the node that has the key. Empty if the user may not read it.
+    pub fn info(&mut self, section: &str) -> Result<InfoDict> {
+        let source = "local info = redis.pcall('INFO', ARGV[1]) return type(info) == 'string' and info or ''";
+        self.call(script(source, &[&self.address.key]).arg(section))
+    }
+
+    /// Differs between two calls if another server process may have answered between them.
+    pub fn server_id(&mut self) -> Result<String> {
+        let run_id = self.info("server")?.get("run_id");
+        Ok(run_id.unwrap_or_else(|| self.connects.to_string()))
+    }
+
+    fn failed(&self, action: &'static str, error: &RedisError) -> Error {
+        let text = error.to_string();
+        let hint = if has_code(error, "WRONGTYPE") {
+            "; name another key"
+        } else if has_code(error, "READONLY") {
+            "; name the primary server"
+        } else if has_code(error, "OOM") {
+            "; raise the server's maxmemory, or free some of it"
+        } else if has_code(error, "NOPERM") || text.contains("user executing the script") {
+            "; the server's ACL LOG names the right that this user lacks"
+        } else if text.contains("Authentication required") {
+            "; put the password in the address, as redis://:PASSWORD@HOST"
+        } else {
+            ""
+        };
+        let kind = if error.is_io_error() {
+            io::ErrorKind::ConnectionAborted
+        } else {
+            io::ErrorKind::Other
+        };
+        let text = printable(&format!("{}{hint}", text.trim_end_matches('.')));
+        Error::io(action, &self.address.name, io::Error::new(kind, text))
+    }
+}
+
+/// Redis 6 puts the code of a command that failed in a script into the text of an `ERR`.
+fn has_code(error: &RedisError, code: &str) -> bool {
+    let has_word = |text: &str| text.split([' ', '-']).any(|word| word == code);
+    error.code() == Some(code) || error.detail().is_some_and(has_word)
+}
+
+/// The server has refused a command for a reason that usually passes within seconds.
+fn is_unavailable(error: &RedisError) -> bool {
+    let codes = ["LOADING", "BUSY", "READONLY", "MASTERDOWN", "NOREPLICAS"];
+    // The client drops the code when `SELECT` is refused.
+    codes.iter().any(|code| has_code(error, code)) || error.to_string().contains("Redis is busy")
+}
+
+/// A command that runs `script`, for the caller to add its arguments to.
+pub fn script(script: &str, keys: &[impl AsRef<str>]) -> Cmd {
+    let mut command = redis::cmd("EVAL");
+    command.arg(script).arg(keys.len());
+    for key in keys {
+        command.arg(key.as_ref());
+    }
+    command
+}
+
+/// An `EVAL` as Redis 7's `EVAL_RO`.
+fn as_read_only_script(command: &Cmd) -> Option<Cmd> {
+    let mut words = command.args_iter();
+    let Some(Arg::Simple(b"EVAL")) = words.next() else {
+        return None;
+    };
+    let mut read_only = redis::cmd("EVAL_RO");
+    for word in words {
+        let Arg::Simple(word) = word else { return None };
+        read_only.arg(word);
+    }
+    Some(read_only)
+}

@@ -1,0 +1,322 @@
+//! The store as a Redis set of SHA-1 digests, which other clients can read and add to.
+//!
+//! Claims are kept beside the set, and last while a thread keeps giving signs of life. Even an
+//! `add` is a claim and then a commit: each of those can be sent again, and a bare `SADD` whose
+//! answer was lost cannot.
+
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam_channel::{RecvTimeoutError, Sender};
+use redis::Cmd;
+use sha1::{Digest, Sha1};
+
+use super::keys::{Batch, push_hex, text_of};
+use super::rule::Action;
+use crate::error::{Error, Result, quoted};
+use crate::key::Scheme;
+use crate::state::redis::{Address, Connection, script};
+use crate::sys;
+
+const BEAT: Duration = Duration::from_millis(250);
+
+/// Claims are void after so long without a sign of life.
+const LEASE: Duration = Duration::from_secs(5);
+
+const DIGEST_LEN: usize = 40;
+
+/// About a thousand members, cut to the length that a message shows.
+const SAMPLE_SCRIPT: &str = "local members = redis.call('SSCAN', KEYS[1], 0, 'COUNT', 1000)[2]
+    for i, member in ipairs(members) do members[i] = string.sub(member, 1, 101) end
+    return members";
+
+/// What `PTTL` answers for a key that has no expiry, and for one that does not exist.
+const NO_EXPIRY: i64 = -1;
+const NO_KEY: i64 = -2;
+
+pub struct RedisSet {
+    connection: Connection,
+    caller: Caller,
+    calls: u64,
+    /// The set was last seen with members and no expiry, so its absence means lost keys.
+    must_exist: bool,
+    /// The thread ends when the sender is dropped.
+    heart: Option<(Sender<()>, JoinHandle<()>)>,
+    /// Ends the claims that were abandoned.
+    farewell: Option<Cmd>,
+    process: u32,
+}
+
+#[derive(Clone)]
+struct Caller {
+    keys: [String; 3],
+    owner: String,
+    /// By the server's clock. An owner that died before then must not hold this run's keys back.
+    started: u64,
+}
+
+impl Caller {
+    fn command(&self, act: &str, call: u64, must_exist: bool) -> Cmd {
+        let mut command = script(include_str!("redis.lua"), &self.keys);
+        command
+            .arg(act)
+            .arg(&self.owner)
+            .arg(call)
+            .arg(self.started)
+            .arg(LEASE.as_millis() as u64);
+        command.arg(must_exist);
+        command
+    }
+}
+
+fn new_owner() -> String {
+    format!("{:016x}", sys::random_id())
+}
+
+impl RedisSet {
+    /// Refuses a set that holds other things than digests, or that the server could evict.
+    pub fn open(address: Address) -> Result<Self> {
+        let keys = [
+            address.key.clone(),
+            address.key_beside("claims"),
+            address.key_beside("emptied"),
+        ];
+        let mut set = Self {
+            connection: Connection::open(address)?,
+            caller: Caller {
+                keys,
+                owner: new_owner(),
+                started: 0,
+            },
+            calls: 0,
+            must_exist: false,
+            heart: None,
+            farewell: None,
+            process: std::process::id(),
+        };
+        set.caller.started = set.connection.call(&set.caller.command("time", 0, false))?;
+        let sample: Vec<Vec<u8>> = set
+            .connection
+            .call(&script(SAMPLE_SCRIPT, &set.caller.keys[..1]))?;
+        sample
+            .iter()
+            .try_for_each(|member| check_member(member, &set.connection.address.name))?;
+        let ttl = set.ttl()?;
+        set.must_exist = ttl == NO_EXPIRY;
+        set.check_eviction(ttl >= 0)?;
+        Ok(set)
+    }
+
+    fn ttl(&mut self) -> Result<i64> {
+        self.connection
+            .call(redis::cmd("PTTL").arg(&self.caller.keys[0]))
+    }
+
+    fn check_eviction(&mut self, has_expiry: bool) -> Result<()> {
+        if self.connection.address.is_evictable {
+            return Ok(());
+        }
+        let memory = self.connection.info("memory")?;
+        let policy: String = memory.get("maxmemory_policy").unwrap_or_default();
+        let applies =
+            policy.starts_with("allkeys") || (policy.starts_with("volatile") && has_expiry);
+        if !applies || memory.get("maxmemory") == Some(0u64) {
+            return Ok(());
+        }
+        Err(self.error(format!(
+            "the server's maxmemory-policy is {}, so it may evict the set and every key would be new again; set the policy to noeviction, or add &evictable=yes to the address",
+            policy.escape_debug()
+        )))
+    }
+
+    fn error(&self, problem: impl Into<crate::Message>) -> Error {
+        Error::malformed(&self.connection.address.name, problem)
+    }
+
+    fn vanished(&self) -> Error {
+        self.error(
+            "the set has vanished while in use: it was deleted or evicted, or the server restarted without it; restore it, or start again with an empty one",
+        )
+    }
+
+    pub fn apply(
+        &mut self,
+        batch: &Batch,
+        act: Action,
+        scheme: Scheme,
+        passed: &mut Vec<bool>,
+    ) -> Result<()> {
+        let mut digests = Vec::new();
+        batch
+            .iter()
+            .for_each(|(key, _)| push_hex(&Sha1::digest(text_of(key, scheme)), &mut digests));
+        if let Some(leave) = &self.farewell {
+            self.connection.call::<()>(leave)?;
+            self.farewell = None;
+        }
+        let digests = || digests.chunks(DIGEST_LEN);
+        let mut apply = || {
+            *passed = match act {
+                Action::AskNew => self.call("ask", digests())?,
+                Action::AskKnown => self
+                    .call("ask", digests())?
+                    .into_iter()
+                    .map(|is_new| !is_new)
+                    .collect(),
+                Action::Claim => self
+                    .start_heart()
+                    .and_then(|()| self.call("claim", digests()))?,
+                Action::Admit => {
+                    let won = self.call("claim", digests())?;
+                    self.call(
+                        "remember",
+                        digests()
+                            .zip(&won)
+                            .filter(|(_, won)| **won)
+                            .map(|(digest, _)| digest),
+                    )?;
+                    won
+                }
+                Action::Remember => self.call("remember", digests())?,
+                Action::Forget => self.call("forget", digests())?,
+                Action::Release => self.call("release", digests())?,
+            };
+            Ok(())
+        };
+        // Claims may have been made that nobody will conclude.
+        apply().inspect_err(|_| {
+            if act.writes() {
+                self.abandon_claims();
+            }
+        })
+    }
+
+    /// Ends all of this handle's claims, and goes on as another owner. If the server cannot be told
+    /// now, the next call tells it.
+    pub fn abandon_claims(&mut self) {
+        if let Some((sender, thread)) = self.heart.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+        let leave = self.caller.command("leave", 0, false);
+        self.connection.send_once(&leave);
+        self.farewell.get_or_insert(leave);
+        self.caller.owner = new_owner();
+    }
+
+    fn call<'d>(
+        &mut self,
+        act: &str,
+        digests: impl Iterator<Item = &'d [u8]>,
+    ) -> Result<Vec<bool>> {
+        self.calls += 1;
+        let must_exist = self.must_exist && !self.connection.address.is_evictable;
+        let mut command = self.caller.command(act, self.calls, must_exist);
+        if digests.map(|digest| _ = command.arg(digest)).count() == 0 {
+            return Ok(Vec::new());
+        }
+        loop {
+            let reply: Option<Vec<u8>> = self.connection.call(&command)?;
+            let mut answers = reply.ok_or_else(|| self.vanished())?;
+            self.must_exist = answers.pop() == Some(b'1');
+            if !answers.contains(&b'?') {
+                return Ok(answers.into_iter().map(|answer| answer == b'1').collect());
+            }
+            std::thread::sleep(BEAT / 4);
+        }
+    }
+
+    fn start_heart(&mut self) -> Result<()> {
+        if self.heart.is_some() {
+            return Ok(());
+        }
+        let (mut connection, beat) = (
+            self.connection.impatient(LEASE / 5),
+            self.caller.command("beat", 0, false),
+        );
+        let (sender, stop) = crossbeam_channel::bounded(0);
+        let beating = move || {
+            while stop.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
+                // At worst the claims lapse, and another process repeats their records.
+                let _ = connection.call::<()>(&beat);
+            }
+        };
+        self.heart = Some((
+            sender,
+            crate::sys::thread_builder()
+                .spawn(beating)
+                .map_err(Error::Refused)?,
+        ));
+        Ok(())
+    }
+
+    pub fn len(&mut self) -> Result<u64> {
+        self.connection
+            .call(redis::cmd("SCARD").arg(&self.caller.keys[0]))
+    }
+
+    /// By the server's estimate.
+    pub fn bytes(&mut self) -> Result<u64> {
+        // In a script it goes to the node that has the key.
+        self.connection.call(&script(
+            "return redis.call('MEMORY', 'USAGE', KEYS[1]) or 0",
+            &self.caller.keys[..1],
+        ))
+    }
+
+    /// Visits every member that is in the set throughout, or fails.
+    pub fn for_each_member(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let (server, mut cursor) = (self.connection.server_id()?, 0u64);
+        let existed = self.ttl()? != NO_KEY;
+        loop {
+            let members: Vec<Vec<u8>>;
+            (cursor, members) = self.connection.call(
+                redis::cmd("SSCAN")
+                    .arg(&self.caller.keys[0])
+                    .arg(cursor)
+                    .arg("COUNT")
+                    .arg(4096),
+            )?;
+            // Each server process hashes with its own seed, so its cursor means nothing to another.
+            if self.connection.server_id()? != server {
+                return Err(self.error(
+                    "the connection broke while the set was being listed, and the list cannot be resumed; run the command again",
+                ));
+            }
+            // A scan of a key that has gone ends as if it were complete.
+            if existed && members.is_empty() && self.ttl()? == NO_KEY {
+                return Err(self.vanished());
+            }
+            members.iter().try_for_each(|member| visit(member))?;
+            if cursor == 0 {
+                return Ok(());
+            }
+        }
+    }
+}
+
+pub fn check_member(member: &[u8], store_name: &str) -> Result<()> {
+    let is_hex = member
+        .iter()
+        .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    if member.len() == DIGEST_LEN && is_hex {
+        return Ok(());
+    }
+    let problem = format!(
+        "its member {} is no SHA-1 in 40 lower-case hex digits, so no key can match it; name another key, or remove such members",
+        quoted(member)
+    );
+    Err(Error::malformed(store_name, problem))
+}
+
+impl Drop for RedisSet {
+    /// Ends its claims at once, rather than with their lease.
+    fn drop(&mut self) {
+        // A forked child has no such thread, and the connection is its parent's.
+        if self.process != std::process::id() {
+            std::mem::forget(self.heart.take());
+        } else if self.calls > 0 {
+            self.abandon_claims();
+        }
+    }
+}

@@ -40,8 +40,14 @@
 //! resident comes on top.
 
 #![deny(unsafe_code)]
+// Some entry points of the engines are only for cluster tasks.
+#![cfg_attr(not(feature = "cluster"), allow(dead_code, unused_imports))]
 
-pub mod distributed;
+mod batch;
+
+#[cfg(feature = "cluster")]
+#[path = "distributed/mod.rs"]
+pub mod cluster;
 mod engine;
 mod error;
 mod exec;
@@ -59,7 +65,6 @@ mod sys;
 #[cfg(test)]
 mod testing;
 
-pub use distributed as cluster;
 pub use error::option_name::OptionName;
 pub use error::{Error, InputErrorKind, Message, Result, display_path};
 pub use exec::{Phase, Progress, Snapshot};
@@ -70,8 +75,11 @@ pub use io::input::Input;
 pub use io::output::Output;
 pub use key::Key;
 pub use memory::Size;
-pub use pipeline::{Job, Keep, Keyless, Occurring, Options, Order, Recall, Report};
+pub use pipeline::Report;
+pub use plan::job::Job;
+pub use plan::options::{Keep, Keyless, Occurring, Options, Order};
 pub use state::bloom::{
     BloomFilter, BloomInfo, BloomKind, BloomOptions, Funnel, Overlap, PendingAdd,
 };
+pub use state::lookup::Recall;
 pub use state::seen::{Claim, FirstSeen, SeenInfo, SeenOptions, SeenSet};

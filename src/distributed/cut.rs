@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::exec;
 use crate::format::{Dialect, ReadOptions};
 use crate::io::input::{Framing, Input, Source};
-use crate::pipeline::Job;
+use crate::plan::job::Job;
 
 /// The offset and the line, or 0, at which each piece starts, and then the end. Nothing for a file
 /// that is not read as it is stored, or has no records.
@@ -35,7 +35,7 @@ pub fn cut(
         && body.end - body.start > piece_len
     {
         // Whether a line end is within quotes depends on all that comes before it.
-        exec::run(1, &job.progress, |worker| {
+        exec::run_here(&job.progress, |worker| {
             let mut chunk = source.chunk()?;
             while source.next(worker, &mut chunk)? {
                 if let Some(offset) = chunk.place.file_offset.filter(|&offset| is_due(offset)) {

@@ -1,66 +1,53 @@
 //! A job's pieces, and which tasks there are.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 
 use super::cut::cut;
-use super::mail::{Inbox, Outbox};
+use super::piece::{Piece, version_of};
+use super::run::run_task;
 use super::sample::Sample;
-use super::{Piece, Stage, Step, Task};
+use super::shuffle::{Inbox, Outbox};
+use super::stage::{Stage, Step};
+use super::task::Task;
 use crate::engine::group::Side;
 use crate::error::{Error, Result, display_path, usage};
 use crate::format::{Dialect, Format, JsonLayout};
 use crate::io::input::{Head, Input};
 use crate::io::output::Output;
 use crate::memory::{KIB, Size};
-use crate::pipeline::identify::identify;
-use crate::pipeline::schema::Schema;
-use crate::pipeline::schema_check::SchemaCheck;
-use crate::pipeline::{Job, Keyless, Report, start, survey};
-use crate::plan::memory::MemoryPlan;
+use crate::pipeline::Report;
+use crate::pipeline::input::{Schema, SchemaCheck, with_source};
+use crate::pipeline::prepare::PreparedJob;
+use crate::plan::Plan;
+use crate::plan::facts::SniffedFormats;
+use crate::plan::job::Job;
+use crate::plan::options::Keyless;
 use crate::plan::spec::Spec;
+use crate::plan::strategy::Strategy;
 
-/// A record's position has this many bits, which its piece's number shares with its place there.
-const POSITION_BITS: u32 = 50;
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The most messages between two stages. A scheduler keeps a note of each.
 const MAX_MESSAGES: usize = 10_000_000;
 
 /// The plan of a [`Job`] for many machines that all see its files. The parts that its last tasks
 /// write are, in order, byte for byte the job's output.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Split {
     /// Those of the inputs come first.
-    pub(super) pieces: Vec<Piece>,
-    pub(super) main_pieces: usize,
-    pub(super) parts: usize,
+    pieces: Vec<Piece>,
+    main_pieces: usize,
+    parts: usize,
     is_id_set: bool,
     is_sorted: bool,
     /// The least key of each part but the first, as far as that tells them apart.
-    pub(super) splitters: Vec<Vec<u8>>,
+    splitters: Vec<Vec<u8>>,
 }
 
 fn files<'j, 'a>(job: &'j Job<'a>) -> impl Iterator<Item = &'j Input<'a>> {
     job.inputs.iter().chain(&job.except).chain(&job.intersect)
-}
-
-fn version_of(input: &Input) -> Result<[u64; 2]> {
-    let metadata = input
-        .path()
-        .map(Path::metadata)
-        .transpose()
-        .map_err(|error| Error::io("read", &input.to_string(), error))?;
-    match metadata.filter(std::fs::Metadata::is_file) {
-        Some(metadata) => Ok([
-            metadata.len(),
-            (metadata.mtime() * 1_000_000_000 + metadata.mtime_nsec()) as u64,
-        ]),
-        None => usage(format!(
-            "{input} is no plain file, and only those can be read by many machines"
-        )),
-    }
 }
 
 fn check_can_be_shared(job: &Job, spec: &Spec) -> Result<()> {
@@ -138,14 +125,17 @@ impl Split {
             );
         }
         let versions: Vec<_> = files(job).map(version_of).collect::<Result<_>>()?;
-        let mut copy = copy_of(job);
-        let mut identified = identify(&mut copy)?;
-        let spec = Spec::of(&copy, &identified, None)?;
-        check_can_be_shared(job, &spec)?;
-        let plan = MemoryPlan::new(
-            job.options.mem,
-            &survey::survey(&mut copy, &mut identified, &spec)?.needs,
-        )?;
+        let specify = |copy: &Job, sniffed: &SniffedFormats| {
+            let spec = Spec::of(copy, sniffed)?;
+            check_can_be_shared(copy, &spec)?;
+            Ok(spec)
+        };
+        let Plan {
+            spec,
+            strategy,
+            memory: plan,
+            ..
+        } = PreparedJob::adapted(copy_of(job), specify, |_| ())?.plan;
         let (total, mem, workers) = (
             versions.iter().map(|[len, _]| len).sum::<u64>(),
             plan.cap as u64,
@@ -179,7 +169,7 @@ impl Split {
                 false => schema_check.open_side(file - spec.inputs.len(), head, &spec),
             };
             let path = input.path().unwrap_or(Path::new(""));
-            let cuts = start::with_source(path, reading, &open, &plan, &job.progress, |source| {
+            let cuts = with_source(path, reading, &open, &plan, &job.progress, |source| {
                 check_can_be_cut(
                     source.framing(0),
                     source.name(0),
@@ -244,7 +234,7 @@ impl Split {
             pieces,
             main_pieces: main_pieces - rowless,
             parts,
-            is_id_set: spec.is_id_set,
+            is_id_set: strategy == Strategy::IdSet,
             is_sorted: spec.is_sorted,
             splitters: Vec::new(),
         })
@@ -279,7 +269,7 @@ impl Split {
         };
         let mut stages = vec![
             stage(Step::SendKeys, pieces, parts),
-            stage(Step::Judge, parts, main_pieces),
+            stage(Step::Reduce, parts, main_pieces),
         ];
         match (self.is_id_set, self.is_sorted) {
             (true, _) => {
@@ -297,11 +287,6 @@ impl Split {
         stages
     }
 
-    /// How far a piece's number is shifted in its records' positions.
-    pub(super) fn position_shift(&self) -> u32 {
-        POSITION_BITS - self.main_pieces.next_power_of_two().ilog2()
-    }
-
     /// Does one task, on one thread and within the job's `mem`, of which a quarter is left for the
     /// messages in hand. `job` is the one that was split, with this task's part for its output.
     ///
@@ -315,7 +300,10 @@ impl Split {
         inbox: &mut Inbox,
         outbox: &mut Outbox,
     ) -> Result<Report> {
-        let has_piece = !matches!(stage.step, Step::WriteIds | Step::Judge | Step::WriteSorted);
+        let has_piece = !matches!(
+            stage.step,
+            Step::WriteIds | Step::Reduce | Step::WriteSorted
+        );
         let (piece, leading) = (
             &self.pieces[if has_piece { number } else { 0 }],
             self.pieces[0].file,
@@ -360,7 +348,9 @@ impl Split {
         }
         let piece = has_piece.then_some(piece);
         let mut task = Task {
-            split: self,
+            pieces: self.pieces.len(),
+            parts: self.parts,
+            splitters: &self.splitters,
             stage,
             number,
             piece,
@@ -370,7 +360,7 @@ impl Split {
             inbox,
             outbox,
         };
-        start::run(job, MemoryPlan::new, Some(&mut task)).map_err(|error| match (error, piece) {
+        run_task(job, &mut task).map_err(|error| match (error, piece) {
             (
                 Error::Input {
                     kind,
@@ -388,63 +378,14 @@ impl Split {
 
     /// For [`from_bytes`](Self::from_bytes) of the same version, on another machine.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let piece = |Piece {
-                         file,
-                         bytes,
-                         line,
-                         is_first,
-                         version,
-                     }: &Piece| {
-            json!([
-                file,
-                bytes.start,
-                bytes.end,
-                line,
-                u8::from(*is_first),
-                version[0],
-                version[1]
-            ])
-        };
-        let (pieces, counts) = (
-            Vec::from_iter(self.pieces.iter().map(piece)),
-            [
-                self.main_pieces,
-                self.parts,
-                self.is_id_set.into(),
-                self.is_sorted.into(),
-            ],
-        );
-        json!([env!("CARGO_PKG_VERSION"), pieces, counts, self.splitters])
-            .to_string()
-            .into()
+        serde_json::to_vec(&(VERSION, self)).expect("a plan has only numbers and lists")
     }
 
     /// Refuses the plan of another version, whose messages may differ too.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        type Fields = (String, Vec<[u64; 7]>, [usize; 4], Vec<Vec<u8>>);
-        let fields = serde_json::from_slice::<Fields>(bytes);
-        let Some((_, pieces, [main_pieces, parts, is_id_set, is_sorted], splitters)) = fields
-            .ok()
-            .filter(|fields| fields.0 == env!("CARGO_PKG_VERSION"))
-        else {
-            return usage(
-                "the machines have different versions of extdedup; install the same on all",
-            );
-        };
-        let piece = |[file, start, end, line, is_first, len, time]: [u64; 7]| Piece {
-            file: file as usize,
-            bytes: start..end,
-            line,
-            is_first: is_first == 1,
-            version: [len, time],
-        };
-        Ok(Self {
-            pieces: pieces.into_iter().map(piece).collect(),
-            main_pieces,
-            parts,
-            is_id_set: is_id_set == 1,
-            is_sorted: is_sorted == 1,
-            splitters,
-        })
+        match serde_json::from_slice::<(String, Self)>(bytes) {
+            Ok((version, split)) if version == VERSION => Ok(split),
+            _ => usage("the machines have different versions of extdedup; install the same on all"),
+        }
     }
 }

@@ -1,44 +1,41 @@
-//! Writes ranges of keys in order, dividing those that are too large to finish in memory.
+//! Finishes ranges of keys in order, first splitting any that is too large to finish in memory.
 
 use parking_lot::Mutex;
 
 use crate::error::Result;
-use crate::exec::Progress;
-use crate::exec::{self, Worker};
-use crate::io::output::{OrderedOutput, Sink};
+use crate::exec::{self, Progress, Worker};
 
-pub trait RangeWriter<Range: Send>: Sync {
+pub trait RangeFinisher<Range: Send>: Sync {
     fn is_too_large(&self, range: &Range) -> bool;
 
     /// Divides a range into smaller ones, in order, with all threads.
     fn split(&self, range: Range) -> Result<Vec<Range>>;
 
-    /// Finishes a range and writes it as the worker's task.
-    fn write(&self, range: &mut Range, output: &OrderedOutput, worker: &Worker) -> Result<()>;
+    /// Sorts a range and hands on the result, as the worker's task.
+    fn finish(&self, range: &mut Range, worker: &Worker) -> Result<()>;
 
-    /// The threads share out each run of ranges that fit, up to the next that does not.
-    fn write_all(
+    /// Tasks are numbered from 0, in the order of their ranges.
+    fn finish_all(
         &self,
-        ranges: Vec<Range>,
+        mut ranges: Vec<Range>,
         threads: usize,
-        sink: &Sink,
         progress: &Progress,
     ) -> Result<()> {
-        let mut ranges = ranges.into_iter().peekable();
-        while ranges.peek().is_some() {
-            let fitting = std::iter::from_fn(|| ranges.next_if(|range| !self.is_too_large(range)));
-            let (fitting, output) = (
-                Vec::from_iter(fitting.map(Mutex::new)),
-                OrderedOutput::new(sink),
-            );
-            exec::run(threads.min(fitting.len()), progress, |worker| {
+        // The next range is the last.
+        ranges.reverse();
+        let mut first_task = 0;
+        while !ranges.is_empty() {
+            let fitting = std::iter::from_fn(|| ranges.pop_if(|range| !self.is_too_large(range)));
+            let fitting = Vec::from_iter(fitting.map(Mutex::new));
+            exec::run_from(first_task, threads.min(fitting.len()), progress, |worker| {
                 while let Some(index) = worker.next_of(fitting.len())? {
-                    self.write(&mut fitting[index].lock(), &output, worker)?;
+                    self.finish(&mut fitting[index].lock(), worker)?;
                 }
                 Ok(())
             })?;
-            if let Some(large) = ranges.next() {
-                self.write_all(self.split(large)?, threads, sink, progress)?;
+            first_task += fitting.len() as u64;
+            if let Some(large) = ranges.pop() {
+                ranges.extend(self.split(large)?.into_iter().rev());
             }
         }
         Ok(())

@@ -1,10 +1,13 @@
-//! The positions to keep, and their counts: collected in any order, read in position order.
+//! The records to keep, and their counts: collected in any order, read in input order.
 //!
-//! They are partitioned by range, and one range at a time is laid out in an array. A range too
-//! long for that is partitioned again, so their number is not bounded by memory.
+//! Workers add positions to a [`SelectionBuilder`], each through its own [`SelectionWriter`]. The
+//! positions are numbered from 0 as *rows*, and partitioned by range. [`Selection`] then lays one
+//! range at a time out in an array. A range too long for that is partitioned again, so the number
+//! of rows is not bounded by memory.
 
 use std::ops::Range;
 
+use crate::batch::{BatchSelection, Position, PositionIndex};
 use crate::engine::RecordMemoryPlan;
 use crate::error::Result;
 use crate::memory::BufferPool;
@@ -14,24 +17,24 @@ use crate::sys::Scratch;
 /// An array of so many counts stays in the cache.
 const COMFORTABLE_WINDOW: u64 = 1 << 16;
 
-/// Verdicts being collected for a range of positions.
-pub struct SelectionBuilder<'s> {
+/// The kept rows of a range, partitioned into shorter ranges.
+struct RowPartitions<'s> {
     partitions: Partitions<'s>,
-    positions: Range<u64>,
+    rows: Range<u64>,
     shift: u32,
     fan_out: usize,
     window_bytes: usize,
     counts: bool,
 }
 
-/// A verdict is its position's offset in its range and, if counts are wanted, its count.
+/// A kept row is stored as its offset in its range and, if counts are wanted, its count.
 #[derive(Clone, Copy)]
-struct Layout {
+struct EntryLayout {
     shift: u32,
     counts: bool,
 }
 
-impl Layout {
+impl EntryLayout {
     fn offset_len(self) -> usize {
         if self.shift <= 32 { 4 } else { 8 }
     }
@@ -50,8 +53,8 @@ impl Layout {
             _ => bytes.try_into().map_or(1, u64::from_ne_bytes),
         };
         while let Some(block) = queue.pop()? {
-            for verdict in block.bytes().chunks_exact(self.len()) {
-                let (offset, count) = verdict.split_at(self.offset_len());
+            for entry in block.bytes().chunks_exact(self.len()) {
+                let (offset, count) = entry.split_at(self.offset_len());
                 visit(number(offset), number(count))?;
             }
         }
@@ -59,37 +62,15 @@ impl Layout {
     }
 }
 
-impl<'s> SelectionBuilder<'s> {
-    /// A voter has half of a thread's open blocks, and the verdicts are read in the threads' work.
-    pub fn for_shape(
-        pool: &'s BufferPool,
-        positions: Range<u64>,
-        shape: RecordMemoryPlan,
-        counts: bool,
-    ) -> Self {
-        Self::new(
-            pool,
-            positions,
-            shape.fan_out / 2,
-            shape.threads * shape.work_bytes,
-            counts,
-        )
-    }
-
-    pub fn discard(self) -> Result<()> {
-        self.partitions
-            .into_queues()
-            .try_for_each(|mut queue| queue.discard())
-    }
-
+impl<'s> RowPartitions<'s> {
     fn new(
         pool: &'s BufferPool,
-        positions: Range<u64>,
+        rows: Range<u64>,
         fan_out: usize,
         window_bytes: usize,
         counts: bool,
     ) -> Self {
-        let len = positions.end - positions.start;
+        let len = rows.end - rows.start;
         let window = COMFORTABLE_WINDOW.min(window_bytes as u64 / 16);
         let shift = len
             .div_ceil(fan_out as u64)
@@ -99,7 +80,7 @@ impl<'s> SelectionBuilder<'s> {
         let partitions = Partitions::new(pool, len.div_ceil(1 << shift) as usize);
         Self {
             partitions,
-            positions,
+            rows,
             shift,
             fan_out,
             window_bytes,
@@ -107,135 +88,195 @@ impl<'s> SelectionBuilder<'s> {
         }
     }
 
-    pub fn voter(&self) -> SelectionWriter<'_, 's> {
-        let layout = Layout {
+    fn layout(&self) -> EntryLayout {
+        EntryLayout {
             shift: self.shift,
             counts: self.counts,
-        };
-        SelectionWriter {
-            partitioner: PartitionWriter::new(&self.partitions, ()),
-            first: self.positions.start,
-            layout,
+        }
+    }
+
+    fn writer(&self) -> KeptRowWriter<'_, 's> {
+        KeptRowWriter {
+            partitions: PartitionWriter::new(&self.partitions, ()),
+            layout: self.layout(),
         }
     }
 
     /// The first range comes last.
-    fn into_ranges(self) -> impl Iterator<Item = (Range<u64>, Layout, SpillQueue<'s>)> {
-        let Self {
-            positions,
-            shift,
-            counts,
-            ..
-        } = self;
+    fn into_ranges(self) -> impl Iterator<Item = RowRange<'s>> {
+        let layout = self.layout();
+        let Self { rows, shift, .. } = self;
         self.partitions
             .into_queues()
             .enumerate()
             .rev()
             .map(move |(index, queue)| {
-                let start = positions.start + ((index as u64) << shift);
-                (
-                    start..positions.end.min(start + (1 << shift)),
-                    Layout { shift, counts },
+                let start = rows.start + ((index as u64) << shift);
+                RowRange {
+                    rows: start..rows.end.min(start + (1 << shift)),
+                    layout,
                     queue,
-                )
+                }
             })
     }
 }
 
-pub struct SelectionWriter<'b, 's> {
-    partitioner: PartitionWriter<'b, 's, ()>,
-    first: u64,
-    layout: Layout,
+struct RowRange<'s> {
+    rows: Range<u64>,
+    layout: EntryLayout,
+    queue: SpillQueue<'s>,
 }
 
-impl SelectionWriter<'_, '_> {
+struct KeptRowWriter<'b, 's> {
+    partitions: PartitionWriter<'b, 's, ()>,
+    layout: EntryLayout,
+}
+
+impl KeptRowWriter<'_, '_> {
+    /// `row` counts from the start of all the partitions.
     #[inline(always)]
-    pub fn keep(&mut self, position: u64, count: u64) -> Result<()> {
-        let (Layout { shift, counts }, from_first) = (self.layout, position - self.first);
-        let (index, offset) = (
-            (from_first >> shift) as usize,
-            from_first & ((1 << shift) - 1),
-        );
-        let room = self.partitioner.claim(index, self.layout.len())?;
+    fn keep(&mut self, row: u64, count: u64) -> Result<()> {
+        let EntryLayout { shift, counts } = self.layout;
+        let offset = row & ((1 << shift) - 1);
+        let room = self
+            .partitions
+            .claim((row >> shift) as usize, self.layout.len())?;
         if shift <= 32 {
             room[..4].copy_from_slice(&(offset as u32).to_ne_bytes());
         } else {
             room[..8].copy_from_slice(&offset.to_ne_bytes());
         }
-        if let Some(last) = room.last_chunk_mut().filter(|_| counts) {
+        if counts && let Some(last) = room.last_chunk_mut() {
             *last = count.to_ne_bytes();
         }
         Ok(())
     }
+}
+
+pub struct SelectionBuilder<'s> {
+    positions: PositionIndex,
+    rows: RowPartitions<'s>,
+}
+
+impl<'s> SelectionBuilder<'s> {
+    /// A writer takes half of a thread's open blocks. The selection is read in the threads' work
+    /// memory.
+    pub fn new(
+        pool: &'s BufferPool,
+        positions: PositionIndex,
+        plan: RecordMemoryPlan,
+        counts: bool,
+    ) -> Self {
+        let window_bytes = plan.threads * plan.work_bytes;
+        let rows = RowPartitions::new(
+            pool,
+            0..positions.len(),
+            plan.fan_out / 2,
+            window_bytes,
+            counts,
+        );
+        Self { positions, rows }
+    }
+
+    pub fn writer(&self) -> SelectionWriter<'_, 's> {
+        SelectionWriter {
+            positions: &self.positions,
+            rows: self.rows.writer(),
+        }
+    }
+
+    pub fn discard(self) -> Result<()> {
+        self.rows
+            .partitions
+            .into_queues()
+            .try_for_each(|mut queue| queue.discard())
+    }
+
+    pub fn build(self) -> Result<Selection<'s>> {
+        Ok(Selection {
+            fan_out: self.rows.fan_out,
+            counts: self.rows.counts,
+            window: Scratch::new(self.rows.window_bytes / 8)?,
+            taken: 0,
+            ranges: self.rows.into_ranges().collect(),
+        })
+    }
+}
+
+pub struct SelectionWriter<'b, 's> {
+    positions: &'b PositionIndex,
+    rows: KeptRowWriter<'b, 's>,
+}
+
+impl SelectionWriter<'_, '_> {
+    #[inline(always)]
+    pub fn keep(&mut self, position: Position, count: u64) -> Result<()> {
+        self.rows.keep(self.positions.number_of(position), count)
+    }
 
     pub fn finish(self) -> Result<()> {
-        self.partitioner.finish()
+        self.rows.partitions.finish()
     }
 }
 
 pub struct Selection<'s> {
     /// The next range is the last.
-    ranges: Vec<(Range<u64>, Layout, SpillQueue<'s>)>,
+    ranges: Vec<RowRange<'s>>,
     fan_out: usize,
+    counts: bool,
+    /// The count of each row of one range, or 0 if the row is dropped.
     window: Scratch<u64>,
-    window_start: u64,
+    /// How many rows of the window have been taken.
+    taken: usize,
 }
 
-impl<'s> Selection<'s> {
-    pub fn new(ballots: SelectionBuilder<'s>) -> Result<Self> {
-        let (window, fan_out) = (Scratch::new(ballots.window_bytes / 8)?, ballots.fan_out);
-        Ok(Self {
-            ranges: ballots.into_ranges().collect(),
-            fan_out,
-            window,
-            window_start: 0,
-        })
-    }
-
-    /// Makes `counts` the count of each position to keep, and 0 for each other. Each call's
-    /// positions come after the last one's.
-    pub fn take(&mut self, mut positions: Range<u64>, counts: &mut Vec<u64>) -> Result<()> {
-        counts.clear();
-        while !positions.is_empty() {
-            let known = self
-                .window
-                .get((positions.start - self.window_start) as usize..)
-                .unwrap_or_default();
-            let len = known.len().min((positions.end - positions.start) as usize);
-            counts.extend_from_slice(&known[..len]);
-            positions.start += len as u64;
-            if len == 0 {
+impl Selection<'_> {
+    /// Makes `batch` the selection of the next `rows` rows.
+    pub fn take(&mut self, mut rows: usize, batch: &mut BatchSelection) -> Result<()> {
+        batch.keep_none(0);
+        while rows > 0 {
+            if self.taken == self.window.len() {
                 self.next_window()?;
             }
+            let rest = &self.window[self.taken..];
+            let counts = &rest[..rows.min(rest.len())];
+            batch.is_kept.extend(counts.iter().map(|&count| count > 0));
+            if self.counts {
+                batch.counts.extend_from_slice(counts);
+            }
+            self.taken += counts.len();
+            rows -= counts.len();
         }
         Ok(())
     }
 
+    /// Leaves the window empty if the next range has to be partitioned again.
     fn next_window(&mut self) -> Result<()> {
-        let (range, layout, mut queue) =
-            self.ranges.pop().expect("the ranges cover every position");
-        let (len, window) = (range.end - range.start, &mut self.window);
+        let RowRange {
+            rows,
+            layout,
+            mut queue,
+        } = self.ranges.pop().expect("the ranges cover every row");
+        let window = &mut self.window;
         window.clear();
-        self.window_start = range.start;
-        if len <= window.capacity() as u64 {
-            window.resize(len as usize, 0);
+        self.taken = 0;
+        if rows.end - rows.start <= window.capacity() as u64 {
+            window.resize((rows.end - rows.start) as usize, 0);
             return layout.read(&mut queue, |offset, count| {
                 window[offset as usize] = count;
                 Ok(())
             });
         }
-        let finer = SelectionBuilder::new(
+        let finer = RowPartitions::new(
             queue.pool(),
-            range.clone(),
+            rows,
             self.fan_out,
             window.capacity() * 8,
             layout.counts,
         );
-        let mut voter = finer.voter();
-        layout.read(&mut queue, |offset, count| {
-            voter.keep(range.start + offset, count)
-        })?;
-        voter.finish()?;
+        let mut writer = finer.writer();
+        layout.read(&mut queue, |offset, count| writer.keep(offset, count))?;
+        writer.partitions.finish()?;
         self.ranges.extend(finer.into_ranges());
         Ok(())
     }
@@ -248,19 +289,39 @@ mod tests {
     #[test]
     fn ranges_too_long_for_the_window_are_partitioned_again() {
         let pool = BufferPool::new(256, 1024, 1 << 16, std::env::temp_dir()).unwrap();
-        let ballots = SelectionBuilder::new(&pool, 0..10_000, 3, 128, true);
-        let mut voter = ballots.voter();
-        (0..10_000)
+        let mut positions = PositionIndex::default();
+        positions.push(500..10_500);
+        let builder = SelectionBuilder {
+            positions,
+            rows: RowPartitions::new(&pool, 0..10_000, 3, 128, true),
+        };
+        let count_of = |position: u64| {
+            if position.is_multiple_of(3) {
+                position + 1
+            } else {
+                0
+            }
+        };
+        let mut writer = builder.writer();
+        for position in (500..10_500)
             .rev()
-            .filter(|position| position % 3 == 0)
-            .for_each(|position| voter.keep(position, position + 1).unwrap());
-        voter.finish().unwrap();
-        let (mut verdicts, mut counts) = (Selection::new(ballots).unwrap(), Vec::new());
-        for start in (500..9900).step_by(130) {
-            verdicts.take(start..start + 100, &mut counts).unwrap();
-            let expected = (start..start + 100)
-                .map(|position| if position % 3 == 0 { position + 1 } else { 0 });
-            assert_eq!(counts, Vec::from_iter(expected));
+            .filter(|&position| count_of(position) > 0)
+        {
+            writer.keep(position, count_of(position)).unwrap();
+        }
+        writer.finish().unwrap();
+        let mut selection = builder.build().unwrap();
+        let mut batch = BatchSelection::default();
+        for start in (500..10_500).step_by(125) {
+            selection.take(125, &mut batch).unwrap();
+            assert_eq!(
+                batch.counts,
+                Vec::from_iter((start..start + 125).map(count_of))
+            );
+            assert_eq!(
+                batch.is_kept,
+                Vec::from_iter(batch.counts.iter().map(|&count| count > 0))
+            );
         }
     }
 }

@@ -37,17 +37,23 @@ pub fn run(
     progress: &Progress,
     work: impl Fn(&Worker) -> Result<()> + Sync,
 ) -> Result<()> {
-    let crew = Pool {
-        progress,
-        next_task: AtomicU64::new(0),
-        failed_task: AtomicU64::new(u64::MAX),
-        failure: Mutex::new(None),
-    };
+    run_from(0, threads, progress, work)
+}
+
+/// Like [`run`], but tasks are numbered from `first_task`, so that a sequencer can carry on from
+/// an earlier run.
+pub fn run_from(
+    first_task: u64,
+    threads: usize,
+    progress: &Progress,
+    work: impl Fn(&Worker) -> Result<()> + Sync,
+) -> Result<()> {
+    let crew = Pool::new(first_task, progress);
     let shift = |number| {
         let worker = Worker {
             crew: &crew,
             number,
-            task: 0.into(),
+            task: first_task.into(),
         };
         if let Err(error) = work(&worker) {
             crew.fail(worker.task(), error);
@@ -64,14 +70,36 @@ pub fn run(
     crew.failure.into_inner().map_or(Ok(()), Err)
 }
 
+/// Runs `work` on this thread alone.
+pub fn run_here(progress: &Progress, work: impl FnOnce(&Worker) -> Result<()>) -> Result<()> {
+    let crew = Pool::new(0, progress);
+    let outcome = work(&Worker {
+        crew: &crew,
+        number: 0,
+        task: 0.into(),
+    });
+    crew.failure.into_inner().map_or(outcome, Err)
+}
+
 struct Pool<'a> {
     progress: &'a Progress,
+    first_task: u64,
     next_task: AtomicU64,
     failed_task: AtomicU64,
     failure: Mutex<Option<Error>>,
 }
 
-impl Pool<'_> {
+impl<'a> Pool<'a> {
+    fn new(first_task: u64, progress: &'a Progress) -> Self {
+        Self {
+            progress,
+            first_task,
+            next_task: AtomicU64::new(first_task),
+            failed_task: AtomicU64::new(u64::MAX),
+            failure: Mutex::new(None),
+        }
+    }
+
     fn fail(&self, task: u64, error: Error) {
         let mut failure = self.failure.lock();
         if task < self.failed_task.fetch_min(task, Ordering::Relaxed) {
@@ -88,11 +116,12 @@ pub struct Worker<'a> {
 }
 
 impl Worker<'_> {
-    /// Takes the next task number.
+    /// Takes the next task, and returns its index within this run.
     pub fn next_task(&self) -> Result<usize> {
         self.task
             .set(self.crew.next_task.fetch_add(1, Ordering::Relaxed));
-        self.check().map(|()| self.task() as usize)
+        self.check()?;
+        Ok((self.task() - self.crew.first_task) as usize)
     }
 
     /// Takes the next task number, unless all `count` tasks are taken.
@@ -156,8 +185,8 @@ impl Sequencer {
     }
 
     /// Readies it for another crew, whose tasks start from 0 again.
-    pub fn reset(&mut self) {
-        *self.turn.get_mut() = 0;
+    pub fn reset(&self) {
+        self.turn.store(0, Ordering::Release);
     }
 
     /// Returns when all earlier tasks have passed.

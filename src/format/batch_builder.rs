@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::error_sink::ErrorSink;
-use super::id_text::NullLine;
+use crate::batch::ByteColumn;
+use crate::batch::{NullLine, Position};
 use crate::error::{Error, Result};
-use crate::key::{ByteColumn, KeyBuilder, KeyFault, KeyRules};
+use crate::key::{KeyBuilder, KeyFault, KeyRules};
 use crate::sys::Scratch;
 
 pub struct BatchBuilder {
@@ -13,7 +14,8 @@ pub struct BatchBuilder {
     pub(super) builder: KeyBuilder,
     /// If not, records are only found, on the word of an earlier pass that they are sound.
     pub(super) wants_keys: bool,
-    keeps_keyless: bool,
+    /// The position of the first record, if keyless records are kept. Each gets its own for a key.
+    keyless_position: Option<Position>,
     /// For each key field, the first record that has it.
     pub first_with_field: Vec<Option<usize>>,
     pub keyless: u64,
@@ -27,7 +29,7 @@ impl BatchBuilder {
             records: Scratch::new(max_records)?,
             builder: KeyBuilder::new(rules, max_records)?,
             wants_keys: true,
-            keeps_keyless: true,
+            keyless_position: None,
             first_with_field: Vec::new(),
             keyless: 0,
             null_lines: Vec::new(),
@@ -35,11 +37,15 @@ impl BatchBuilder {
     }
 
     /// Starts on a chunk whose keys may take `key_room` bytes, if they are wanted.
-    pub fn clear(&mut self, key_room: Option<usize>, keeps_keyless: bool) -> Result<()> {
+    pub fn clear(
+        &mut self,
+        key_room: Option<usize>,
+        keyless_position: Option<Position>,
+    ) -> Result<()> {
         self.records.clear();
         self.first_with_field.clear();
         self.wants_keys = key_room.is_some();
-        self.keeps_keyless = keeps_keyless;
+        self.keyless_position = keyless_position;
         self.keyless = 0;
         self.null_lines.clear();
         self.builder.clear(key_room.unwrap_or(0))
@@ -99,9 +105,9 @@ impl BatchBuilder {
             return Err(explain(fault, record, errors));
         }
         if chosen && !self.builder.has_content() {
-            let position = errors.place.position + self.records.len() as u64;
+            let index = self.records.len() as u64;
             self.builder
-                .end_keyless(self.keeps_keyless.then_some(position));
+                .end_keyless(self.keyless_position.map(|first| first + index));
             self.keyless += 1;
         } else {
             self.builder.end_key();

@@ -5,8 +5,9 @@ use super::dialect::Dialect;
 use super::domain::Domain;
 use super::error_sink::ErrorSink;
 use super::id_reader::{IdDialect, IdReader};
-use super::id_text::{IdText, NullLine};
+use super::id_text::IdText;
 use super::nulls::Nulls;
+use crate::batch::{NullLine, Position};
 use crate::error::{Result, quoted};
 use crate::key::IntKey;
 use crate::key::KeyRules;
@@ -22,6 +23,29 @@ pub enum KeyKind {
     Text(KeyRules),
 }
 
+impl KeyKind {
+    /// What the sorter is to compare, if that is not the key itself.
+    #[inline(always)]
+    pub fn sort_key(&self, key: &[u8]) -> Option<[u8; 9]> {
+        match self {
+            Self::Ids { domain, .. } if domain.is_ambiguous() => Some(domain.sort_key(key)),
+            _ => None,
+        }
+    }
+
+    /// For a job on IDs.
+    pub fn domain(&self) -> &Domain {
+        match self {
+            Self::Ids { domain, .. } => domain,
+            Self::Text(_) => unreachable!("a job on text has no domain of IDs"),
+        }
+    }
+
+    pub fn has_32_bit_ids(&self) -> bool {
+        matches!(self, Self::Ids { domain, .. } if domain.int.width == 4)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct DecoderLimits {
     pub max_records: usize,
@@ -30,12 +54,35 @@ pub struct DecoderLimits {
     pub long_key_bytes: usize,
 }
 
+impl DecoderLimits {
+    /// A decoder's memory for each record of a chunk of IDs.
+    pub const BYTES_PER_ID: usize = 8;
+    /// The same for a record with a key: its span, its key's span and an ID.
+    pub const BYTES_PER_RECORD: usize = 24;
+
+    pub fn key_room(&self, is_long: bool) -> usize {
+        if is_long {
+            self.long_key_bytes
+        } else {
+            self.key_bytes
+        }
+    }
+}
+
 /// How one chunk is to be decoded.
 #[derive(Clone, Copy)]
 pub struct DecodeOptions {
     pub is_long: bool,
     pub wants_keys: bool,
-    pub keeps_keyless: bool,
+    /// The position of the chunk's first record, if keyless records are to be kept.
+    pub keyless_position: Option<Position>,
+}
+
+pub struct DecodedIds<'a, K> {
+    pub ids: &'a [K],
+    pub null_lines: &'a [NullLine],
+    /// Says which key fields the records had, if the chunk is from a side file of records.
+    pub fields: &'a BatchBuilder,
 }
 
 /// One worker's buffers for decoding. `K` is as wide as the job's IDs, or `u64`.
@@ -70,14 +117,14 @@ impl<K: IntKey> Decoder<K> {
         })
     }
 
-    /// A chunk's IDs, and its lines that stand for none. For a job on IDs.
+    /// For a job on IDs.
     pub fn ids<'a, 'c: 'a>(
         &'a mut self,
         dialect: &Dialect,
         purpose: DecodeOptions,
         errors: &mut ErrorSink<'c, '_>,
-    ) -> Result<(&'a [K], &'a [NullLine])> {
-        let room = self.key_room(purpose);
+    ) -> Result<DecodedIds<'a, K>> {
+        let room = self.limits.key_room(purpose.is_long);
         let Self {
             kind,
             ids,
@@ -95,7 +142,11 @@ impl<K: IntKey> Decoder<K> {
             &mut batch.null_lines,
             errors,
         )?;
-        Ok((ids, &batch.null_lines))
+        Ok(DecodedIds {
+            ids,
+            null_lines: &batch.null_lines,
+            fields,
+        })
     }
 
     /// Fills `batch` with a chunk's records and their keys as bytes.
@@ -105,7 +156,7 @@ impl<K: IntKey> Decoder<K> {
         purpose: DecodeOptions,
         errors: &mut ErrorSink,
     ) -> Result<()> {
-        let room = self.key_room(purpose);
+        let room = self.limits.key_room(purpose.is_long);
         let Self {
             kind,
             ids,
@@ -113,10 +164,7 @@ impl<K: IntKey> Decoder<K> {
             fields,
             ..
         } = self;
-        batch.clear(
-            purpose.wants_keys.then_some(room),
-            purpose.keeps_keyless && !errors.is_side,
-        )?;
+        batch.clear(purpose.wants_keys.then_some(room), purpose.keyless_position)?;
         match (&*kind, dialect) {
             (KeyKind::Ids { .. }, _) => {
                 let keys = read_ids(
@@ -156,14 +204,6 @@ impl<K: IntKey> Decoder<K> {
         self.batch.release();
         self.fields.release();
     }
-
-    fn key_room(&self, purpose: DecodeOptions) -> usize {
-        if purpose.is_long {
-            self.limits.long_key_bytes
-        } else {
-            self.limits.key_bytes
-        }
-    }
 }
 
 /// The IDs of a chunk. A side file of records has them in a field, which is read into `fields`.
@@ -182,7 +222,7 @@ fn read_ids<'a, 'c: 'a, K: IntKey>(
     if let Dialect::Ids(dialect) = dialect {
         return ids.read(domain, dialect, null_lines, errors);
     }
-    fields.clear(Some(room), false)?;
+    fields.clear(Some(room), None)?;
     dialect.parse(fields, errors)?;
     let (bytes, errors) = (errors.bytes, &*errors);
     let text = IdText {

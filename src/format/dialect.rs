@@ -251,7 +251,7 @@ impl Dialect {
             },
             max_records,
         )?;
-        batch.clear(Some(3 * bytes.len() + 32 * max_records), false)?;
+        batch.clear(Some(3 * bytes.len() + 32 * max_records), None)?;
         let mut errors = ErrorSink::ignored(bytes);
         // The job itself will come to an error, and say where it is.
         let _ = self.parse(&mut batch, &mut errors);

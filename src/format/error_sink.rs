@@ -28,7 +28,7 @@ impl<'chunk> ErrorSink<'chunk, '_> {
             input: 0,
             offset: 0,
             line: 0,
-            position: 0,
+            row: 0,
             records: 0,
             ends_input: false,
             file_offset: None,

@@ -23,12 +23,8 @@ impl FieldReader {
 
     /// The batch's keys are the fields that `dialect` takes for the key, as they are.
     pub fn read(&mut self, dialect: &Dialect, chunk: &Chunk, name: &str) -> Result<&BatchBuilder> {
-        let room = if chunk.is_long() {
-            self.limits.long_key_bytes
-        } else {
-            self.limits.key_bytes
-        };
-        self.batch.clear(Some(room), false)?;
+        let room = self.limits.key_room(chunk.is_long());
+        self.batch.clear(Some(room), None)?;
         let (place, bytes, line_end) = (&chunk.place, &chunk.bytes, dialect.line_end());
         // Finding the keys has seen to the malformed records.
         let mut errors = ErrorSink {

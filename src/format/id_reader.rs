@@ -6,8 +6,9 @@ use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
 use super::domain::{Domain, Misfit};
 use super::error_sink::ErrorSink;
-use super::id_text::{IdText, NullLine};
+use super::id_text::IdText;
 use super::int::IntType;
+use crate::batch::NullLine;
 use crate::error::Result;
 use crate::key::IntKey;
 use crate::sys::{Scratch, vectorized};

@@ -8,6 +8,7 @@ use super::digits;
 use super::error_sink::ErrorSink;
 use super::nulls::Nulls;
 use super::scan::{BytePositions, without_line_end};
+use crate::batch::NullLine;
 use crate::error::Result;
 use crate::io::input::Head;
 use crate::sys::vectorized;
@@ -21,15 +22,6 @@ pub struct IdText {
     pub delimiter: u8,
     /// Only the user's count here.
     pub nulls: Nulls,
-}
-
-/// A line that stands for a missing ID.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct NullLine {
-    /// How many of its chunk's IDs come before it.
-    pub ids_before: u32,
-    /// Which of the user's texts it is.
-    pub text: u32,
 }
 
 impl IdText {

@@ -23,14 +23,13 @@ mod scan;
 pub mod table;
 
 pub use batch_builder::BatchBuilder;
-pub use decoder::{DecodeOptions, Decoder, DecoderLimits, KeyKind};
+pub use decoder::{DecodeOptions, DecodedIds, Decoder, DecoderLimits, KeyKind};
 pub use dialect::{Dialect, ReadOptions};
 pub use digits::{MAX_PRINTED, print_dotted};
 pub use domain::Domain;
 pub use error_sink::ErrorSink;
 pub use field_reader::FieldReader;
 pub use id_reader::IdDialect;
-pub use id_text::NullLine;
 pub use id_writer::IdWriter;
 pub use int::IntType;
 pub use json::{JsonLayout, wrapper_hint};

@@ -6,10 +6,11 @@ use super::id_writer::IdWriter;
 use super::json::ArrayStage;
 use super::scan::without_line_end;
 use super::table::{self, NO_DELIMITER, Syntax, Table};
+use crate::batch::ByteColumn;
 use crate::error::{Error, Result, quoted};
 use crate::io::input::UTF8_BOM;
 use crate::io::output::{OrderedWriter, Sink};
-use crate::key::{self, ByteColumn};
+use crate::key::{self};
 
 #[derive(Clone, Debug)]
 pub enum Renderer {
@@ -42,18 +43,18 @@ impl Renderer {
         sink.through(|next| Ok(Box::new(ArrayStage::new(next, json.wrapper.clone()))))
     }
 
-    /// Writes those of a chunk's `records` whose counts are 0 if `dropped`, and else the others.
+    /// Writes those of a chunk's `records` whose `is_kept` equals `kept`.
     pub fn all(
         &self,
         records: ByteColumn,
-        counts: &[u64],
-        dropped: bool,
+        is_kept: &[bool],
+        kept: bool,
         out: &mut OrderedWriter,
     ) -> Result<()> {
         let mut verdicts = records
             .iter()
             .map(Option::unwrap_or_default)
-            .zip(counts.iter().map(|&count| (count == 0) == dropped));
+            .zip(is_kept.iter().map(|&is_kept| is_kept == kept));
         let Self::Ids(writer) = self else {
             return verdicts
                 .filter(|(_, is_wanted)| *is_wanted)

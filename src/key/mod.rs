@@ -18,6 +18,7 @@ pub use int::IntKey;
 pub use normalise::KeyRules;
 pub use scheme::{Flattening, Scheme, Spelling};
 
+use crate::batch::ByteColumn;
 use crate::error::Result;
 use crate::sys::Scratch;
 
@@ -182,49 +183,13 @@ impl KeyBuilder {
 
     /// The keys so far. `chunk` is what the borrowed ones are ranges of.
     pub fn keys<'a>(&'a self, chunk: &'a [u8]) -> ByteColumn<'a> {
-        ByteColumn {
-            bytes: if self.built.is_empty() {
+        ByteColumn::new(
+            if self.built.is_empty() {
                 chunk
             } else {
                 &self.built
             },
-            spans: &self.spans,
-        }
-    }
-}
-
-/// One key for each record of a chunk.
-#[derive(Clone, Copy)]
-pub struct ByteColumn<'a> {
-    bytes: &'a [u8],
-    spans: &'a [[u32; 2]],
-}
-
-impl<'a> ByteColumn<'a> {
-    pub fn new(bytes: &'a [u8], spans: &'a [[u32; 2]]) -> Self {
-        Self { bytes, spans }
-    }
-
-    pub fn len(self) -> usize {
-        self.spans.len()
-    }
-
-    /// No less than the keys' lengths together.
-    pub fn total_bytes(self) -> usize {
-        self.bytes.len()
-    }
-
-    #[inline(always)]
-    pub fn get(self, index: usize) -> Option<&'a [u8]> {
-        let [start, end] = self.spans[index];
-        self.bytes.get(start as usize..end as usize)
-    }
-
-    #[inline(always)]
-    pub fn iter(self) -> impl Iterator<Item = Option<&'a [u8]>> {
-        self.spans.iter().map(
-            #[inline(always)]
-            |&[start, end]| self.bytes.get(start as usize..end as usize),
+            &self.spans,
         )
     }
 }

@@ -70,9 +70,13 @@ impl BufferPool {
         self.may_hold.load(Relaxed) * self.block_len
     }
 
-    /// Lets piles hold memory that something else has given up.
-    pub fn grow(&self, bytes: usize) {
-        self.may_hold.fetch_add(bytes / self.block_len, Relaxed);
+    /// Takes up to `bytes` from what queues may hold, until the reservation is dropped.
+    pub fn reserve(&self, bytes: usize) -> Reservation<'_> {
+        let blocks = take_up_to(&self.may_hold, bytes / self.block_len);
+        Reservation {
+            pool: self,
+            blocks: blocks.into(),
+        }
     }
 
     /// How many more blocks piles hold than they may.
@@ -93,6 +97,33 @@ impl BufferPool {
     pub fn peak_temp_bytes(&self) -> u64 {
         self.disk.peak_bytes()
     }
+}
+
+/// Memory that has been taken from the buffer pool for something else, such as a hash table.
+pub struct Reservation<'p> {
+    pool: &'p BufferPool,
+    blocks: AtomicUsize,
+}
+
+impl Reservation<'_> {
+    /// Gives `bytes` back early.
+    pub fn release(&self, bytes: usize) {
+        let blocks = take_up_to(&self.blocks, bytes / self.pool.block_len);
+        self.pool.may_hold.fetch_add(blocks, Relaxed);
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.release(usize::MAX);
+    }
+}
+
+/// Subtracts as much of `wanted` as `counter` has, and returns that.
+fn take_up_to(counter: &AtomicUsize, wanted: usize) -> usize {
+    let (Ok(before) | Err(before)) =
+        counter.fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(wanted)));
+    before.min(wanted)
 }
 
 /// A page of the arena, filled from the front.

@@ -32,6 +32,12 @@ pub struct Report {
 }
 
 impl Report {
+    /// Sets the peak memory and the time of a job that began at `began`, as they are now.
+    pub(crate) fn measure(&mut self, began: std::time::Instant) {
+        self.peak_rss_bytes = crate::sys::peak_resident_bytes();
+        self.seconds = began.elapsed().as_secs_f64();
+    }
+
     /// The JSON object that `--stats` writes.
     pub fn to_json(&self) -> String {
         let object = serde_json::json!({
@@ -65,22 +71,22 @@ impl Counter {
 
 /// The counts while workers add to them.
 #[derive(Default)]
-pub struct Tally {
-    pub sound: Counter,
+pub struct Counters {
+    pub valid: Counter,
     pub written: Counter,
     pub rejected: Counter,
     pub keyless: Counter,
 }
 
-impl Tally {
+impl Counters {
     pub fn report(&self) -> Report {
-        let (sound, written, rejected) =
-            (self.sound.get(), self.written.get(), self.rejected.get());
+        let (valid, written, rejected) =
+            (self.valid.get(), self.written.get(), self.rejected.get());
         Report {
-            read: sound + rejected,
+            read: valid + rejected,
             written,
             // A task of a cluster may write what others have read.
-            dropped: sound.saturating_sub(written),
+            dropped: valid.saturating_sub(written),
             rejected,
             keyless: self.keyless.get(),
             ..Report::default()

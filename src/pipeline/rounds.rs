@@ -1,72 +1,46 @@
-//! The job that consults a store or a filter, and has it remember what was written.
-//!
 //! A live pipe is taken in *rounds*, each of which is written and remembered as a whole job is.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::by_key::{SHORTEST_ROUND, next_round};
-use super::with_filter::WithFilter;
-use super::with_store::WithStore;
-use super::{Context, by_key};
-use crate::engine::RecordMemoryPlan;
+use super::context::Context;
+use crate::engine::group::GroupBy;
 use crate::error::Result;
-use crate::exec::{Phase, Progress};
-use crate::key::IntKey;
 
-/// What knows the keys of earlier runs.
-pub enum History<'s> {
-    Store(Box<WithStore>),
-    Filter(Box<WithFilter<'s>>),
+const SHORTEST_ROUND: Duration = Duration::from_millis(200);
+const LONGEST_ROUND: Duration = Duration::from_secs(60);
+
+/// Has a live pipe pause at the end of each round. Other inputs are one round.
+pub fn begin(job: &Context) {
+    job.inputs.source.pause_after(SHORTEST_ROUND);
 }
 
-impl History<'_> {
-    /// Writes the records that pass. Returns how that was done, in words.
-    pub fn write_records<'j, K: IntKey>(
-        &mut self,
-        job: &'j Context<'j, '_>,
-        shape: RecordMemoryPlan,
-    ) -> Result<&'static str> {
-        let (source, mut pass, mut engine) = (job.main.source, job.pass(job.main), None);
-        source.pause_after(SHORTEST_ROUND);
-        loop {
-            if engine.is_none() && !job.spec.takes_every_record {
-                engine = Some(by_key::begin::<K>(
-                    job,
-                    shape,
-                    job.plan.has_resident.then_some(shape.table_bytes),
-                )?);
-            }
-            let (strategy, read_at): (_, Instant) = match self {
-                Self::Store(store) => store.round::<K>(job, shape, &mut pass, &mut engine)?,
-                Self::Filter(filter) => filter.round::<K>(job, shape, &mut pass, &mut engine)?,
-            };
-            if !source.resume() {
-                return Ok(strategy);
-            }
-            job.outputs.end_round()?;
-            self.commit(job.progress)?;
-            source.pause_after(next_round(read_at));
-            if let Self::Store(store) = self {
-                store.compact(job.progress)?;
-            }
-            job.progress.begin(Phase::Read, None);
-        }
+/// Has `scan` read the inputs to the end of the round, and returns when that was.
+///
+/// A table that has overflowed cannot be emptied for a pause and still know its keys, so the round
+/// then lasts until the inputs end.
+pub fn read(
+    job: &Context,
+    group_by: Option<&GroupBy>,
+    mut scan: impl FnMut() -> Result<()>,
+) -> Result<Instant> {
+    scan()?;
+    while group_by.is_some_and(GroupBy::has_overflowed) && job.inputs.source.resume() {
+        scan()?;
     }
+    Ok(Instant::now())
+}
 
-    /// Call once the records are safely out.
-    fn commit(&mut self, progress: &Progress) -> Result<()> {
-        match self {
-            Self::Store(store) => store.commit(),
-            Self::Filter(filter) => filter.commit(progress),
-        }
+/// Ends a round whose reading ended at `read_at`. Returns false if it was the last, which ends with
+/// the job. Otherwise `commit` is called once the round's records have arrived.
+pub fn next(job: &Context, read_at: Instant, commit: impl FnOnce() -> Result<()>) -> Result<bool> {
+    if !job.inputs.source.resume() {
+        return Ok(false);
     }
-
-    /// Call once the outputs are complete and have their names. Returns a store to be compacted.
-    pub fn finish(mut self, progress: &Progress) -> Result<Option<Box<WithStore>>> {
-        self.commit(progress)?;
-        match self {
-            Self::Store(mut store) => store.sync().map(|()| Some(store)),
-            Self::Filter(filter) => filter.sync().map(|()| None),
-        }
-    }
+    job.outputs.files.end_round()?;
+    commit()?;
+    // Reading for longer than a round takes to finish keeps a large store from being searched for
+    // every few records.
+    let length = (3 * read_at.elapsed()).clamp(SHORTEST_ROUND, LONGEST_ROUND);
+    job.inputs.source.pause_after(length);
+    Ok(true)
 }

@@ -1,7 +1,9 @@
 //! Shares the cap out among a job's buffers before any exists. A pure function of the job's needs.
 
-use std::num::NonZeroUsize;
-
+use super::requirements::{FilterRequirements, Requirements, StoreRequirements};
+use super::strategy::id_filter_window;
+use crate::batch::BatchSelection;
+use crate::engine::group::GroupByWriter;
 use crate::engine::ids::IdMemoryPlan;
 use crate::engine::{RecordMemoryPlan, sort};
 use crate::error::{Error, Result};
@@ -10,7 +12,7 @@ use crate::format::DecoderLimits;
 use crate::io::compression::Compression;
 use crate::io::input::{ChunkLimits, PIECES, PREAMBLE_LIMIT};
 use crate::memory::{Budget, KIB, MIB, Size};
-use crate::state::bloom::Filter;
+use crate::state::bloom::{Filter, FilterMemoryPlan};
 use crate::state::redis;
 use crate::state::seen::StoreLimits;
 use crate::sys::HUGE_PAGE;
@@ -26,76 +28,6 @@ const ID_SAMPLES: usize = 256 * KIB;
 const MAX_LENT_FOR_IDS: usize = 16 * MIB;
 pub const REJECTS_BUFFER: usize = 32 * KIB;
 
-/// What about a job decides its memory.
-#[derive(Clone, Debug, Default)]
-pub struct Requirements {
-    pub threads: Option<NonZeroUsize>,
-    pub store: Option<StoreRequirements>,
-    pub filter: Option<FilterRequirements>,
-    /// For the list of all files.
-    pub list_bytes: usize,
-    /// Of all inputs together, if they are plain files.
-    pub input_bytes: Option<u64>,
-    /// How many of the two sources, of inputs and of side files, pass bytes through their thread.
-    pub streams: usize,
-    /// For each of those, and for the outputs together.
-    pub decoder_bytes: usize,
-    pub encoder_bytes: usize,
-    /// A pipe may turn out to be compressed.
-    pub has_unseen_pipe: bool,
-    /// A table's first row may be as long as any record.
-    pub has_headerless_table: bool,
-    pub hungriest_archive: Option<String>,
-    /// Bodies that may have to wait for their headers.
-    pub deferred_bodies: usize,
-    pub holds_ids: bool,
-    pub has_text: bool,
-    pub has_header: bool,
-    /// How many buffers as long as a key are used in building one.
-    pub key_buffers: usize,
-    /// The most key fields that can be the same part of a record.
-    pub key_copies: usize,
-    /// Files to except count as one.
-    pub sides: usize,
-    /// How many a task of a cluster sends, each through an open block.
-    pub messages: usize,
-    pub engine: EngineKind,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct FilterRequirements {
-    pub is_remote: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct StoreRequirements {
-    pub is_remote: bool,
-    pub mask_bytes: usize,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum EngineKind {
-    #[default]
-    IdSet,
-    Records {
-        streams: bool,
-        is_sorted: bool,
-    },
-}
-
-impl EngineKind {
-    /// The same without a resident table.
-    pub fn deferring(self) -> Self {
-        match self {
-            Self::Records { is_sorted, .. } => Self::Records {
-                streams: false,
-                is_sorted,
-            },
-            other => other,
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct MemoryPlan {
     pub cap: usize,
@@ -103,10 +35,10 @@ pub struct MemoryPlan {
     pub decoder: DecoderLimits,
     pub deferred_bytes: usize,
     pub block_len: usize,
+    /// What the buffer pool's queues may hold, when no hash table has reserved a part of it.
     pub queue_bytes: usize,
     pub out_bytes: usize,
-    /// Memory is lent to a table that judges keys as they come.
-    pub has_resident: bool,
+
     /// The most of a filter to have mapped.
     pub window_bytes: usize,
     pub engine: EnginePlan,
@@ -156,7 +88,7 @@ impl MemoryPlan {
             let needed =
                 larger.find(|&cap| Self::within(Budget::unchecked(cap as usize), needs).is_some());
             let archive = needs
-                .hungriest_archive
+                .largest_decoder
                 .as_ref()
                 .filter(|_| needs.decoder_bytes > 2 * MIB);
             let what = archive.map_or("this job".into(), |name| format!("decompressing {name}"));
@@ -172,7 +104,7 @@ impl MemoryPlan {
             (bytes / (128 * KIB) as u64 + 1) as usize
         });
         let most_threads = exec::threads(needs.threads, budget.cap()).min(worthwhile);
-        let layouts = if needs.engine == EngineKind::IdSet {
+        let layouts = if needs.strategy.is_on_ids() {
             &ID_LAYOUTS[..]
         } else {
             &RECORD_LAYOUTS
@@ -195,9 +127,7 @@ impl MemoryPlan {
                     },
                 )
             });
-            plans.find(|plan| {
-                plan.queue_memory() >= budget.cap() / if threads > 1 { 24 } else { 64 }
-            })
+            plans.find(|plan| plan.queue_bytes >= budget.cap() / if threads > 1 { 24 } else { 64 })
         })
     }
 
@@ -222,57 +152,54 @@ impl MemoryPlan {
         }) = needs.store
         {
             let store = store_limits(cap, threads).memory(is_remote) + mask_bytes;
-            budget.reserve(match needs.engine {
+            budget.reserve(if needs.strategy.is_on_ids() {
                 // The store's threads start when reading is over, and IDs are never long.
-                EngineKind::IdSet => store - chunks.longest_record.min(store / 3),
+                store - chunks.longest_record.min(store / 3)
+            } else {
                 // Each thread also builds the store's form of a key, in two steps.
-                EngineKind::Records { .. } => {
-                    store + 2 * threads * StoreLimits::longest_key(cap).min(chunks.worker_capacity)
-                }
+                store + 2 * threads * StoreLimits::longest_key(cap).min(chunks.worker_capacity)
             });
         }
+        budget.reserve(threads * out_bytes);
         let mut window_bytes = 0;
-        let engine = match needs.engine {
-            EngineKind::IdSet => {
-                if needs.filter.is_some() {
-                    window_bytes = id_window_bytes(cap);
-                    budget.reserve(Filter::MEMORY + window_bytes);
-                }
-                EnginePlan::IdSet(id_shape(&mut budget, needs, layout, out_bytes))
+        let engine = if needs.strategy.is_on_ids() {
+            if needs.filter.is_some() {
+                window_bytes = id_filter_window(cap);
+                budget.reserve(Filter::MEMORY + window_bytes);
             }
-            EngineKind::Records { streams, is_sorted } => {
-                budget.reserve(threads * out_bytes);
-                let mut shape = record_shape(&mut budget, needs, layout, &chunks, &decoder);
-                if is_sorted {
-                    // Verdicts may be partitioned again while the sorter's blocks are open.
-                    budget
-                        .reserve(shape.fan_out * (sort::Reservoir::BYTES_PER_PART + block_len / 2));
-                }
-                if let Some(FilterRequirements { is_remote }) = needs.filter {
-                    // Each thread has a chunk's hashes, a key, and open blocks for piles of hashes.
-                    let open_blocks = (shape.fan_out / 2 + 2) * block_len;
-                    budget.reserve(
-                        threads * (32 * chunks.max_records + chunks.worker_capacity + open_blocks),
-                    );
-                    budget.reserve(Filter::MEMORY + if is_remote { redis::MEMORY } else { 0 });
-                    window_bytes = if is_remote { 0 } else { budget.left() / 3 * 2 };
-                    budget.reserve(window_bytes);
-                }
-                if streams {
-                    // Records to be sorted, and hashes to be added, pile up beside the resident table.
-                    shape.table_bytes = budget.left()
-                        / if is_sorted || needs.filter.is_some() {
-                            2
-                        } else {
-                            1
-                        };
-                    if needs.holds_ids && needs.input_bytes.is_some() {
-                        shape.table_bytes = shape.table_bytes.min(MAX_LENT_FOR_IDS);
-                    }
-                    budget.reserve(shape.table_bytes);
-                }
-                EnginePlan::Records(shape)
+            EnginePlan::IdSet(id_shape(&mut budget, needs, layout))
+        } else {
+            let mut shape = record_shape(&mut budget, needs, layout, &chunks, &decoder);
+            if needs.uses_sorter {
+                // Verdicts may be partitioned again while the sorter's blocks are open.
+                budget.reserve(shape.fan_out * (sort::Reservoir::BYTES_PER_PART + block_len / 2));
             }
+            if let Some(FilterRequirements { is_remote }) = needs.filter {
+                // Each thread has a chunk's hashes, a key, and open blocks for piles of hashes.
+                let open_blocks = (shape.fan_out / 2 + 2) * block_len;
+                budget.reserve(
+                    threads
+                        * (FilterMemoryPlan::BYTES_PER_RECORD * chunks.max_records
+                            + chunks.worker_capacity
+                            + open_blocks),
+                );
+                budget.reserve(Filter::MEMORY + if is_remote { redis::MEMORY } else { 0 });
+                window_bytes = if is_remote { 0 } else { budget.left() / 3 * 2 };
+                budget.reserve(window_bytes);
+            }
+            if needs.strategy.has_table() {
+                // Records to be sorted, and hashes to be added, pile up beside the resident table.
+                shape.table_bytes = budget.left()
+                    / if needs.uses_sorter || needs.filter.is_some() {
+                        2
+                    } else {
+                        1
+                    };
+                if needs.holds_ids && needs.input_bytes.is_some() {
+                    shape.table_bytes = shape.table_bytes.min(MAX_LENT_FOR_IDS);
+                }
+            }
+            EnginePlan::Records(shape)
         };
         Self {
             cap,
@@ -282,31 +209,40 @@ impl MemoryPlan {
             block_len,
             queue_bytes: budget.left(),
             out_bytes,
-            has_resident: matches!(needs.engine, EngineKind::Records { streams: true, .. }),
+
             window_bytes,
             engine,
         }
-    }
-
-    /// What piles may hold once nothing is lent.
-    pub fn queue_memory(&self) -> usize {
-        self.queue_bytes
-            + if let EnginePlan::Records(shape) = self.engine {
-                shape.table_bytes
-            } else {
-                0
-            }
     }
 
     pub fn store_limits(&self) -> StoreLimits {
         store_limits(self.cap, self.threads())
     }
 
-    /// A filter's hashes go into 2^so many piles at a time: a quarter of the partitions.
-    pub fn filter_fan_bits(&self) -> u32 {
+    pub fn filter(&self) -> FilterMemoryPlan {
         let (EnginePlan::IdSet(IdMemoryPlan { fan_out, .. })
         | EnginePlan::Records(RecordMemoryPlan { fan_out, .. })) = self.engine;
-        (fan_out / 4).max(2).ilog2()
+        // A filter's hashes use a quarter of a thread's open blocks.
+        FilterMemoryPlan {
+            window_bytes: self.window_bytes,
+            fan_bits: (fan_out / 4).max(2).ilog2(),
+        }
+    }
+
+    /// For a strategy on IDs.
+    pub fn ids(&self) -> IdMemoryPlan {
+        match self.engine {
+            EnginePlan::IdSet(plan) => plan,
+            EnginePlan::Records(_) => unreachable!("the plan was made for another strategy"),
+        }
+    }
+
+    /// For a strategy that uses the group-by.
+    pub fn records(&self) -> RecordMemoryPlan {
+        match self.engine {
+            EnginePlan::Records(plan) => plan,
+            EnginePlan::IdSet(_) => unreachable!("the plan was made for another strategy"),
+        }
     }
 
     pub fn threads(&self) -> usize {
@@ -329,11 +265,6 @@ pub fn check_list_fits(cap: Size, list_bytes: usize) -> Result<()> {
     })
 }
 
-/// What a set of IDs leaves to a filter. Under a small cap it needs all for itself.
-pub fn id_window_bytes(cap: usize) -> usize {
-    cap.saturating_sub(32 * MIB) / 3
-}
-
 fn store_limits(cap: usize, threads: usize) -> StoreLimits {
     StoreLimits::new(cap, threads, cap / 128)
 }
@@ -343,7 +274,7 @@ fn reading_limits(
     threads: usize,
     needs: &Requirements,
 ) -> (ChunkLimits, DecoderLimits) {
-    let (share, is_id_set) = (cap / threads, needs.engine == EngineKind::IdSet);
+    let (share, is_id_set) = (cap / threads, needs.strategy.is_on_ids());
     let usual =
         (1 << (share / 128).ilog2()).clamp(32 * KIB, if is_id_set { 128 * KIB } else { 256 * KIB });
     let has_long_records = needs.has_text || !is_id_set;
@@ -397,11 +328,12 @@ fn reserve_for_reading(
     };
     budget.reserve(needs.streams * (PIECES * chunks.piece + put_back + chunks.decoder_memory));
 
-    // An ID, or else the spans, hash, shard entry and count of a record.
-    let per_record = if needs.engine == EngineKind::IdSet && needs.key_buffers == 0 {
-        8
+    let per_record = if needs.strategy.is_on_ids() && needs.key_buffers == 0 {
+        DecoderLimits::BYTES_PER_ID
     } else {
-        56
+        DecoderLimits::BYTES_PER_RECORD
+            + GroupByWriter::BYTES_PER_RECORD
+            + BatchSelection::BYTES_PER_RECORD
     };
     let keys = needs.key_buffers * decoder.key_bytes;
     budget.reserve(
@@ -411,12 +343,7 @@ fn reserve_for_reading(
     budget.reserve(chunks.longest_chunk() + needs.key_buffers * decoder.long_key_bytes - keys);
 }
 
-fn id_shape(
-    budget: &mut Budget,
-    needs: &Requirements,
-    layout: Layout,
-    out_bytes: usize,
-) -> IdMemoryPlan {
+fn id_shape(budget: &mut Budget, needs: &Requirements, layout: Layout) -> IdMemoryPlan {
     let Layout {
         threads,
         fan_out,
@@ -431,7 +358,6 @@ fn id_shape(
         fan_out,
         slice_bits,
         work_bytes,
-        out_bytes,
         resident_bytes: 0,
     };
     budget.reserve(threads * (shape.worker_bytes() + shape.open_blocks() * block_len));
@@ -486,6 +412,8 @@ fn record_shape(
 
 #[cfg(test)]
 mod tests {
+    use std::num::NonZeroUsize;
+
     use super::*;
 
     #[test]

@@ -8,6 +8,7 @@ use crate::format::Format;
 use crate::format::table::SpecialChar;
 use crate::memory::Size;
 use crate::state::bloom::Funnel;
+use crate::state::lookup::Recall;
 use crate::sys;
 
 /// How a [`Job`](crate::Job) reads, compares and selects.
@@ -182,29 +183,4 @@ pub enum Keyless {
     Keep,
     /// Drop it.
     Drop,
-}
-
-/// What a job does with a store or a filter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Recall {
-    /// Write the records whose keys are new, and then remember those.
-    New,
-    /// The same, but remember nothing. An absent store counts as empty.
-    DryRun,
-    /// Write every record whose key it has, repeats too, unless the order is sorted.
-    Known,
-    /// Write every record whose key it lacks, in the same way.
-    Unknown,
-    /// Remember every key, as of now. The output gets a record for each; a filter takes repeats too.
-    Add,
-    /// Forget every key. The output gets a record for each that a store had remembered. A
-    /// counting filter has one occurrence taken away for each record.
-    Forget,
-}
-
-impl Recall {
-    pub(crate) fn takes_repeats(self, is_filter: bool) -> bool {
-        matches!(self, Self::Known | Self::Unknown)
-            || (is_filter && matches!(self, Self::Add | Self::Forget))
-    }
 }

@@ -7,8 +7,10 @@
 
 mod partitions;
 mod queue;
+mod reader;
 pub mod varint;
 
 pub use partitions::{PartitionWriter, Partitions, Shrink};
 pub use queue::{EntryBuffer, SpillQueue};
+pub use reader::QueueReader;
 pub use varint::VarintHeader;

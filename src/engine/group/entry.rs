@@ -17,12 +17,13 @@ pub const OVERHEAD: usize = 48;
 #[inline(always)]
 pub fn write(key: &[u8], state: KeyState, put: impl FnOnce(&[&[u8]]) -> Result<()>) -> Result<()> {
     let word = |len: usize| (state.position << LEN_BITS | len as u64).to_ne_bytes();
-    let more = (key.len() >= MORE_FOLLOWS || state.count != 1 || state.marks != 0)
-        .then(|| VarintHeader::of([key.len() as u64, state.count, state.marks.into()]));
-    match more {
-        None => put(&[&word(key.len()), key]),
-        Some(more) => put(&[&word(MORE_FOLLOWS), more.bytes(), key]),
+    let high_position = state.position >> (64 - LEN_BITS);
+    let extras = u64::from(state.marks) << LEN_BITS | high_position;
+    if key.len() < MORE_FOLLOWS && state.count == 1 && extras | state.payload == 0 {
+        return put(&[&word(key.len()), key]);
     }
+    let more = VarintHeader::of([key.len() as u64, state.count, extras, state.payload]);
+    put(&[&word(MORE_FOLLOWS), more.bytes(), key])
 }
 
 /// Takes the first entry off `bytes`.
@@ -30,18 +31,46 @@ pub fn write(key: &[u8], state: KeyState, put: impl FnOnce(&[&[u8]]) -> Result<(
 pub fn take<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], KeyState)> {
     let (word, mut rest) = bytes.split_first_chunk()?;
     let word = u64::from_ne_bytes(*word);
-    let [len, count, marks] = match word as usize & MORE_FOLLOWS {
+    let [len, count, extras, payload] = match word as usize & MORE_FOLLOWS {
         MORE_FOLLOWS => VarintHeader::take(&mut rest),
-        len => [len as u64, 1, 0],
+        len => [len as u64, 1, 0, 0],
     };
     let key;
     (key, *bytes) = rest.split_at(len as usize);
+    let position = word >> LEN_BITS | extras << (64 - LEN_BITS);
     Some((
         key,
         KeyState {
-            position: word >> LEN_BITS,
+            position,
             count,
-            marks: marks as u32,
+            payload,
+            marks: (extras >> LEN_BITS) as u32,
         },
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn any_state_survives_an_entry(words: [u64; 3], marks: u32, shift in 0..64, len in 0..20_000usize) {
+            let [position, count, payload] = words.map(|word| word >> shift);
+            let state = KeyState { position, count, payload, marks };
+            let key = vec![7; len];
+            write(&key, state, |parts| {
+                let entry = parts.concat();
+                assert!(entry.len() <= len + OVERHEAD);
+                assert_eq!(take(&mut &entry[..]), Some((&key[..], state)));
+                Ok(())
+            })
+            .unwrap();
+        }
+    }
 }

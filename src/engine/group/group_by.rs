@@ -7,11 +7,11 @@ use super::resident::{Admitted, Resident, Visits};
 use super::resolve::Merger;
 use super::state::{KeepPolicy, Side};
 use super::table::{SeededHasher, group_of};
+use crate::batch::{Batch, BatchSelection, ByteColumn};
 use crate::engine::RecordMemoryPlan;
 use crate::error::Result;
 use crate::exec::Worker;
-use crate::key::ByteColumn;
-use crate::memory::BufferPool;
+use crate::memory::{BufferPool, Reservation};
 use crate::spill::{PartitionWriter, Partitions, Shrink, SpillQueue};
 
 pub struct GroupBy<'s> {
@@ -21,6 +21,8 @@ pub struct GroupBy<'s> {
     pub(super) longest_key: AtomicUsize,
     hasher: SeededHasher,
     resident: Option<Resident>,
+    /// Follows the table, so that the table is freed before its memory is given back.
+    table_memory: Reservation<'s>,
     has_deferred: AtomicBool,
 }
 
@@ -38,6 +40,7 @@ impl<'s> GroupBy<'s> {
             partitions: Partitions::new(pool, shape.fan_out),
             longest_key: AtomicUsize::new(0),
             hasher: SeededHasher::random(),
+            table_memory: pool.reserve(resident_bytes.map_or(0, |_| shape.table_bytes)),
             resident: resident_bytes
                 .map(|bytes| Resident::new(bytes, shape.threads))
                 .transpose()?,
@@ -45,7 +48,7 @@ impl<'s> GroupBy<'s> {
         })
     }
 
-    pub fn intake(&self) -> Result<GroupByWriter<'_, 's>> {
+    pub fn writer(&self) -> Result<GroupByWriter<'_, 's>> {
         let compactor = Compactor {
             engine: self,
             merger: Merger::new(self.policy, self.shape.work_bytes)?,
@@ -77,14 +80,11 @@ impl<'s> GroupBy<'s> {
         self.resident.is_some() && self.has_deferred()
     }
 
-    /// Readies the engine for the chunks of another source, which are numbered from 0 again.
-    pub fn next_source(&mut self) {
-        self.resident.iter_mut().for_each(Resident::reset_turns);
-    }
-
-    /// Ends a job whose chunks were all judged, and gives the table's memory to the store.
-    pub fn dismiss(self) {
-        self.partitions.pool().grow(self.shape.table_bytes);
+    /// Readies it for another run of the thread pool, whose tasks are numbered from 0 again.
+    pub fn end_run(&self) {
+        if let Some(resident) = &self.resident {
+            resident.reset_turns();
+        }
     }
 }
 
@@ -97,6 +97,9 @@ pub struct GroupByWriter<'e, 's> {
 }
 
 impl GroupByWriter<'_, '_> {
+    /// Its memory for each record of a batch: a hash, and the hash and an index again by shard.
+    pub const BYTES_PER_RECORD: usize = 20;
+
     /// Comes first for every chunk, before it waits for any turn.
     pub fn hash(&mut self, keys: ByteColumn) {
         self.hashes.clear();
@@ -106,16 +109,15 @@ impl GroupByWriter<'_, '_> {
         );
     }
 
-    /// Makes `counts` 1 for each record to write, and 0 for each other.
-    pub fn judge(
+    /// Selects the records to write, of a batch that was admitted.
+    pub fn select(
         &mut self,
         keys: ByteColumn,
         side: Side,
-        counts: &mut Vec<u64>,
+        selection: &mut BatchSelection,
         worker: &Worker,
     ) -> Result<()> {
-        counts.clear();
-        counts.resize(keys.len(), 0);
+        selection.keep_none(keys.len());
         let (engine, chunk) = (
             self.engine,
             Admitted {
@@ -125,12 +127,18 @@ impl GroupByWriter<'_, '_> {
             },
         );
         engine.resident.as_ref().map_or(Ok(()), |resident| {
-            resident.judge(&engine.policy, chunk, &mut self.visits, counts, worker)
+            resident.judge(
+                &engine.policy,
+                chunk,
+                &mut self.visits,
+                &mut selection.is_kept,
+                worker,
+            )
         })
     }
 
-    /// Keeps the keys for a verdict at the end. Their records are numbered from `position`.
-    pub fn defer(&mut self, keys: ByteColumn, side: Side, position: u64) -> Result<()> {
+    /// Keeps the keys until the input has ended.
+    pub fn defer(&mut self, batch: &Batch, side: Side) -> Result<()> {
         let Self {
             engine,
             partitioner,
@@ -157,14 +165,17 @@ impl GroupByWriter<'_, '_> {
         {
             while resident.give_up_shard(|key, state| stage(engine.hasher.hash(key), key, state))? {
                 engine
-                    .partitions
-                    .pool()
-                    .grow(engine.shape.table_bytes / resident.shards());
+                    .table_memory
+                    .release(engine.shape.table_bytes / resident.shards());
             }
         }
-        for ((key, &hash), position) in keys.iter().zip(&self.hashes).zip(position..) {
+        for (index, (key, &hash)) in batch.keys.iter().zip(&self.hashes).enumerate() {
             if let Some(key) = key {
-                stage(hash, key, side.state(position))?;
+                stage(
+                    hash,
+                    key,
+                    side.state(batch.position + index as u64, batch.payload(index)),
+                )?;
             }
         }
         engine.longest_key.fetch_max(longest, Relaxed);

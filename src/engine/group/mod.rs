@@ -14,6 +14,6 @@ mod state;
 mod table;
 
 pub use entry::write as write_entry;
-pub use group_by::GroupBy;
+pub use group_by::{GroupBy, GroupByWriter};
 pub use state::{KeepPolicy, KeyState, Side};
 pub use table::{KeyTable, SeededHasher};

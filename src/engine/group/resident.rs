@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 
 use super::state::{KeepPolicy, KeyState, SETTLED, Side};
 use super::table::{COST_PER_KEY, KeyTable, MAX_BYTES, group_of};
+use crate::batch::ByteColumn;
 use crate::error::Result;
 use crate::exec::{Sequencer, Worker};
-use crate::key::ByteColumn;
 use crate::memory::MIB;
 use crate::sys::HUGE_PAGE;
 
@@ -62,9 +62,9 @@ impl Resident {
         self.shards.len()
     }
 
-    pub fn reset_turns(&mut self) {
+    pub fn reset_turns(&self) {
         self.shards
-            .iter_mut()
+            .iter()
             .for_each(|(sequencer, _)| sequencer.reset());
     }
 
@@ -92,13 +92,13 @@ impl Resident {
         Ok(admitted)
     }
 
-    /// Sets `counts` to 1 for each record of an admitted chunk that is to be written.
+    /// Sets `is_kept` for each record of an admitted chunk that is to be written.
     pub fn judge(
         &self,
         policy: &KeepPolicy,
         chunk: Admitted,
         visits: &mut Visits,
-        counts: &mut [u64],
+        is_kept: &mut [bool],
         worker: &Worker,
     ) -> Result<()> {
         let Admitted { keys, hashes, side } = chunk;
@@ -116,13 +116,12 @@ impl Resident {
                 let entry = |at: usize| {
                     (
                         keys.get(indexes[at] as usize).unwrap_or_default(),
-                        side.state(0),
+                        side.state(0, 0),
                     )
                 };
                 table.reserve(cost(keys), (0..indexes.len()).map(|at| entry(at).0.len()))?;
                 table.merge_all(policy, hashes, entry, |at, count_before, state| {
-                    counts[indexes[at] as usize] =
-                        u64::from(count_before == 0 && policy.keeps(state));
+                    is_kept[indexes[at] as usize] = count_before == 0 && policy.keeps(state);
                 })?;
                 unused -= table.cost() - before;
                 if shard + 1 == self.shards.len() {
@@ -151,9 +150,8 @@ impl Resident {
                 key,
                 if state.count > 0 {
                     KeyState {
-                        position: 0,
-                        count: 0,
                         marks: SETTLED,
+                        ..KeyState::NONE
                     }
                 } else {
                     state

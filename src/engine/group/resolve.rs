@@ -1,12 +1,12 @@
 //! Merges each partition's keys, and collects the positions to keep.
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::entry;
 use super::group_by::GroupBy;
 use super::state::{KeepPolicy, KeyState};
 use super::table::{KeyTable, SeededHasher, group_of};
+use crate::batch::PositionIndex;
 use crate::engine::selection::{Selection, SelectionBuilder, SelectionWriter};
 use crate::error::Result;
 use crate::exec::{self, Worker};
@@ -35,7 +35,7 @@ impl Merger {
         };
         Ok(Self {
             policy,
-            table: KeyTable::new(bytes, small)?,
+            table: KeyTable::new(bytes, small)?.with_payloads(policy.has_payload),
             hasher: SeededHasher::random(),
             limit,
         })
@@ -44,14 +44,7 @@ impl Merger {
     /// Takes entries off `entries`. Returns false if the table is full before they end.
     pub fn merge(&mut self, entries: &mut &[u8]) -> Result<bool> {
         let mut hashes = [0; BATCH];
-        let mut batch = [(
-            &[][..],
-            KeyState {
-                position: 0,
-                count: 0,
-                marks: 0,
-            },
-        ); BATCH];
+        let mut batch = [(&[][..], KeyState::NONE); BATCH];
         while !entries.is_empty() {
             let (mut rest, mut len) = (*entries, 0);
             while len < BATCH
@@ -95,15 +88,15 @@ impl<'s> GroupBy<'s> {
     /// `sample` is shown a random few of the keys that are kept.
     pub fn resolve(
         self,
-        positions: Range<u64>,
+        positions: PositionIndex,
         sample: impl Fn(&[u8]) + Sync,
         progress: &Progress,
     ) -> Result<Selection<'s>> {
         let (pool, policy) = (self.partitions.pool(), self.policy);
-        let ballots = SelectionBuilder::for_shape(pool, positions, self.shape, policy.counts);
-        self.merge(
+        let ballots = SelectionBuilder::new(pool, positions, self.shape, policy.counts);
+        self.for_each_group(
             progress,
-            || ballots.voter(),
+            || ballots.writer(),
             #[inline(always)]
             |voter, partition, key, state| {
                 if !policy.keeps(state) {
@@ -116,12 +109,12 @@ impl<'s> GroupBy<'s> {
             },
             SelectionWriter::finish,
         )?;
-        Selection::new(ballots)
+        ballots.build()
     }
 
     /// Shows `visit` each deferred key once, with its partition and its whole state. Each thread has
     /// a `V` of its own, from `begin` to `end`.
-    pub fn merge<V>(
+    pub fn for_each_group<V>(
         self,
         progress: &Progress,
         begin: impl Fn() -> V + Sync,

@@ -7,7 +7,19 @@ pub struct KeyState {
     pub position: u64,
     /// Occurrences in the main input.
     pub count: u64,
+    /// The payload of the record to keep.
+    pub payload: u64,
     pub marks: u32,
+}
+
+impl KeyState {
+    /// Of a key that has not occurred.
+    pub const NONE: Self = Self {
+        position: 0,
+        count: 0,
+        payload: 0,
+        marks: 0,
+    };
 }
 
 /// Its record has had its verdict already.
@@ -27,22 +39,21 @@ impl Side {
     pub const MAX_INTERSECTS: usize = 30;
 
     #[inline(always)]
-    pub fn state(self, position: u64) -> KeyState {
+    pub fn state(self, position: u64, payload: u64) -> KeyState {
         match self {
             Self::Main => KeyState {
                 position,
                 count: 1,
+                payload,
                 marks: 0,
             },
             Self::Except => KeyState {
-                position: 0,
-                count: 0,
                 marks: EXCEPTED,
+                ..KeyState::NONE
             },
             Self::Intersect(number) => KeyState {
-                position: 0,
-                count: 0,
                 marks: 4 << number,
+                ..KeyState::NONE
             },
         }
     }
@@ -52,25 +63,32 @@ impl Side {
 pub struct KeepPolicy {
     pub keep_last: bool,
     pub min_count: u64,
-    pub most: u64,
+    pub max_count: u64,
     pub intersects: usize,
     /// Verdicts carry counts.
     pub counts: bool,
+    /// Records have payloads.
+    pub has_payload: bool,
 }
 
 impl KeepPolicy {
     /// Whether a key's first record can be judged at once, the side files having been read.
     pub fn can_stream(&self) -> bool {
-        !self.keep_last && !self.counts && (self.min_count, self.most) == (1, u64::MAX)
+        !self.keep_last && !self.needs_counts()
+    }
+
+    /// Whether it matters how often a key occurs.
+    pub fn needs_counts(&self) -> bool {
+        self.counts || (self.min_count, self.max_count) != (1, u64::MAX)
     }
 
     /// Counting no further than matters spares a hot key's state from being written again.
     #[inline(always)]
     fn highest_count(&self) -> u64 {
-        match (self.counts, self.most) {
+        match (self.counts, self.max_count) {
             (true, _) => u64::MAX,
             (false, u64::MAX) => self.min_count,
-            (false, most) => most + 1,
+            (false, max_count) => max_count + 1,
         }
     }
 
@@ -80,6 +98,7 @@ impl KeepPolicy {
         KeyState {
             position: if takes_b { b.position } else { a.position },
             count: (a.count + b.count).min(self.highest_count()),
+            payload: if takes_b { b.payload } else { a.payload },
             marks: a.marks | b.marks,
         }
     }
@@ -87,7 +106,7 @@ impl KeepPolicy {
     /// Whether the record at the state's position is to be written.
     #[inline(always)]
     pub fn keeps(&self, state: KeyState) -> bool {
-        (self.min_count..=self.most).contains(&state.count)
+        (self.min_count..=self.max_count).contains(&state.count)
             && state.marks == ((1 << self.intersects) - 1) << 2
     }
 }

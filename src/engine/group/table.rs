@@ -6,7 +6,8 @@ use super::state::{KeepPolicy, KeyState};
 use crate::error::Result;
 use crate::sys::{Scratch, prefetch};
 
-/// An entry is its state, its key's length and its key, padded to a multiple of 8.
+/// An entry is its state, its key's length and its key, padded to a multiple of 8. In a table
+/// with payloads, 8 more bytes follow.
 const HEADER: usize = 24;
 
 /// A key's share of the slots just after they have grown.
@@ -58,6 +59,7 @@ pub struct KeyTable {
     touched: usize,
     /// Huge pages are used past this many bytes of entries.
     small: usize,
+    has_payload: bool,
 }
 
 impl KeyTable {
@@ -69,7 +71,16 @@ impl KeyTable {
             len: 0,
             touched: 0,
             small,
+            has_payload: false,
         })
+    }
+
+    /// Makes an empty table keep the payloads of its states.
+    pub fn with_payloads(self, has_payload: bool) -> Self {
+        Self {
+            has_payload,
+            ..self
+        }
     }
 
     /// Raises the limit on entries, if need be, so that all these keys can be new.
@@ -110,7 +121,8 @@ impl KeyTable {
         } else {
             8 * self.slots.capacity()
         };
-        let entry_bytes = self.entries.len() + key_bytes + keys * (HEADER + 7);
+        let overhead = HEADER + 7 + payload_len(self.has_payload);
+        let entry_bytes = self.entries.len() + key_bytes + keys * overhead;
         if slot_bytes + self.touched > limit {
             self.entries.release_spare();
             self.touched = 0;
@@ -143,6 +155,7 @@ impl KeyTable {
         if slots_for(self.len + hashes.len()) > self.slots.len() {
             self.grow(slots_for(self.len + hashes.len()))?;
         }
+        let has_payload = self.has_payload;
         let usual_len = (self.entries.len() / self.len.max(1)).max(HEADER);
         let (slots, entries) = (&mut self.slots[..], &mut *self.entries);
         let (shift, mask) = (64 - slots.len().ilog2(), slots.len() - 1);
@@ -197,17 +210,24 @@ impl KeyTable {
                 if slot == 0 {
                     slots[at] = (hash & !0xFFFF_FFFF) | (entries.len() as u64 / 8 + 1);
                     push_entry(entries, key, state);
+                    if has_payload {
+                        entries.extend_from_slice(&state.payload.to_ne_bytes());
+                    }
                     self.len += 1;
                     merged(index, 0, state);
                     break;
                 }
                 if (slot ^ hash) >> 32 == 0 {
-                    let (known_key, known) = read(&entries[offset(slot)..]);
+                    let (known_key, known) = read(&entries[offset(slot)..], has_payload);
                     if is_same(known_key, key) {
                         let state = policy.merge(known, state);
                         if state != known {
                             entries[offset(slot)..][..HEADER]
                                 .copy_from_slice(&header(state, key.len()));
+                            if has_payload {
+                                entries[offset(slot) + padded_len(key)..][..8]
+                                    .copy_from_slice(&state.payload.to_ne_bytes());
+                            }
                         }
                         merged(index, known.count, state);
                         break;
@@ -226,8 +246,8 @@ impl KeyTable {
         std::iter::from_fn(
             #[inline(always)]
             move || {
-                let (key, state) = (!rest.is_empty()).then(|| read(rest))?;
-                rest = &rest[(HEADER + key.len()).next_multiple_of(8)..];
+                let (key, state) = (!rest.is_empty()).then(|| read(rest, self.has_payload))?;
+                rest = &rest[padded_len(key) + payload_len(self.has_payload)..];
                 Some((key, state))
             },
         )
@@ -286,16 +306,34 @@ fn header(state: KeyState, key_len: usize) -> [u8; HEADER] {
 }
 
 #[inline(always)]
-fn read(entry: &[u8]) -> (&[u8], KeyState) {
+fn read(entry: &[u8], has_payload: bool) -> (&[u8], KeyState) {
     let [position, count, marks_and_len]: [u64; 3] = bytemuck::pod_read_unaligned(&entry[..HEADER]);
+    let key = &entry[HEADER..][..marks_and_len as u32 as usize];
+    let payload = if has_payload {
+        bytemuck::pod_read_unaligned(&entry[padded_len(key)..][..8])
+    } else {
+        0
+    };
     (
-        &entry[HEADER..][..marks_and_len as u32 as usize],
+        key,
         KeyState {
             position,
             count,
+            payload,
             marks: (marks_and_len >> 32) as u32,
         },
     )
+}
+
+/// The length of an entry without its payload.
+#[inline(always)]
+fn padded_len(key: &[u8]) -> usize {
+    (HEADER + key.len()).next_multiple_of(8)
+}
+
+#[inline(always)]
+fn payload_len(has_payload: bool) -> usize {
+    8 * usize::from(has_payload)
 }
 
 #[cfg(test)]
@@ -308,13 +346,14 @@ mod tests {
         let policy = KeepPolicy {
             keep_last: true,
             min_count: 1,
-            most: u64::MAX,
+            max_count: u64::MAX,
+            has_payload: false,
             intersects: 0,
             counts: true,
         };
         let keys: Vec<_> = (0..600).map(|index| (index % 200).to_string()).collect();
         let mut table = KeyTable::new(1 << 16, 0).unwrap();
-        let entry = |index: usize| (keys[index].as_bytes(), Side::Main.state(index as u64));
+        let entry = |index: usize| (keys[index].as_bytes(), Side::Main.state(index as u64, 0));
         table
             .merge_all(&policy, &[u64::MAX; 600], entry, |_, _, _| ())
             .unwrap();
@@ -324,7 +363,7 @@ mod tests {
                 KeyState {
                     position: last as u64,
                     count: 3,
-                    marks: 0,
+                    ..KeyState::NONE
                 },
             )
         });

@@ -4,7 +4,6 @@
 //! are added up in a small cache, again when memory is full, and finally when a partition is sorted.
 
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -13,12 +12,11 @@ use super::router::{Outlook, Router, Rule};
 use super::set::IdMemoryPlan;
 use super::span::Span;
 use super::{Insert, sample_queue};
-use crate::engine::ranges::RangeWriter;
+use crate::engine::ranges::RangeFinisher;
 use crate::engine::sort::radix;
 use crate::error::Result;
 use crate::exec::Progress;
 use crate::exec::{self, Worker};
-use crate::io::output::{OrderedOutput, OrderedWriter, Sink};
 use crate::key::IntKey;
 use crate::memory::BufferPool;
 use crate::spill::{PartitionWriter, Partitions, Shrink, SpillQueue};
@@ -31,8 +29,39 @@ type Tally<K> = [K; 2];
 const SLOTS: usize = recent::SLOTS / 2;
 const BATCH: usize = recent::BATCH / 2;
 
-/// Puts keys and their counts in an outbox, and returns how many bytes that was.
-type Encode<'a, K> = dyn Fn(&[K], &[u64], &mut OrderedWriter) -> Result<u64> + Sync + 'a;
+/// Takes one partition's IDs and their counts, as the worker's task.
+type VisitPart<'a, K> = dyn Fn(CountedIds<K>, &Worker) -> Result<()> + Sync + 'a;
+
+/// One partition's IDs in order, each with one count or several that are still to be added up.
+pub struct CountedIds<'a, K>(&'a [Tally<K>]);
+
+impl<K: IntKey> CountedIds<'_, K> {
+    /// Gives `take` the IDs whose totals are `wanted`, and those totals, some at a time.
+    pub fn for_each_batch(
+        self,
+        wanted: RangeInclusive<u64>,
+        mut take: impl FnMut(&[K], &[u64]) -> Result<()>,
+    ) -> Result<()> {
+        let tallies = self.0;
+        let mut keys = [K::of(0); BATCH];
+        let mut counts = [0; BATCH];
+        let mut count = 0;
+        for start in (0..tallies.len()).step_by(BATCH) {
+            let mut len = 0;
+            for at in start..tallies.len().min(start + BATCH) {
+                let [key, more] = tallies[at];
+                let is_last = tallies.get(at + 1).is_none_or(|next| next[0] != key);
+                count += more.into();
+                keys[len] = key;
+                counts[len] = count;
+                len += usize::from(is_last & (count >= *wanted.start()) & (count <= *wanted.end()));
+                count *= u64::from(!is_last);
+            }
+            take(&keys[..len], &counts[..len])?;
+        }
+        Ok(())
+    }
+}
 
 pub struct IdCounts<'s, K: IntKey> {
     shape: IdMemoryPlan,
@@ -44,7 +73,6 @@ pub struct IdCounts<'s, K: IntKey> {
 /// One thread's buffers.
 struct WorkerBuffers<K: IntKey> {
     work: Scratch<Tally<K>>,
-    out: Scratch<u8>,
 }
 
 impl<'s, K: IntKey> IdCounts<'s, K> {
@@ -58,10 +86,7 @@ impl<'s, K: IntKey> IdCounts<'s, K> {
         let router = Router::without_slices(&Outlook::of_all::<K>(&shape, sample, count));
         let bench = |_| {
             let work = Scratch::new(shape.work_bytes / size_of::<Tally<K>>())?;
-            Ok(Mutex::new(WorkerBuffers {
-                work,
-                out: Scratch::new(shape.out_bytes)?,
-            }))
+            Ok(Mutex::new(WorkerBuffers { work }))
         };
         let buffers = (0..shape.threads).map(bench).collect::<Result<_>>()?;
         Ok(Self {
@@ -82,21 +107,19 @@ impl<'s, K: IntKey> IdCounts<'s, K> {
         )?))
     }
 
-    /// Of all its piles, which is the work that [`write`](Self::write) reports progress in.
+    /// Of all its piles, which is the work that [`for_each_part`](Self::for_each_part) reports progress in.
     pub fn bytes(&self) -> u64 {
         self.partitions.bytes()
     }
 
-    /// Writes the keys whose counts are `wanted` in order, and returns how many they are. If
-    /// `wraps`, keys with the top bit set are negative values.
-    pub fn write(
+    /// Shows `visit` each partition. The partitions are tasks, numbered in the order of their IDs.
+    /// If `wraps`, keys with the top bit set are negative values.
+    pub fn for_each_part(
         self,
         wraps: bool,
-        wanted: RangeInclusive<u64>,
-        encode: &Encode<K>,
-        sink: &Sink,
         progress: &Progress,
-    ) -> Result<u64> {
+        visit: &VisitPart<K>,
+    ) -> Result<()> {
         let Self {
             shape,
             router,
@@ -106,10 +129,8 @@ impl<'s, K: IntKey> IdCounts<'s, K> {
         let resolver = Resolver {
             shape,
             buffers,
-            wanted,
-            encode,
+            visit,
             progress,
-            written: 0.into(),
         };
         let mut parts = parts_of(&router, partitions);
         if wraps {
@@ -119,8 +140,7 @@ impl<'s, K: IntKey> IdCounts<'s, K> {
                 |part, router| resolver.route(part, router),
             )?;
         }
-        resolver.write_all(parts, shape.threads, sink, progress)?;
-        Ok(resolver.written.into_inner())
+        resolver.finish_all(parts, shape.threads, progress)
     }
 }
 
@@ -285,10 +305,8 @@ fn parts_of<'s>(router: &Router, partitions: Partitions<'s>) -> Vec<Part<'s>> {
 struct Resolver<'a, K: IntKey> {
     shape: IdMemoryPlan,
     buffers: Vec<Mutex<WorkerBuffers<K>>>,
-    wanted: RangeInclusive<u64>,
-    encode: &'a Encode<'a, K>,
+    visit: &'a VisitPart<'a, K>,
     progress: &'a Progress,
-    written: AtomicU64,
 }
 
 impl<K: IntKey> Resolver<'_, K> {
@@ -317,7 +335,7 @@ impl<K: IntKey> Resolver<'_, K> {
     }
 }
 
-impl<'s, K: IntKey> RangeWriter<Part<'s>> for Resolver<'_, K> {
+impl<'s, K: IntKey> RangeFinisher<Part<'s>> for Resolver<'_, K> {
     fn is_too_large(&self, part: &Part) -> bool {
         2 * part.queue.bytes() > (self.shape.work_bytes / 32 * 32) as u64
     }
@@ -353,31 +371,14 @@ impl<'s, K: IntKey> RangeWriter<Part<'s>> for Resolver<'_, K> {
         )
     }
 
-    fn write(&self, part: &mut Part, output: &OrderedOutput, worker: &Worker) -> Result<()> {
-        let WorkerBuffers { work, out } = &mut *self.buffers[worker.number()].lock();
-        let (tallies, mut out) = (
-            take_sorted(&mut part.queue, work)?,
-            output.writer(worker, out),
-        );
-        let (mut keys, mut counts, mut count) = ([K::of(0); BATCH], [0; BATCH], 0);
-        for start in (0..tallies.len()).step_by(BATCH) {
-            let mut len = 0;
-            for at in start..tallies.len().min(start + BATCH) {
-                let [key, more] = tallies[at];
-                let is_last = tallies.get(at + 1).is_none_or(|next| next[0] != key);
-                count += more.into();
-                (keys[len], counts[len]) = (key, count);
-                len += usize::from(
-                    is_last & (count >= *self.wanted.start()) & (count <= *self.wanted.end()),
-                );
-                count *= u64::from(!is_last);
-            }
-            self.written.fetch_add(len as u64, Relaxed);
-            self.progress
-                .advance(0, (self.encode)(&keys[..len], &counts[..len], &mut out)?);
-        }
+    fn finish(&self, part: &mut Part, worker: &Worker) -> Result<()> {
+        let mut buffers = self.buffers[worker.number()].lock();
+        (self.visit)(
+            CountedIds(take_sorted(&mut part.queue, &mut buffers.work)?),
+            worker,
+        )?;
         self.progress.advance(part.weight, 0);
-        out.end_task()
+        Ok(())
     }
 }
 

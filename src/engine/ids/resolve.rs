@@ -1,7 +1,5 @@
 //! Turns each partition into its sorted, distinct keys, and writes them in order.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use parking_lot::Mutex;
 
 use super::router::Router;
@@ -9,12 +7,11 @@ use super::set::{IdSet, LayerRole, WorkerBuffers};
 use super::span::Span;
 use super::writer::{Layer, Writer, sort_buffers};
 use super::{Insert, bitmap, negatives_first, sample_queue};
-use crate::engine::ranges::RangeWriter;
+use crate::engine::ranges::RangeFinisher;
 use crate::engine::sort::radix;
 use crate::error::Result;
 use crate::exec::Progress;
 use crate::exec::{self, Worker};
-use crate::io::output::{OrderedOutput, OrderedWriter, Sink};
 use crate::key::IntKey;
 use crate::spill::SpillQueue;
 use crate::sys::Scratch;
@@ -22,11 +19,33 @@ use crate::sys::Scratch;
 /// Scanning a bitmap is faster than sorting while it has at most so many bits a key.
 const BITS_PER_KEY: u64 = 256;
 
-/// Puts keys in an outbox, and returns how many bytes that was.
-type Encode<'a, K> = dyn Fn(&[K], &mut OrderedWriter) -> Result<u64> + Sync + 'a;
+/// Takes one partition's IDs, as the worker's task.
+type VisitPart<'a, K> = dyn Fn(SortedIds<K>, &Worker) -> Result<()> + Sync + 'a;
 
-/// Follows a partition's last keys.
-type EndPart<'a> = dyn Fn(&mut OrderedWriter) -> Result<()> + Sync + 'a;
+/// One partition's distinct IDs.
+pub enum SortedIds<'a, K: IntKey> {
+    List(&'a [K]),
+    Bitmap {
+        first: u64,
+        words: &'a [u64],
+        buffer: &'a mut Scratch<K>,
+    },
+}
+
+impl<K: IntKey> SortedIds<'_, K> {
+    /// Gives `take` all the IDs in order, some at a time.
+    #[inline(always)]
+    pub fn for_each_batch(self, mut take: impl FnMut(&[K]) -> Result<()>) -> Result<()> {
+        match self {
+            Self::List(ids) => take(ids),
+            Self::Bitmap {
+                first,
+                words,
+                buffer,
+            } => bitmap::for_each_batch(first, words, buffer, take),
+        }
+    }
+}
 
 /// One partition, with its piles from every layer.
 struct Part<'s> {
@@ -46,14 +65,12 @@ enum Method {
 
 struct Resolver<'a, 's, K: IntKey> {
     set: &'a IdSet<'s, K>,
-    encode: &'a Encode<'a, K>,
-    end_part: &'a EndPart<'a>,
+    visit: &'a VisitPart<'a, K>,
     progress: &'a Progress,
-    written: AtomicU64,
 }
 
 impl<K: IntKey> IdSet<'_, K> {
-    /// Of all its piles, which is the work that [`write`](Self::write) reports progress in.
+    /// Of all its piles, which is the work that [`for_each_part`](Self::for_each_part) reports progress in.
     pub fn bytes(&self) -> u64 {
         let folded = |layer: &Layer| {
             layer
@@ -68,21 +85,13 @@ impl<K: IntKey> IdSet<'_, K> {
             .sum()
     }
 
-    /// Writes the set in order, and returns how many keys it has.
-    pub fn write(
-        mut self,
-        encode: &Encode<K>,
-        end_part: &EndPart,
-        sink: &Sink,
-        progress: &Progress,
-    ) -> Result<u64> {
+    /// Shows `visit` each partition. The partitions are tasks, numbered in the order of their IDs.
+    pub fn for_each_part(mut self, progress: &Progress, visit: &VisitPart<K>) -> Result<()> {
         let mut parts = parts_of(&self.router, std::mem::take(&mut self.layers));
         let resolver = Resolver {
             set: &self,
-            encode,
-            end_part,
+            visit,
             progress,
-            written: AtomicU64::new(0),
         };
         if self.wraps {
             parts = negatives_first(
@@ -91,8 +100,7 @@ impl<K: IntKey> IdSet<'_, K> {
                 |part, router| resolver.route(part, router),
             )?;
         }
-        resolver.write_all(parts, self.shape.threads, sink, progress)?;
-        Ok(resolver.written.into_inner())
+        resolver.finish_all(parts, self.shape.threads, progress)
     }
 }
 
@@ -214,7 +222,7 @@ impl<'s, K: IntKey> Resolver<'_, 's, K> {
     }
 }
 
-impl<'s, K: IntKey> RangeWriter<Part<'s>> for Resolver<'_, 's, K> {
+impl<'s, K: IntKey> RangeFinisher<Part<'s>> for Resolver<'_, 's, K> {
     fn is_too_large(&self, part: &Part) -> bool {
         self.method(part) == Method::Split
     }
@@ -233,23 +241,19 @@ impl<'s, K: IntKey> RangeWriter<Part<'s>> for Resolver<'_, 's, K> {
         self.route(part, &router)
     }
 
-    fn write(&self, part: &mut Part, output: &OrderedOutput, worker: &Worker) -> Result<()> {
-        let WorkerBuffers {
-            work, out, keys, ..
-        } = &mut *self.set.bench(worker);
-        let (mut out, mut written, mut bytes) = (output.writer(worker, out), 0, 0);
-        let mut emit = |keys: &[K]| {
-            written += keys.len() as u64;
-            (self.encode)(keys, &mut out).map(|len| bytes += len)
+    fn finish(&self, part: &mut Part, worker: &Worker) -> Result<()> {
+        let WorkerBuffers { work, keys, .. } = &mut *self.set.bench(worker);
+        let ids = match self.method(part) {
+            Method::Bitmap => SortedIds::Bitmap {
+                first: part.span.first,
+                words: self.bitmap_of(part, work)?,
+                buffer: keys,
+            },
+            _ => SortedIds::List(self.sorted(part, work)?),
         };
-        if self.method(part) == Method::Bitmap {
-            bitmap::for_each_batch(part.span.first, self.bitmap_of(part, work)?, keys, emit)?;
-        } else {
-            emit(self.sorted(part, work)?)?;
-        }
-        self.written.fetch_add(written, Relaxed);
-        self.progress.advance(part.weight, bytes);
-        (self.end_part)(&mut out).and_then(|()| out.end_task())
+        (self.visit)(ids, worker)?;
+        self.progress.advance(part.weight, 0);
+        Ok(())
     }
 }
 

@@ -31,7 +31,7 @@ pub struct IdMemoryPlan {
     pub slice_bits: u32,
     /// For sorting, or for a slice and, if there are other layers, a second.
     pub work_bytes: usize,
-    pub out_bytes: usize,
+
     /// For all threads: how much of the store slices may take. Staging needs the rest.
     pub resident_bytes: usize,
 }
@@ -49,11 +49,7 @@ impl IdMemoryPlan {
 
     /// A thread's memory besides its blocks.
     pub fn worker_bytes(&self) -> usize {
-        self.work_bytes
-            + self.work_bytes / 64
-            + self.out_bytes
-            + (self.fan_out + 2) * GROUP * 8
-            + recent::MEMORY
+        self.work_bytes + self.work_bytes / 64 + (self.fan_out + 2) * GROUP * 8 + recent::MEMORY
     }
 }
 
@@ -64,7 +60,6 @@ pub(super) struct WorkerBuffers<K: IntKey> {
     pub recent: Recent<K>,
     /// Keys on their way out of a bitmap.
     pub keys: Scratch<K>,
-    pub out: Scratch<u8>,
 }
 
 pub struct IdSet<'s, K: IntKey> {
@@ -100,7 +95,6 @@ impl<'s, K: IntKey> IdSet<'s, K> {
                 groups: Scratch::new((shape.fan_out + 2) * GROUP)?,
                 recent: Recent::new()?,
                 keys: Scratch::new(super::bitmap::EXTRACTED)?,
-                out: Scratch::with_huge_pages(shape.out_bytes, small)?,
             }))
         };
         let buffers = (0..shape.threads).map(bench).collect::<Result<_>>()?;

@@ -11,9 +11,7 @@ pub mod radix;
 mod reservoir;
 mod splitters;
 
-use parking_lot::Mutex;
-
-pub use self::entry::{SortEntry, all as entries, write as write_entry};
+pub use self::entry::{all as entries, write as write_entry};
 use self::in_memory::InMemory;
 pub use self::in_memory::{Sorted, order_of};
 pub use self::partitioner::SortWriter;
@@ -21,20 +19,19 @@ use self::partitioner::{Part, RangePartitioner};
 pub use self::reservoir::Reservoir;
 use self::splitters::Splitters;
 use crate::engine::RecordMemoryPlan;
-use crate::engine::ranges::RangeWriter;
+use crate::engine::ranges::RangeFinisher;
 use crate::error::Result;
+use crate::exec::PerWorker;
 use crate::exec::Progress;
 use crate::exec::Worker;
-use crate::io::output::{OrderedOutput, OrderedWriter, Sink};
 use crate::memory::BufferPool;
 use crate::memory::MIB;
-use crate::sys::Scratch;
 
 /// A part of about this size is sorted within the cache.
 const COMFORTABLE_PART: u64 = 2 * MIB as u64;
 
-/// Puts what is to come of a part's entries in an outbox.
-type Render<'a> = dyn Fn(Sorted, &mut OrderedWriter) -> Result<()> + Sync + 'a;
+/// Takes one part's entries, as the worker's task.
+type VisitPart<'a> = dyn Fn(Sorted, &Worker) -> Result<()> + Sync + 'a;
 
 /// Deals the numbers below `count` out by their keys, to parts that can be sorted one by one.
 /// Equal keys meet in one part.
@@ -77,10 +74,16 @@ impl<'s> Sorter<'s> {
     }
 
     /// Deals out records as they come, which saves a pass. They will be at most `bytes` in all.
-    pub fn forecast(&mut self, keys: Reservoir, bytes: u64, progress: &Progress) -> Result<()> {
+    pub fn forecast(
+        &mut self,
+        keys: Reservoir,
+        bytes: u64,
+        max_parts: usize,
+        progress: &Progress,
+    ) -> Result<()> {
         let splitters = keys.into_splitters(
             (bytes / self.shape.work_bytes.min(COMFORTABLE_PART as usize) as u64)
-                .min(self.shape.fan_out as u64) as usize,
+                .min(max_parts as u64) as usize,
         );
         let earlier = std::mem::replace(
             &mut self.partitioner,
@@ -92,7 +95,7 @@ impl<'s> Sorter<'s> {
         })
     }
 
-    /// Of all entries, which is the work that [`write`](Self::write) reports progress in.
+    /// Of all entries, which is the work that [`for_each_part`](Self::for_each_part) reports progress in.
     pub fn bytes(&self) -> u64 {
         self.partitioner.bytes()
     }
@@ -102,25 +105,17 @@ impl<'s> Sorter<'s> {
         self.partitioner.longest()
     }
 
-    /// Writes the records in the order of their keys, through buffers of `out_bytes`.
-    pub fn write(
+    /// Shows `visit` each sorted part. The parts are tasks, numbered in the order of their keys.
+    pub fn for_each_part(
         self,
         most_threads: usize,
-        out_bytes: usize,
-        render: &Render,
-        sink: &Sink,
         progress: &Progress,
+        visit: &VisitPart,
     ) -> Result<()> {
         let parts = self.partitioner.into_parts();
         let (threads, work_bytes) = self.shape.threads_for(parts[0].longest);
         let threads = threads.min(most_threads);
-        let bench = |_| {
-            Ok(Mutex::new((
-                InMemory::new(work_bytes)?,
-                Scratch::new(out_bytes)?,
-            )))
-        };
-        let buffers = (0..threads).map(bench).collect::<Result<_>>()?;
+        let buffers = PerWorker::new(threads, || InMemory::new(work_bytes))?;
         // One part that would fit is still split, for the other threads' sake.
         let largest = if parts.len() == 1 {
             parts[0].cost().saturating_sub(1).max(COMFORTABLE_PART)
@@ -135,10 +130,10 @@ impl<'s> Sorter<'s> {
             largest,
             fan_out: self.shape.fan_out,
             buffers,
-            render,
+            visit,
             progress,
         }
-        .write_all(parts, threads, sink, progress)
+        .finish_all(parts, threads, progress)
     }
 }
 
@@ -148,12 +143,12 @@ struct Run<'a, 's> {
     work_bytes: usize,
     largest: u64,
     fan_out: usize,
-    buffers: Vec<Mutex<(InMemory, Scratch<u8>)>>,
-    render: &'a Render<'a>,
+    buffers: PerWorker<InMemory>,
+    visit: &'a VisitPart<'a>,
     progress: &'a Progress,
 }
 
-impl<'s> RangeWriter<Part<'s>> for Run<'_, 's> {
+impl<'s> RangeFinisher<Part<'s>> for Run<'_, 's> {
     fn is_too_large(&self, part: &Part) -> bool {
         part.cost() > self.largest && part.entries > 1
     }
@@ -176,15 +171,15 @@ impl<'s> RangeWriter<Part<'s>> for Run<'_, 's> {
             .map(|()| partitioner.into_parts())
     }
 
-    fn write(&self, part: &mut Part, output: &OrderedOutput, worker: &Worker) -> Result<()> {
-        let (in_memory, buffer) = &mut *self.buffers[worker.number()].lock();
-        let (mut out, bytes) = (output.writer(worker, buffer), part.queue.bytes());
-        (self.render)(
+    fn finish(&self, part: &mut Part, worker: &Worker) -> Result<()> {
+        let mut in_memory = self.buffers.get(worker);
+        let bytes = part.queue.bytes();
+        (self.visit)(
             in_memory.sort(&mut part.queue, part.entries as usize)?,
-            &mut out,
+            worker,
         )?;
         self.progress.advance(bytes, bytes);
-        out.end_task()
+        Ok(())
     }
 }
 
@@ -197,7 +192,7 @@ impl Run<'_, '_> {
         }
         self.buffers
             .iter()
-            .for_each(|bench| bench.lock().0.release());
+            .for_each(|mut in_memory| in_memory.release());
         self.threads * self.work_bytes
     }
 }

@@ -24,7 +24,7 @@ pub use self::comments::declared_separator;
 pub use self::infer::{SEPARATORS, key_names, open};
 pub use self::layout::{ColumnOrder, Header, MAX_MATCHED_COLUMNS, OwnedHeader, loose_name};
 pub use self::options::{SpecialChar, TableOptions, TableRole};
-pub use self::rewrite::{RowWriter, Unwritable};
+pub use self::rewrite::RowWriter;
 pub use self::syntax::{NO_DELIMITER, Syntax};
 use super::batch_builder::BatchBuilder;
 use super::error_sink::ErrorSink;
@@ -263,7 +263,7 @@ impl Table {
             return Ok(None);
         };
         let mut batch = BatchBuilder::new(rules, 1)?;
-        batch.clear(Some(3 * header.len() + 32), false)?;
+        batch.clear(Some(3 * header.len() + 32), None)?;
         Ok(self.header_key(&mut batch, &mut Vec::new()))
     }
 

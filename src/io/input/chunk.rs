@@ -60,8 +60,8 @@ pub struct ChunkPlace {
     pub offset: u64,
     /// Of its first byte, from 1.
     pub line: u64,
-    /// Its records are numbered from here. The numbers rise through all inputs, with gaps.
-    pub position: u64,
+    /// The number of its first record within the input. Blank lines may take up numbers too.
+    pub row: u64,
     pub records: usize,
     pub ends_input: bool,
     /// Where it can be read again, if the input is a plain file.
@@ -72,8 +72,7 @@ pub struct ChunkPlace {
 pub struct Chunk<'s> {
     pub bytes: Scratch<u8>,
     pub place: ChunkPlace,
-    /// Of its bytes, if they have been read again and checked against it.
-    pub(super) checksum: Option<u64>,
+
     long_turn: Option<MutexGuard<'s, ()>>,
 }
 
@@ -83,7 +82,7 @@ impl<'s> Chunk<'s> {
         Ok(Self {
             bytes,
             place: ChunkPlace::default(),
-            checksum: None,
+
             long_turn: None,
         })
     }
@@ -93,9 +92,9 @@ impl<'s> Chunk<'s> {
         self.long_turn.is_some()
     }
 
-    pub(super) fn clear(&mut self, limits: &ChunkLimits) -> Result<()> {
+    pub fn clear(&mut self, limits: &ChunkLimits) -> Result<()> {
         self.bytes.clear();
-        self.checksum = None;
+
         if self.is_long() {
             self.bytes = Scratch::new(limits.worker_capacity)?;
             self.long_turn = None;

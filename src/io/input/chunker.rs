@@ -41,6 +41,8 @@ pub struct Source<'a, F> {
     pub(super) limits: ChunkLimits,
     opener: &'a Opener<'a, F>,
     long_turn: Mutex<()>,
+    /// The input that a chunk was last reloaded from, and its file.
+    pub(super) reopened: Mutex<Option<(usize, Arc<File>)>>,
 }
 
 struct Cursor {
@@ -98,6 +100,7 @@ impl<'a, F: Framing> Source<'a, F> {
             limits,
             opener,
             long_turn: Mutex::new(()),
+            reopened: Mutex::new(None),
         })
     }
 
@@ -150,7 +153,7 @@ impl<'a, F: Framing> Source<'a, F> {
         is_void: impl Fn(&F) -> bool + Sync,
         progress: &Progress,
     ) -> Result<usize> {
-        exec::run(1, progress, |worker| {
+        exec::run_here(progress, |worker| {
             let (cursor, mut chunk) = (&mut *self.cursor.lock(), self.chunk()?);
             loop {
                 self.open(cursor, &mut chunk, worker)?;
@@ -177,20 +180,13 @@ impl<'a, F: Framing> Source<'a, F> {
             .map(|(_, left)| (left.clone(), cursor.place.line))
     }
 
-    /// Has the open input's records numbered from `position`. Unless `bytes` is empty, they are only
-    /// those in that range of its file, which starts at `line`.
-    pub fn narrow(&self, bytes: Range<u64>, line: u64, position: u64) {
+    /// Limits the open input to a range of its file, which starts at `line`. An empty range has no effect.
+    pub fn narrow(&self, bytes: Range<u64>, line: u64) {
         let Cursor { feed, place, .. } = &mut *self.cursor.lock();
-        place.position = position;
         if let Some((_, left)) = feed.file.as_mut().filter(|_| !bytes.is_empty()) {
             (place.offset, place.line) = (place.offset + bytes.start - left.start, line);
             *left = bytes;
         }
-    }
-
-    /// One more than the last position handed out.
-    pub fn positions(&self) -> u64 {
-        self.cursor.lock().place.position
     }
 
     pub fn chunk(&self) -> Result<Chunk<'_>> {
@@ -302,7 +298,7 @@ impl<'a, F: Framing> Source<'a, F> {
         };
         place.offset += cut.len as u64;
         place.line += cut.lines as u64;
-        place.position += cut.records as u64;
+        place.row += cut.records as u64;
         if let Some(round) = &mut cursor.round
             && let Some(began) = round.began.or((cut.len > 0).then(Instant::now))
         {
@@ -313,7 +309,9 @@ impl<'a, F: Framing> Source<'a, F> {
         }
         if chunk.place.ends_input {
             self.check_end(cursor, cursor.place.offset)?;
-            (cursor.is_open, cursor.place.input) = (false, cursor.place.input + 1);
+            cursor.is_open = false;
+            cursor.place.input += 1;
+            cursor.place.row = 0;
         }
         Ok((cut, unread))
     }

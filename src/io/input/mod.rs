@@ -23,5 +23,5 @@ pub use framing::{Cut, Framing, Head, PREAMBLE_LIMIT, Preamble};
 pub use location::Input;
 pub use probe::InputProbe;
 pub use reader::{Origin, PIECES, Text, Transform};
-pub use replay::ReplayLog;
+
 pub use transcode::UTF8_BOM;

@@ -41,7 +41,7 @@ pub struct Origin<'a> {
     /// Not if only a part of it will be read.
     pub reads_ahead: bool,
     /// What to tell the user if it is a pipe that falls silent.
-    pub idle_notice: Option<&'static str>,
+    pub idle_notice: Option<std::sync::Arc<str>>,
 }
 
 /// A byte-order mark is dropped and decides the encoding; without one, `encoding` does.
@@ -160,7 +160,7 @@ impl ReaderThread {
     fn reader_of(
         &self,
         file: File,
-        idle_notice: Option<&'static str>,
+        idle_notice: Option<std::sync::Arc<str>>,
         plain: &mut Option<(Arc<File>, Range<u64>)>,
     ) -> io::Result<Reader<'static>> {
         let metadata = file.metadata()?;
@@ -228,7 +228,7 @@ pub(super) struct Pipe {
     pub file: File,
     pub stop: Arc<AtomicBool>,
     /// A notice to give once it has been silent for a while.
-    pub on_idle: Option<(&'static str, Progress)>,
+    pub on_idle: Option<(Arc<str>, Progress)>,
 }
 
 impl Read for Pipe {
@@ -241,7 +241,7 @@ impl Read for Pipe {
                 None => silence += POLL_INTERVAL,
             }
             if let Some((text, progress)) = self.on_idle.take_if(|_| silence >= IDLE) {
-                progress.notice(text.into());
+                progress.notice(text.to_string());
             }
         }
         Err(io::Error::other(Error::Cancelled))

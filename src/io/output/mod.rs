@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 pub use append::AppendFile;
 pub use deferred::{Deferred, SpoolOptions};
 pub use destination::{Durability, Output, is_written_directly};
-pub use ordered::{OrderedOutput, OrderedWriter};
+pub use ordered::{BufferedOutput, OrderedOutput, OrderedWriter};
 pub use staged::{Staged, TEMP_PREFIX, resolve_links, sync, write_at};
 
 use crate::error::{Error, Result};

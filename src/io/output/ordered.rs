@@ -1,38 +1,24 @@
-//! Workers make their output side by side and write it in turn.
+//! Workers make their output side by side, and write it in task order.
 
 use super::Sink;
 use crate::error::Result;
-use crate::exec::{Sequencer, Worker};
+use crate::exec::{OrderedConsumer, PerWorker, Worker};
 use crate::memory::KIB;
+use crate::sys::Scratch;
 
 /// The worker whose turn it is writes this much at once, while it is still in the cache.
 const PROMPT_WRITE: usize = 256 * KIB;
 
-/// The order in which one crew's tasks write to a sink.
-pub struct OrderedOutput<'q, 'a> {
-    sink: &'q Sink<'a>,
-    sequencer: Sequencer,
-}
+/// A sink that numbered tasks write to in turn, starting with task 0.
+pub struct OrderedOutput<'s, 'a>(OrderedConsumer<&'s Sink<'a>>);
 
-impl<'q, 'a> OrderedOutput<'q, 'a> {
-    pub fn new(sink: &'q Sink<'a>) -> Self {
-        Self {
-            sink,
-            sequencer: Sequencer::default(),
-        }
-    }
-
-    /// Readies it for another crew.
-    pub fn reset(&mut self) {
-        self.sequencer.reset();
+impl<'s, 'a> OrderedOutput<'s, 'a> {
+    pub fn new(sink: &'s Sink<'a>) -> Self {
+        Self(OrderedConsumer::new(sink))
     }
 
     /// Output waits in `buffer`, up to its capacity, for the worker's turn.
-    pub fn writer<'o>(
-        &'o self,
-        worker: &'o Worker<'o>,
-        buffer: &'o mut Vec<u8>,
-    ) -> OrderedWriter<'o, 'a> {
+    pub fn writer<'w>(&'w self, worker: &'w Worker, buffer: &'w mut Vec<u8>) -> OrderedWriter<'w> {
         OrderedWriter {
             output: self,
             worker,
@@ -41,23 +27,41 @@ impl<'q, 'a> OrderedOutput<'q, 'a> {
     }
 }
 
-pub struct OrderedWriter<'o, 'a> {
-    output: &'o OrderedOutput<'o, 'a>,
-    worker: &'o Worker<'o>,
-    buffer: &'o mut Vec<u8>,
+/// Hides the lifetimes of an [`OrderedOutput`] from the code that formats records.
+trait Turns {
+    fn is_ready_for(&self, worker: &Worker) -> bool;
+    fn write(&self, worker: &Worker, bytes: &[u8]) -> Result<()>;
+    fn end_task(&self, worker: &Worker) -> Result<()>;
 }
 
-impl<'o> OrderedWriter<'o, '_> {
-    pub fn worker(&self) -> &'o Worker<'o> {
-        self.worker
+impl Turns for OrderedOutput<'_, '_> {
+    fn is_ready_for(&self, worker: &Worker) -> bool {
+        self.0.is_ready_for(worker)
     }
 
+    fn write(&self, worker: &Worker, bytes: &[u8]) -> Result<()> {
+        self.0.consume(worker, |sink| sink.write(bytes))
+    }
+
+    fn end_task(&self, worker: &Worker) -> Result<()> {
+        self.0.end_task(worker)
+    }
+}
+
+/// One task's output.
+pub struct OrderedWriter<'w> {
+    output: &'w dyn Turns,
+    worker: &'w Worker<'w>,
+    buffer: &'w mut Vec<u8>,
+}
+
+impl OrderedWriter<'_> {
     /// The buffer, for the caller to append up to `len` bytes, which is at most its capacity.
     #[inline]
     pub fn room(&mut self, len: usize) -> Result<&mut Vec<u8>> {
         let filled = self.buffer.len();
         if filled + len > self.buffer.capacity()
-            || (filled >= PROMPT_WRITE && self.output.sequencer.is_open_to(self.worker))
+            || (filled >= PROMPT_WRITE && self.output.is_ready_for(self.worker))
         {
             self.flush()?;
         }
@@ -68,23 +72,49 @@ impl<'o> OrderedWriter<'o, '_> {
     pub fn put(&mut self, bytes: &[u8]) -> Result<()> {
         if bytes.len() > self.buffer.capacity() {
             self.flush()?;
-            return self.output.sink.write(bytes);
+            return self.output.write(self.worker, bytes);
         }
-        self.room(bytes.len())
-            .map(|buffer| buffer.extend_from_slice(bytes))
+        self.room(bytes.len())?.extend_from_slice(bytes);
+        Ok(())
     }
 
     /// Writes what is left and lets the next task write. Every task must call this.
     pub fn end_task(&mut self) -> Result<()> {
-        self.output.sequencer.pass(self.worker, || self.flush())
+        self.flush()?;
+        self.output.end_task(self.worker)
     }
 
     #[inline(never)]
     fn flush(&mut self) -> Result<()> {
-        self.output.sequencer.wait(self.worker)?;
-        self.worker.check()?;
-        self.output.sink.write(self.buffer)?;
+        self.output.write(self.worker, self.buffer)?;
         self.buffer.clear();
         Ok(())
+    }
+}
+
+/// An [`OrderedOutput`] with a buffer for each worker.
+pub struct BufferedOutput<'s, 'a> {
+    output: OrderedOutput<'s, 'a>,
+    buffers: PerWorker<Scratch<u8>>,
+}
+
+impl<'s, 'a> BufferedOutput<'s, 'a> {
+    pub fn new(sink: &'s Sink<'a>, buffers: PerWorker<Scratch<u8>>) -> Self {
+        Self {
+            output: OrderedOutput::new(sink),
+            buffers,
+        }
+    }
+
+    /// Has `write` make all the output of the worker's task.
+    pub fn write_task(
+        &self,
+        worker: &Worker,
+        write: impl FnOnce(&mut OrderedWriter) -> Result<()>,
+    ) -> Result<()> {
+        let mut buffer = self.buffers.get(worker);
+        let mut writer = self.output.writer(worker, &mut buffer);
+        write(&mut writer)?;
+        writer.end_task()
     }
 }

@@ -10,11 +10,13 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
-use super::{Job, Report, start};
+use super::prepare::PreparedJob;
+use super::{Report, run};
 use crate::error::Result;
 use crate::io::input::Input;
 use crate::memory::{KIB, Size};
-use crate::plan::memory::{EnginePlan, MemoryPlan, Requirements};
+use crate::plan::job::Job;
+use crate::plan::memory::{EnginePlan, MemoryPlan};
 use crate::testing::Random;
 
 /// The sizes that decide which path a job takes.
@@ -44,11 +46,14 @@ fn squeezes() -> impl Strategy<Value = Squeeze> {
 }
 
 impl Squeeze {
-    fn run(self, job: Job) -> Result<Report> {
-        start::run(job, |_, needs| self.plan(needs), None)
+    fn run(self, mut job: Job) -> Result<Report> {
+        job.options.mem = Size::mib(32);
+        let mut prepared = PreparedJob::new(job)?;
+        self.shrink(&mut prepared.plan.memory);
+        run::run(prepared)
     }
 
-    fn plan(self, needs: &Requirements) -> Result<MemoryPlan> {
+    fn shrink(self, plan: &mut MemoryPlan) {
         let Self {
             threads,
             fan_out,
@@ -56,7 +61,7 @@ impl Squeeze {
             queue_blocks,
             ..
         } = self;
-        let mut plan = MemoryPlan::new(Size::mib(32), needs)?;
+
         (
             plan.block_len,
             plan.queue_bytes,
@@ -86,9 +91,9 @@ impl Squeeze {
                     (threads, fan_out, 4 * LONGEST_RECORD);
                 shape.late_bytes = 0;
                 shape.table_bytes = shape.table_bytes.min(plan.queue_bytes / 2);
+                plan.queue_bytes += shape.table_bytes;
             }
         }
-        Ok(plan)
     }
 
     /// An input with these bytes: a file called `name`, or a pipe that gives a few at a time.

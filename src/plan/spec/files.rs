@@ -8,7 +8,7 @@ use super::Appends;
 use crate::error::{Result, display_path, quoted, usage};
 use crate::format::table::{TableOptions, TableRole};
 use crate::format::{Format, LineKey, Nulls, ReadOptions, check_writable_name};
-use crate::pipeline::identify::{Identified, extension};
+use crate::plan::naming::extension;
 use crate::plan::options::Options;
 
 /// The ID format that a file beside IDs of format `main` has by its name.
@@ -116,7 +116,7 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    pub fn side(&self, path: Option<&Path>, file: &Identified) -> Result<ReadOptions> {
+    pub fn side(&self, path: Option<&Path>, sniffed: Option<Format>) -> Result<ReadOptions> {
         let (options, extension, main) = (self.options, extension(path), self.format);
         let named = match extension.as_str() {
             "txt" | "bin" if main.holds_ids() => id_format_beside(main, path),
@@ -124,11 +124,7 @@ impl Reader<'_> {
             "txt" => Some(Format::Lines),
             other => Format::of_extension(other),
         };
-        let mut format = options
-            .other_format
-            .or(file.sniffed)
-            .or(named)
-            .unwrap_or(main);
+        let mut format = options.other_format.or(sniffed).or(named).unwrap_or(main);
         let other_keys = split_keys(&options.other_keys, format)?;
         if format.is_text() && format.holds_ids() && !other_keys.is_empty() {
             format = Format::Lines;
@@ -137,7 +133,7 @@ impl Reader<'_> {
         let has_other_key = !other_keys.is_empty() && !format.holds_ids();
         let is_plain_list = options
             .other_format
-            .map_or(extension == "txt" && file.sniffed.is_none(), |_| {
+            .map_or(extension == "txt" && sniffed.is_none(), |_| {
                 format == Format::Lines
             });
         let is_list = is_plain_list && !has_other_key;
@@ -163,7 +159,7 @@ impl Reader<'_> {
         } else {
             &self.keys
         };
-        let mut reading = self.reading(format, path, keys, file.sniffed.is_some())?;
+        let mut reading = self.reading(format, path, keys, sniffed.is_some())?;
         reading.guessed =
             options.other_format.is_none() && (options.format.is_none() || format != main);
         // Beside a transcoded input, any other bytes than UTF-8 would quietly match nothing.
@@ -251,13 +247,13 @@ impl Reader<'_> {
         &self,
         path: &Path,
         reading: &ReadOptions,
-        file: &Identified,
+        sniffed: Option<Format>,
     ) -> Result<Appends> {
         check_writable_name(path, reading.format)?;
         let is_listed = matches!(reading.line_key, LineKey::Listed { .. });
         let is_same =
             self.format.converts_to(reading.format) && (is_listed || reading.keys == self.keys);
-        let why_not = match file.sniffed.unwrap_or(reading.format) {
+        let why_not = match sniffed.unwrap_or(reading.format) {
             _ if crate::io::compression::Compression::of(path).0.is_some() => {
                 "it is compressed; name a plain file"
             }

@@ -6,8 +6,10 @@ mod refusals;
 pub use self::files::Written;
 use self::files::{Reader, check_name, split_keys, written};
 use self::refusals::{check_options_suit, check_store_options};
-use super::options::{Keep, Keyless, Occurring, Options, Order, Recall};
-use crate::distributed::Task;
+use super::facts::SniffedFormats;
+use super::job::Job;
+use super::naming::{encoding, named_format};
+use super::options::{Keep, Keyless, Occurring, Options, Order};
 use crate::engine::group::{KeepPolicy, Side};
 use crate::error::{Result, usage};
 use crate::format::table::TableRole;
@@ -15,8 +17,7 @@ use crate::format::{Format, ReadOptions, check_writable_name};
 use crate::io::input::Input;
 use crate::io::output::Output;
 use crate::key::{Flattening, KeyRules, Scheme, Spelling};
-use crate::pipeline::Job;
-use crate::pipeline::identify::{Files, Identified, encoding, named_format};
+use crate::state::lookup::Recall;
 
 pub struct Spec {
     pub inputs: Vec<(ReadOptions, Side)>,
@@ -31,11 +32,7 @@ pub struct Spec {
     pub appends: Option<Appends>,
     pub is_sorted: bool,
     pub rules: KeyRules,
-    pub selection: KeepPolicy,
-    /// The job is a sorted set of IDs, with no need of counts or positions.
-    pub is_id_set: bool,
-    /// The job is sorted IDs, and needs their counts and nothing else.
-    pub counts_ids: bool,
+    pub policy: KeepPolicy,
     /// Records are only looked up, and none is a repeat of another.
     pub takes_every_record: bool,
     /// How a store is to hold the keys.
@@ -51,6 +48,11 @@ pub struct Spec {
     pub keeps_null_lines: bool,
     /// The cap, in bytes.
     pub mem: u64,
+    pub keyless: Option<Keyless>,
+    pub big_endian: bool,
+    pub recall: Recall,
+    /// The number of the task, if the job is only one task's share of a job on a cluster.
+    pub cluster_task: Option<usize>,
 }
 
 /// What is added to the file to append to.
@@ -79,28 +81,23 @@ impl Job<'_> {
     }
 }
 
-fn format_of(options: &Options, input: &Input, file: &Identified) -> Format {
+fn format_of(options: &Options, input: &Input, sniffed: Option<Format>) -> Format {
     named_format(options, input.path())
-        .or(file.sniffed)
+        .or(sniffed)
         .unwrap_or(Format::Lines)
 }
 
 impl Spec {
-    /// The options of a task have been checked as those of the whole job.
-    pub fn of(job: &Job, files: &Files, task: Option<&Task>) -> Result<Self> {
+    /// Refuses options that do not go together.
+    pub fn of(job: &Job, sniffed: &SniffedFormats) -> Result<Self> {
         let Some(first) = job.inputs.first() else {
             return usage("a job needs an input");
         };
-        let format = format_of(&job.options, first, &files.inputs[0]);
-        let Some(task) = task else {
-            check_options_suit(format, job.output_for(format).format, job)?;
-            check_store_options(job)?;
-            let spec = Self::unchecked(job, files, format)?;
-            spec.check_outputs(job)?;
-            return Ok(spec);
-        };
-        let mut spec = Self::unchecked(job, files, format)?;
-        task.adapt(&mut spec);
+        let format = format_of(&job.options, first, sniffed.inputs[0]);
+        check_options_suit(format, job.output_for(format).format, job)?;
+        check_store_options(job)?;
+        let spec = Self::unchecked(job, sniffed)?;
+        spec.check_outputs(job)?;
         Ok(spec)
     }
 
@@ -133,8 +130,11 @@ impl Spec {
         Ok(())
     }
 
-    fn unchecked(job: &Job, files: &Files, format: Format) -> Result<Self> {
-        let (options, first) = (&job.options, &job.inputs[0]);
+    /// For a job whose options have been checked already.
+    pub fn unchecked(job: &Job, files: &SniffedFormats) -> Result<Self> {
+        let options = &job.options;
+        let first = &job.inputs[0];
+        let format = format_of(options, first, files.inputs[0]);
         let output = job.output_for(format);
         let output_format = output.format;
 
@@ -159,15 +159,15 @@ impl Spec {
         };
 
         let (mut inputs, mut watched_readings) = (Vec::new(), Vec::new());
-        for (input, file) in job.inputs.iter().zip(&files.inputs) {
-            let other = format_of(options, input, file);
+        for (input, &sniffed) in job.inputs.iter().zip(&files.inputs) {
+            let other = format_of(options, input, sniffed);
             if !other.converts_to(format) {
                 return usage(format!(
                     "{first} is {format} but {input} is {other}; say --format if they are of one kind"
                 ));
             }
             let reading =
-                |keys: &[String]| reader.reading(other, input.path(), keys, file.sniffed.is_some());
+                |keys: &[String]| reader.reading(other, input.path(), keys, sniffed.is_some());
             inputs.push((reading(&reader.keys)?, Side::Main));
             if let Some(field) = &options.changed {
                 watched_readings.push(reading(
@@ -189,7 +189,7 @@ impl Spec {
         let sides = excepts.map(|path| (path, Side::Except)).chain(intersects);
         let sides: Vec<_> = sides
             .zip(&files.sides)
-            .map(|((path, side), file)| Ok((reader.side(path, file)?, side)))
+            .map(|((path, side), &sniffed)| Ok((reader.side(path, sniffed)?, side)))
             .collect::<Result<_>>()?;
 
         let dropped_path = job.dropped.as_ref().and_then(Output::path);
@@ -216,7 +216,7 @@ impl Spec {
                 "a Roaring bitmap is sorted and has no repeats, so it suits neither --order input nor --dropped; name a .txt or .u64 file",
             );
         }
-        let (min_count, most) = match options.occurring {
+        let (min_count, max_count) = match options.occurring {
             Occurring::AtAll => (1, u64::MAX),
             Occurring::Once => (1, 1),
             Occurring::Repeatedly => (2, u64::MAX),
@@ -234,13 +234,7 @@ impl Spec {
             && options.keyless != Some(Keyless::Drop)
             && options.occurring != Occurring::Repeatedly
             && job.intersect.is_empty()
-            && matches!(
-                options.recall,
-                Recall::New | Recall::DryRun | Recall::Unknown
-            );
-        let needs_records = job.dropped.is_some() || job.append_to.is_some();
-        let sorts_ids = format.holds_ids() && is_sorted && !needs_records;
-        let counts_ids = sorts_ids && needs_counts && sides.is_empty() && !job.has_history();
+            && options.recall.passes_keyless();
         let Options {
             trim,
             url,
@@ -265,13 +259,13 @@ impl Spec {
             appends: job
                 .append_to
                 .as_deref()
-                .map(|path| reader.appends(path, &sides[0].0, &files.sides[0]))
+                .map(|path| reader.appends(path, &sides[0].0, files.sides[0]))
                 .transpose()?,
             mem: job.options.mem.0,
             inputs,
             sides,
             format,
-            is_sniffed: files.inputs[0].sniffed.is_some(),
+            is_sniffed: files.inputs[0].is_some(),
             output,
             dropped,
             null_lines,
@@ -286,15 +280,18 @@ impl Spec {
             },
             watched: options.changed.clone().map(|field| [field]),
             watched_readings,
-            selection: KeepPolicy {
+            policy: KeepPolicy {
+                has_payload: options.changed.is_some(),
                 keep_last: options.keep == Keep::Last,
                 min_count,
-                most,
+                max_count,
                 intersects: job.intersect.len(),
                 counts: options.count,
             },
-            is_id_set: sorts_ids && !needs_counts,
-            counts_ids,
+            keyless: options.keyless,
+            big_endian: options.big_endian,
+            recall: options.recall,
+            cluster_task: None,
         })
     }
 

@@ -5,8 +5,9 @@ use crate::error::{Result, usage};
 use crate::format::Format;
 use crate::format::table::SpecialChar;
 use crate::io::input::Input;
-use crate::pipeline::Job;
-use crate::plan::options::{Keep, Occurring, Recall};
+use crate::plan::job::Job;
+use crate::plan::options::{Keep, Occurring};
+use crate::state::lookup::Recall;
 use crate::state::redis;
 
 /// An option that would silently do nothing is refused.
@@ -142,9 +143,7 @@ pub fn check_store_options(job: &Job) -> Result<()> {
         _ if job.seen.is_some() && job.bloom.is_some() => "say --seen or --bloom, not both",
         _ if options.funnel.is_some() && job.bloom.is_none() => "--funnel needs --bloom",
         _ if needs_folder && job.seen.is_none() => "--ttl and --changed need --seen",
-        recall if !job.has_history() && recall != Recall::New => {
-            "--dry-run needs --seen or --bloom"
-        }
+        recall if !job.has_lookup() && recall != Recall::New => "--dry-run needs --seen or --bloom",
         _ if options.force && !job.can_remember() => "--force needs --seen, --bloom or --append-to",
         Recall::DryRun if job.append_to.is_some() => {
             "--append-to would remember what --dry-run is not to; say --except"

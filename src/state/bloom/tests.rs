@@ -5,7 +5,8 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::{Filter, Op};
+use super::Filter;
+use super::cells::Op;
 use crate::testing::{Faults, Random};
 use crate::{BloomFilter, BloomKind, BloomOptions, Funnel, Size};
 

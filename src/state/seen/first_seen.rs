@@ -21,7 +21,8 @@ const SORT_COST: usize = 48;
 const FIRST_OF_EACH: KeepPolicy = KeepPolicy {
     keep_last: false,
     min_count: 1,
-    most: u64::MAX,
+    max_count: u64::MAX,
+    has_payload: false,
     intersects: 0,
     counts: false,
 };
@@ -124,7 +125,7 @@ impl FirstSeen {
         } = self;
         hashes.clear();
         hashes.extend(batch.iter().map(|(key, _)| hasher.hash(key)));
-        let entry = |index| (batch.key(index), Side::Main.state(0));
+        let entry = |index| (batch.key(index), Side::Main.state(0, 0));
         table.merge_all(&FIRST_OF_EACH, hashes, entry, |index, count_before, _| {
             are_first[index] &= count_before == 0
         })?;

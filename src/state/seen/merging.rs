@@ -5,15 +5,17 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::folder::Owners;
 use super::limits::{StoreLimits, check_whole};
-use super::probe::collect;
+
 use super::rule::{Entry, Rule};
-use super::segment::{Merge, Packer, PendingSegment, Ranges, Reader, Segment, SegmentMeta, Writer};
+use super::segment::{
+    BlockBuffer, Merge, Packer, PendingSegment, Ranges, Reader, Segment, SegmentMeta, SharedWriter,
+    Writer,
+};
 use crate::error::Result;
 use crate::exec;
 use crate::exec::{Phase, Progress};
-use crate::io::output::OrderedOutput;
+
 use crate::memory::KIB;
-use crate::sys::Scratch;
 
 const MAX_AT_ONCE: usize = 8;
 
@@ -94,7 +96,7 @@ pub fn merge(
     segments: &[&Segment],
     cleanup: &Cleanup,
     limits: StoreLimits,
-    mut writer: Writer,
+    writer: Writer,
     progress: &Progress,
 ) -> Result<PendingSegment> {
     let listings = || segments.iter().map(|segment| segment.listing);
@@ -114,36 +116,35 @@ pub fn merge(
 
     let (ranges, holds_ids) = (Ranges::new(largest)?, largest.holds_ids);
 
-    collect(&mut writer, &mut |_| Ok(()), |sink| {
-        let output = OrderedOutput::new(sink);
-        exec::run(threads, progress, |worker| {
-            let (mut reader, mut packer) = (
-                Reader::new(limits.thread_cache_bytes())?,
-                Packer::new(holds_ids)?,
-            );
-            let mut buffer = Scratch::new(limits.out_bytes)?;
-            while let Some(range) = ranges.next(worker)? {
-                let mut merge = Merge::new(segments.iter().copied(), &range.start, &mut reader)?;
-                let (mut out, mut count, mut expired) = (output.writer(worker, &mut buffer), 0, 0);
-                while let Some((key, entry)) = merge.current()
-                    && range.reaches(key)
-                {
-                    if let Some(entry) = cleanup.apply(entry, &mut expired) {
-                        check_whole(key, || longest_key)?;
-                        packer.push(key, entry, |parcel| out.put(parcel))?;
-                    }
-                    merge.advance(&mut reader)?;
-                    count += 1;
+    let writer = SharedWriter::new(writer);
+    exec::run(threads, progress, |worker| {
+        let (mut reader, mut packer) = (
+            Reader::new(limits.thread_cache_bytes())?,
+            Packer::new(holds_ids)?,
+        );
+        let mut buffer = BlockBuffer::new(limits.out_bytes)?;
+        while let Some(range) = ranges.next(worker)? {
+            let mut merge = Merge::new(segments.iter().copied(), &range.start, &mut reader)?;
+            let mut count = 0;
+            let mut expired = 0;
+            while let Some((key, entry)) = merge.current()
+                && range.reaches(key)
+            {
+                if let Some(entry) = cleanup.apply(entry, &mut expired) {
+                    check_whole(key, || longest_key)?;
+                    packer.push(key, entry, |block| buffer.put(block, &writer, worker))?;
                 }
-                packer.flush(|parcel| out.put(parcel))?;
-                out.end_task()?;
-                cleanup.expired.fetch_add(expired, Relaxed);
-                progress.advance(count, (count as f64 / entries as f64 * bytes as f64) as u64);
+                merge.advance(&mut reader)?;
+                count += 1;
             }
-            Ok(())
-        })
+            packer.flush(|block| buffer.put(block, &writer, worker))?;
+            buffer.end_task(&writer, worker)?;
+            cleanup.expired.fetch_add(expired, Relaxed);
+            progress.advance(count, (count as f64 / entries as f64 * bytes as f64) as u64);
+        }
+        Ok(())
     })?;
-    writer.finish()
+    writer.into_inner().finish()
 }
 
 #[cfg(test)]

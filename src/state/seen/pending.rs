@@ -6,8 +6,7 @@ use super::segment::{PendingSegment, Ranges, Reader, Scan, Segment};
 use crate::error::Result;
 use crate::exec;
 use crate::exec::Progress;
-use crate::io::output::{OrderedOutput, OrderedWriter, Sink};
-use crate::sys::Scratch;
+use crate::io::output::{BufferedOutput, OrderedWriter};
 
 /// Keys that have passed for good. If they were claimed, they wait for a commit or a release.
 pub struct PendingKeys {
@@ -54,38 +53,39 @@ impl PendingKeys {
         }
     }
 
-    /// Has `render` put the IDs of a draft in outboxes, on several threads, which write in order.
+    /// Writes the IDs of a pending segment in order. `encode` formats them, on several threads.
     pub fn write_ids(
         &self,
         limits: StoreLimits,
-        sink: &Sink,
+        output: &BufferedOutput,
         progress: &Progress,
-        render: impl Fn(&[i128], &mut OrderedWriter) -> Result<()> + Sync,
+        encode: impl Fn(&[i128], &mut OrderedWriter) -> Result<()> + Sync,
     ) -> Result<()> {
         let segment = self
             .segment()
-            .expect("keys that were sifted are in a draft");
-        let (ranges, output) = (Ranges::new(segment)?, OrderedOutput::new(sink));
+            .expect("keys that were probed are in a segment");
+        let ranges = Ranges::new(segment)?;
         exec::run(
             Ranges::threads(segment, limits.threads),
             progress,
             |worker| {
-                let (mut reader, mut buffer, mut ids) =
-                    (Reader::new(0)?, Scratch::new(limits.out_bytes)?, Vec::new());
+                let mut reader = Reader::new(0)?;
+                let mut ids = Vec::new();
                 while let Some(range) = ranges.next(worker)? {
-                    let (mut scan, mut out) = (
-                        Scan::new(segment, &range.start, &mut reader)?,
-                        output.writer(worker, &mut buffer),
-                    );
-                    while let Some((key, _)) = scan.current().filter(|(key, _)| range.reaches(key))
-                    {
-                        ids.push(stored_id(key));
-                        scan.advance(&mut reader)?;
-                        if ids.len() == 1024 {
-                            render(&ids, &mut out).map(|()| ids.clear())?;
+                    let mut scan = Scan::new(segment, &range.start, &mut reader)?;
+                    output.write_task(worker, |out| {
+                        while let Some((key, _)) =
+                            scan.current().filter(|(key, _)| range.reaches(key))
+                        {
+                            ids.push(stored_id(key));
+                            scan.advance(&mut reader)?;
+                            if ids.len() == 1024 {
+                                encode(&ids, out)?;
+                                ids.clear();
+                            }
                         }
-                    }
-                    render(&ids, &mut out).and_then(|()| out.end_task())?;
+                        encode(&ids, out)
+                    })?;
                     ids.clear();
                 }
                 Ok(())

@@ -1,210 +1,212 @@
-//! Looks up any number of sorted keys, on several threads, and drafts a segment of those that pass.
+//! Looks up any number of sorted keys on several threads, and packs those that pass into a
+//! pending segment.
+//!
+//! Each task takes a [`ProbeWriter`], pushes its keys in order, and finishes it. A task's keys come
+//! after those of the task before.
 
-use std::io::{self, Write};
-
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::MutexGuard;
 
 use super::folder::{Finder, Snapshot};
 use super::keys::Batch;
+use super::limits::StoreLimits;
 use super::rule::Rule;
-use super::segment::{Packer, Writer};
+use super::segment::{BlockBuffer, Packer, PendingSegment, SharedWriter, Writer};
 use crate::error::Result;
-use crate::exec::Worker;
-use crate::io::Direct;
-use crate::io::output::{OrderedWriter, Sink};
+use crate::exec::{OrderedConsumer, PerWorker, Worker};
+use crate::sys::Scratch;
 
-/// A caller's own note on a key. It gets back those of the keys that pass, in order.
+/// A caller's own note on a key. The caller gets back the tags of the keys that pass, in order.
 pub type Tag = [u64; 2];
 
-pub type TakeTags<'a> = dyn FnMut(&[u8]) -> Result<()> + Send + 'a;
+pub type TakeTags<'a> = dyn FnMut(&[Tag]) -> Result<()> + Send + 'a;
 
-/// Starts a run of tags among the parcels, none of which starts so.
-const TAGS_FOLLOW: [u8; 4] = [0xFF; 4];
-
-pub struct SegmentProbe<'a> {
-    snapshot: &'a Snapshot,
-    /// Without one, all keys pass for now.
-    question: Option<Rule>,
-    /// Says what the drafted entries are, if there is to be a draft.
-    drafting: Option<Rule>,
-    buffers: Vec<Mutex<WorkerBuffers>>,
+/// What a caller asks of a probe.
+pub struct ProbeRequest<'a> {
+    pub rule: Rule,
+    pub longest_key: usize,
+    /// Each thread's buffer for results that wait for their turn.
+    pub buffer_bytes: usize,
+    /// Without it, keys have no tags, and those that pass are always put in the pending segment.
+    pub take_tags: Option<&'a mut TakeTags<'a>>,
 }
 
-struct WorkerBuffers {
+pub struct SegmentProbe<'p, 'a> {
+    /// Without one, all keys pass for now.
+    snapshot: Option<&'p Snapshot>,
+    rule: Rule,
+    packs_keys: bool,
+    segment: SharedWriter,
+    tags: Option<OrderedConsumer<&'a mut TakeTags<'a>>>,
+    buffers: PerWorker<ProbeBuffers>,
+}
+
+struct ProbeBuffers {
     finder: Finder,
     packer: Packer,
     batch: Batch,
     tags: Vec<Tag>,
     passed: Vec<bool>,
-    passed_tags: Vec<u8>,
+    passed_tags: Scratch<Tag>,
+    blocks: BlockBuffer,
 }
 
-impl<'a> SegmentProbe<'a> {
+impl<'p, 'a> SegmentProbe<'p, 'a> {
     pub(super) fn new(
-        snapshot: &'a Snapshot,
-        question: Option<Rule>,
-        drafting: Option<Rule>,
+        request: ProbeRequest<'a>,
+        snapshot: Option<&'p Snapshot>,
+        limits: StoreLimits,
         holds_ids: bool,
-        threads: usize,
-        cache_bytes: usize,
+        segment: Writer,
     ) -> Result<Self> {
-        let bench = |_| {
-            Ok(Mutex::new(WorkerBuffers {
-                finder: Finder::new(cache_bytes)?,
+        let ProbeRequest {
+            rule,
+            longest_key,
+            buffer_bytes,
+            take_tags,
+        } = request;
+        let packs_keys = snapshot.is_none() || take_tags.is_none() || rule.act.writes();
+        let tag_bytes = match (&take_tags, packs_keys) {
+            (None, _) => 0,
+            (Some(_), true) => buffer_bytes / 2,
+            (Some(_), false) => buffer_bytes,
+        };
+        let longest_stored = snapshot.map_or(0, |snapshot| snapshot.view.longest_key());
+        let buffers = PerWorker::new(limits.threads_for(longest_key.max(longest_stored)), || {
+            Ok(ProbeBuffers {
+                finder: Finder::new(limits.thread_cache_bytes())?,
                 packer: Packer::new(holds_ids)?,
                 batch: Batch::default(),
                 tags: Vec::new(),
                 passed: Vec::new(),
-                passed_tags: Vec::new(),
-            }))
-        };
+                passed_tags: Scratch::new(tag_bytes / size_of::<Tag>())?,
+                blocks: BlockBuffer::new(buffer_bytes - tag_bytes)?,
+            })
+        })?;
         Ok(Self {
             snapshot,
-            question,
-            drafting,
-            buffers: (0..threads).map(bench).collect::<Result<_>>()?,
+            rule,
+            packs_keys,
+            segment: SharedWriter::new(segment),
+            tags: take_tags.map(OrderedConsumer::new),
+            buffers,
         })
     }
 
-    /// The most that may use it.
+    /// The most threads that may use it.
     pub fn threads(&self) -> usize {
-        self.buffers.len()
+        self.buffers.threads()
     }
 
-    /// For one task's keys, which come after those of the task before.
-    pub fn sifter(&self, worker: &Worker) -> ProbeWriter<'_> {
+    pub fn writer<'w>(&'w self, worker: &'w Worker) -> ProbeWriter<'w, 'p, 'a> {
         ProbeWriter {
-            sieve: self,
-            bench: self.buffers[worker.number()].lock(),
+            probe: self,
+            worker,
+            buffers: self.buffers.get(worker),
         }
     }
+
+    pub(super) fn finish(self) -> Result<PendingSegment> {
+        self.segment.into_inner().finish()
+    }
 }
 
-pub struct ProbeWriter<'s> {
-    sieve: &'s SegmentProbe<'s>,
-    bench: MutexGuard<'s, WorkerBuffers>,
+/// Takes the keys of one task.
+pub struct ProbeWriter<'w, 'p, 'a> {
+    probe: &'w SegmentProbe<'p, 'a>,
+    worker: &'w Worker<'w>,
+    buffers: MutexGuard<'w, ProbeBuffers>,
 }
 
-impl ProbeWriter<'_> {
-    /// Either all keys have a tag or none has.
+impl ProbeWriter<'_, '_, '_> {
     #[inline(always)]
-    pub fn push(
-        &mut self,
-        key: &[u8],
-        digest: u64,
-        tag: Option<Tag>,
-        out: &mut OrderedWriter,
-    ) -> Result<()> {
-        self.bench.batch.push(key, digest);
-        self.bench.tags.extend(tag);
-        if self.bench.batch.is_full() {
-            self.sift(out)
+    pub fn push(&mut self, key: &[u8], digest: u64, tag: Option<Tag>) -> Result<()> {
+        self.buffers.batch.push(key, digest);
+        self.buffers.tags.extend(tag);
+        if self.buffers.batch.is_full() {
+            self.probe_batch()
         } else {
             Ok(())
         }
     }
 
-    /// Has the next key start afresh if it is below the last, which only a question may be.
-    pub fn allow_going_back(&mut self, key: &[u8], out: &mut OrderedWriter) -> Result<()> {
-        let batch = &self.bench.batch;
+    /// Lets the next key be below the last. Only a rule that writes nothing allows that.
+    pub fn allow_going_back(&mut self, key: &[u8]) -> Result<()> {
+        let batch = &self.buffers.batch;
         if !batch.is_empty() && key < batch.key(batch.len() - 1) {
-            self.sift(out)
+            self.probe_batch()
         } else {
             Ok(())
         }
     }
 
     #[inline(never)]
-    fn sift(&mut self, out: &mut OrderedWriter) -> Result<()> {
-        let (
-            SegmentProbe {
-                snapshot,
-                question,
-                drafting,
-                ..
-            },
-            WorkerBuffers {
-                finder,
-                packer,
-                batch,
-                tags,
-                passed,
-                passed_tags,
-            },
-        ) = (self.sieve, &mut *self.bench);
+    fn probe_batch(&mut self) -> Result<()> {
+        let SegmentProbe {
+            snapshot,
+            rule,
+            packs_keys,
+            segment,
+            ..
+        } = self.probe;
+        let ProbeBuffers {
+            finder,
+            packer,
+            batch,
+            passed,
+            blocks,
+            ..
+        } = &mut *self.buffers;
         passed.clear();
         passed.resize(batch.len(), true);
-        if let Some(rule) = question {
+        if let Some(snapshot) = snapshot {
             let is_running = |owner| Ok(snapshot.owners.contains(owner));
             finder.judge(&snapshot.view, batch, rule, None, is_running, passed)?;
         }
-        if let Some(rule) = drafting {
+        if *packs_keys {
             for ((key, digest), _) in batch.iter().zip(&*passed).filter(|(_, passed)| **passed) {
-                packer.push(key, rule.outcome(digest), |parcel| out.put(parcel))?;
+                packer.push(key, rule.outcome(digest), |block| {
+                    blocks.put(block, segment, self.worker)
+                })?;
             }
         }
-        passed_tags.clear();
-        passed_tags.extend_from_slice(bytemuck::bytes_of(&[TAGS_FOLLOW; 2]));
-        for (tag, _) in tags.iter().zip(&*passed).filter(|(_, passed)| **passed) {
-            passed_tags.extend_from_slice(bytemuck::bytes_of(tag));
-        }
-        let len = passed_tags.len() as u32 - 8;
-        passed_tags[4..8].copy_from_slice(&len.to_ne_bytes());
         batch.clear();
-        tags.clear();
-        if len > 0 {
-            out.put(passed_tags)
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn finish(mut self, out: &mut OrderedWriter) -> Result<()> {
-        self.sift(out)?;
-        self.bench.packer.flush(|parcel| out.put(parcel))
-    }
-}
-
-/// Gives `feed` a sink for parcels and tags, which it hands on to `writer` and `take_tags`.
-pub fn collect(
-    writer: &mut Writer,
-    take_tags: &mut TakeTags,
-    feed: impl FnOnce(&Sink) -> Result<()>,
-) -> Result<()> {
-    feed(&Sink::new(
-        "the store".into(),
-        Box::new(Direct(Collector { writer, take_tags })),
-        None,
-    ))
-}
-
-struct Collector<'a, 't> {
-    writer: &'a mut Writer,
-    take_tags: &'a mut TakeTags<'t>,
-}
-
-impl Write for Collector<'_, '_> {
-    /// An outbox never divides what it was given in one piece.
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut rest = bytes;
-        while !rest.is_empty() {
-            let taken = match rest
-                .strip_prefix(&TAGS_FOLLOW)
-                .and_then(<[u8]>::split_first_chunk)
-            {
-                Some((&len, after)) => {
-                    let tags;
-                    (tags, rest) = after.split_at(u32::from_ne_bytes(len) as usize);
-                    (self.take_tags)(tags)
+        for index in 0..self.buffers.tags.len() {
+            let ProbeBuffers {
+                tags,
+                passed,
+                passed_tags,
+                ..
+            } = &mut *self.buffers;
+            if passed[index] {
+                passed_tags.push(tags[index]);
+                if passed_tags.len() == passed_tags.capacity() {
+                    self.flush_tags()?;
                 }
-                None => self.writer.take_parcel(&mut rest),
-            };
-            taken.map_err(io::Error::other)?;
+            }
         }
-        Ok(bytes.len())
+        self.buffers.tags.clear();
+        Ok(())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
+    fn flush_tags(&mut self) -> Result<()> {
+        if let Some(consumer) = &self.probe.tags {
+            consumer.consume(self.worker, |take| take(&self.buffers.passed_tags))?;
+        }
+        self.buffers.passed_tags.clear();
         Ok(())
+    }
+
+    /// Ends the worker's task.
+    pub fn finish(mut self) -> Result<()> {
+        self.probe_batch()?;
+        let segment = &self.probe.segment;
+        let ProbeBuffers { packer, blocks, .. } = &mut *self.buffers;
+        packer.flush(|block| blocks.put(block, segment, self.worker))?;
+        blocks.end_task(segment, self.worker)?;
+        self.flush_tags()?;
+        match &self.probe.tags {
+            Some(consumer) => consumer.end_task(self.worker),
+            None => Ok(()),
+        }
     }
 }

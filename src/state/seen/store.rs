@@ -8,13 +8,12 @@ use super::keys::Batch;
 pub(super) use super::limits::StoreLimits;
 use super::merging::{Cleanup, choose, merge};
 use super::pending::{Held, PendingKeys, by_listing, for_each_batch};
-use super::probe::{SegmentProbe, TakeTags, collect};
+use super::probe::{ProbeRequest, SegmentProbe};
 use super::redis::RedisSet;
 use super::rule::{Action, Rule};
 use super::segment::{Packer, PendingSegment, Segment, Writer};
 use crate::error::{Error, Result, display_path, usage};
 use crate::exec::{Phase, Progress};
-use crate::io::output::Sink;
 use crate::key::Scheme;
 use crate::state::redis::Address;
 
@@ -160,45 +159,32 @@ impl SeenStore {
         }
     }
 
-    /// Has `feed` put keys of at most `longest` bytes through a sieve, into the sink that it is given.
-    /// A question's keys are drafted only if they are to be `listed` later.
-    pub fn sift(
+    /// Has `feed` put sorted keys through a probe. [`settle`](Self::settle) comes next.
+    pub fn probe(
         &mut self,
-        rule: Rule,
-        longest: usize,
-        listed: bool,
-        take_tags: &mut TakeTags,
-        feed: impl FnOnce(&SegmentProbe, &Sink) -> Result<()>,
+        request: ProbeRequest,
+        feed: impl FnOnce(&SegmentProbe) -> Result<()>,
     ) -> Result<Probed> {
-        let (snapshot, question, is_drafted) = match &mut self.backend {
-            Backend::Folder(folder) => (
-                folder.snapshot(rule.act)?,
-                Some(rule),
-                listed || rule.act.writes(),
-            ),
-            Backend::Absent => (Snapshot::default(), Some(rule), listed),
-            Backend::Redis(_) => (Snapshot::default(), None, true),
+        let rule = request.rule;
+        let snapshot = match &mut self.backend {
+            Backend::Folder(folder) => folder.snapshot(rule.act)?,
+            Backend::Absent | Backend::Redis(_) => Snapshot::default(),
         };
-        let threads = self
-            .limits
-            .threads_for(longest.max(snapshot.view.longest_key()));
-        let (drafting, cache_bytes) =
-            (is_drafted.then_some(rule), self.limits.thread_cache_bytes());
-        let sieve = SegmentProbe::new(
-            &snapshot,
-            question,
-            drafting,
+        // Redis is only asked when the keys are claimed.
+        let known = (!matches!(self.backend, Backend::Redis(_))).then_some(&snapshot);
+        let probe = SegmentProbe::new(
+            request,
+            known,
+            self.limits,
             self.holds_ids(),
-            threads,
-            cache_bytes,
+            self.writer(rule.act),
         )?;
-        let mut writer = self.writer(rule.act);
-        collect(&mut writer, take_tags, |sink| feed(&sieve, sink))?;
-        drop(sieve);
+        feed(&probe)?;
+        let draft = probe.finish()?;
         Ok(Probed {
             rule,
             snapshot,
-            draft: writer.finish()?,
+            draft,
             must_list: false,
         })
     }

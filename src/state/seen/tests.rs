@@ -199,7 +199,9 @@ fn racing_threads_with_their_own_handles_win_each_key_once() {
 
 #[test]
 fn a_claim_that_lost_every_key_outlasts_another_writers_merge() {
-    use super::{Access, Action, Rule, SeenStore, StoreLimits};
+    use super::StoreLimits;
+    use super::rule::{Action, Rule};
+    use super::store::{Access, SeenStore};
     let (folder, progress) = (tempfile::tempdir().unwrap(), crate::Progress::default());
     let names = Vec::from_iter((0..80_000).map(|number| format!("{number:08}")));
     let (other, limits) = (
@@ -215,24 +217,21 @@ fn a_claim_that_lost_every_key_outlasts_another_writers_merge() {
         folder.path().into(),
     )
     .unwrap();
-    let sifted = store.sift(
-        Rule::new(Action::Claim, None),
-        8,
-        false,
-        &mut |_| Ok(()),
-        |sieve, sink| {
-            let output = crate::io::output::OrderedOutput::new(sink);
-            crate::exec::run(1, &progress, |worker| {
-                let mut buffer = Vec::with_capacity(1 << 20);
-                let (mut sifter, mut out) =
-                    (sieve.sifter(worker), output.writer(worker, &mut buffer));
-                names[..10_000]
-                    .iter()
-                    .try_for_each(|name| sifter.push(name.as_bytes(), 0, None, &mut out))?;
-                sifter.finish(&mut out).and_then(|()| out.end_task())
-            })
-        },
-    );
+    let request = super::probe::ProbeRequest {
+        rule: Rule::new(Action::Claim, None),
+        longest_key: 8,
+        buffer_bytes: 1 << 20,
+        take_tags: None,
+    };
+    let sifted = store.probe(request, |probe| {
+        crate::exec::run_here(&progress, |worker| {
+            let mut writer = probe.writer(worker);
+            for name in &names[..10_000] {
+                writer.push(name.as_bytes(), 0, None)?;
+            }
+            writer.finish()
+        })
+    });
     other.add_many(&names[..10_000]).unwrap();
     let pending = store
         .settle(sifted.unwrap(), &progress, &mut |_| Ok(()))

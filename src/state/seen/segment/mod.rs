@@ -5,6 +5,7 @@
 
 mod abbreviate;
 mod block;
+mod buffer;
 mod filter;
 mod node;
 mod packer;
@@ -18,6 +19,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::block::{BLOCK_LEN, Builder, Cursor};
+pub use self::buffer::{BlockBuffer, SharedWriter};
 pub use self::filter::hash;
 pub(super) use self::node::Pointer;
 pub use self::packer::Packer;

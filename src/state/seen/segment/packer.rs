@@ -1,5 +1,4 @@
-//! Turns entries into finished blocks. Threads do this side by side, and pass them to the one
-//! [`Writer`](super::Writer) as *parcels*.
+//! Turns entries into compressed blocks, for the one [`Writer`](super::Writer) of a segment.
 
 use std::io::Cursor as Appender;
 
@@ -11,15 +10,18 @@ use super::filter;
 use crate::error::{Error, Result};
 use crate::state::seen::rule::Entry;
 
-/// The lengths of the four parts, then the checksum and the counts.
-type Header = [u32; 9];
+/// A compressed block, and what the segment's index needs to know about it.
+#[derive(Clone, Copy)]
+pub struct PackedBlock<'a> {
+    /// The first key, the last key, the filter and the compressed entries.
+    pub bytes: &'a [u8],
+    pub info: BlockInfo,
+}
 
-/// A packed block and what the index needs to know of it.
-pub(super) struct PackedBlock<'a> {
-    pub first_key: &'a [u8],
-    pub last_key: &'a [u8],
-    pub filter: &'a [u8],
-    pub packed: &'a [u8],
+#[derive(Clone, Copy, Default)]
+pub struct BlockInfo {
+    /// Where the first three parts of a packed block's bytes end.
+    part_ends: [u32; 3],
     pub crc: u32,
     pub entries: u32,
     pub remembered: u32,
@@ -28,33 +30,16 @@ pub(super) struct PackedBlock<'a> {
 }
 
 impl<'a> PackedBlock<'a> {
-    pub fn take(bytes: &mut &'a [u8]) -> Option<Self> {
-        let header: Header = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<Header>())?);
-        let [
-            first,
-            last,
-            filter,
-            packed,
-            crc,
-            entries,
-            remembered,
-            key_bytes,
-            longest_key,
-        ] = header;
-        let mut part = |len: u32| bytes.split_off(..len as usize);
-        let (first_key, last_key, filter, packed) =
-            (part(first)?, part(last)?, part(filter)?, part(packed)?);
-        Some(Self {
-            first_key,
-            last_key,
-            filter,
-            packed,
-            crc,
-            entries,
-            remembered,
-            key_bytes,
-            longest_key,
-        })
+    /// The first key, the last key, the filter and the compressed entries.
+    pub(super) fn parts(self) -> [&'a [u8]; 4] {
+        let [first, last, filter] = self.info.part_ends.map(|end| end as usize);
+        let bytes = self.bytes;
+        [
+            &bytes[..first],
+            &bytes[first..last],
+            &bytes[last..filter],
+            &bytes[filter..],
+        ]
     }
 }
 
@@ -63,11 +48,9 @@ pub struct Packer {
     builder: Builder,
     compressor: Compressor<'static>,
     cursor: Cursor,
-    /// Starts with room for the header and the block's first key.
-    parcel: Vec<u8>,
-    remembered: u32,
-    key_bytes: u32,
-    longest_key: u32,
+    /// Of the block being built. Until that is packed, these are only its first key.
+    bytes: Vec<u8>,
+    info: BlockInfo,
 }
 
 impl Packer {
@@ -84,30 +67,26 @@ impl Packer {
             builder: Builder::new(holds_ids),
             compressor,
             cursor: Cursor::default(),
-            parcel: Vec::new(),
-            remembered: 0,
-            key_bytes: 0,
-            longest_key: 0,
+            bytes: Vec::new(),
+            info: BlockInfo::default(),
         })
     }
 
-    /// Gives `put` a parcel if this entry fills a block.
+    /// Gives `put` a block if this entry fills one.
     #[inline(always)]
     pub fn push(
         &mut self,
         key: &[u8],
         entry: Entry,
-        put: impl FnOnce(&[u8]) -> Result<()>,
+        put: impl FnOnce(PackedBlock) -> Result<()>,
     ) -> Result<()> {
         if self.builder.count == 0 {
-            self.parcel.clear();
-            self.parcel
-                .extend([0; size_of::<Header>()].iter().chain(key));
+            key.clone_into(&mut self.bytes);
         }
         self.builder.push(key, entry);
-        self.remembered += u32::from(entry.stamp != 0);
-        self.key_bytes += key.len() as u32;
-        self.longest_key = self.longest_key.max(key.len() as u32);
+        self.info.remembered += u32::from(entry.stamp != 0);
+        self.info.key_bytes += key.len() as u32;
+        self.info.longest_key = self.info.longest_key.max(key.len() as u32);
         if self.builder.bytes.len() < BLOCK_LEN {
             Ok(())
         } else {
@@ -115,54 +94,47 @@ impl Packer {
         }
     }
 
-    pub fn flush(&mut self, put: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
+    pub fn flush(&mut self, put: impl FnOnce(PackedBlock) -> Result<()>) -> Result<()> {
         if self.builder.count == 0 {
             Ok(())
         } else {
-            self.pack().and_then(put)
+            put(self.pack()?)
         }
     }
 
     #[inline(never)]
-    fn pack(&mut self) -> Result<&[u8]> {
+    fn pack(&mut self) -> Result<PackedBlock<'_>> {
         let Self {
             builder,
-            parcel,
+            bytes,
             cursor,
             ..
         } = self;
-        let first_end = parcel.len();
-        builder.push_last_key(parcel);
-        let last_end = parcel.len();
+        let first_end = bytes.len();
+        builder.push_last_key(bytes);
+        let last_end = bytes.len();
         // Dense IDs take less room than their filter would.
         if !self.holds_ids || builder.bytes.len() > 3 * builder.count {
-            parcel.resize(last_end + filter::len_for(builder.count), 0);
+            bytes.resize(last_end + filter::len_for(builder.count), 0);
             cursor.rewind(self.holds_ids);
             while cursor.advance(&builder.bytes) == Some(true) {
-                filter::insert(&mut parcel[last_end..], filter::hash(cursor.key()));
+                filter::insert(&mut bytes[last_end..], filter::hash(cursor.key()));
             }
         }
-        let filter_end = parcel.len();
-        parcel.reserve(zstd::zstd_safe::compress_bound(builder.bytes.len()));
-        let mut end = Appender::new(&mut *parcel);
+        let filter_end = bytes.len();
+        bytes.reserve(zstd::zstd_safe::compress_bound(builder.bytes.len()));
+        let mut end = Appender::new(&mut *bytes);
         end.set_position(filter_end as u64);
-        let packed = self
-            .compressor
+        self.compressor
             .compress_to_buffer(&builder.bytes, &mut end)
             .map_err(Error::Refused)?;
-        let header: Header = [
-            (first_end - size_of::<Header>()) as u32,
-            (last_end - first_end) as u32,
-            (filter_end - last_end) as u32,
-            packed as u32,
-            crc32fast::hash(&parcel[filter_end..]),
-            builder.count as u32,
-            std::mem::take(&mut self.remembered),
-            std::mem::take(&mut self.key_bytes),
-            std::mem::take(&mut self.longest_key),
-        ];
-        parcel[..size_of::<Header>()].copy_from_slice(bytemuck::bytes_of(&header));
+        let info = BlockInfo {
+            part_ends: [first_end, last_end, filter_end].map(|end| end as u32),
+            crc: crc32fast::hash(&bytes[filter_end..]),
+            entries: builder.count as u32,
+            ..std::mem::take(&mut self.info)
+        };
         builder.clear();
-        Ok(parcel)
+        Ok(PackedBlock { bytes, info })
     }
 }

@@ -66,26 +66,22 @@ impl Writer {
     }
 
     /// Adds the parcel that `bytes` starts with, and steps past it.
-    pub fn take_parcel(&mut self, bytes: &mut &[u8]) -> Result<()> {
-        let parcel = PackedBlock::take(bytes).expect("parcels are passed whole");
+    pub fn put(&mut self, block: PackedBlock) -> Result<()> {
+        let [first_key, last_key, filter, compressed] = block.parts();
         let listing = &mut self.listing;
         let told_apart = if listing.entries == 0 {
             0
         } else {
-            shared_prefix(&self.last_key, parcel.first_key) + 1
+            shared_prefix(&self.last_key, first_key) + 1
         };
-        parcel.last_key.clone_into(&mut self.last_key);
-        listing.entries += u64::from(parcel.entries);
-        listing.remembered += u64::from(parcel.remembered);
-        listing.key_bytes += u64::from(parcel.key_bytes);
-        listing.longest_key = listing.longest_key.max(parcel.longest_key.into());
-        let pointer = self.write(parcel.packed, parcel.crc)?;
-        let separator = &parcel.first_key[..told_apart.min(parcel.first_key.len())];
-        self.add_child(0, separator, pointer, parcel.filter)
-    }
-
-    pub fn put(&mut self, mut parcel: &[u8]) -> Result<()> {
-        self.take_parcel(&mut parcel)
+        last_key.clone_into(&mut self.last_key);
+        listing.entries += u64::from(block.info.entries);
+        listing.remembered += u64::from(block.info.remembered);
+        listing.key_bytes += u64::from(block.info.key_bytes);
+        listing.longest_key = listing.longest_key.max(block.info.longest_key.into());
+        let pointer = self.write(compressed, block.info.crc)?;
+        let separator = &first_key[..told_apart.min(first_key.len())];
+        self.add_child(0, separator, pointer, filter)
     }
 
     fn add_child(

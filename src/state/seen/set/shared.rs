@@ -8,17 +8,17 @@ use crate::engine::sort::parts_of;
 use crate::error::{Error, Result, usage};
 use crate::exec;
 use crate::exec::Progress;
-use crate::io::output::OrderedOutput;
+
 use crate::key::{Key, KeyRules, Name, Scheme, Spelling};
 use crate::memory::Budget;
 use crate::state::redis;
 use crate::state::seen::content::Masks;
 use crate::state::seen::keys::{Batch, id_key, push_stored};
 use crate::state::seen::pending::PendingKeys;
-use crate::state::seen::probe::Tag;
+use crate::state::seen::probe::{ProbeRequest, Tag};
 use crate::state::seen::rule::{Action, Rule};
 use crate::state::seen::store::{Access, Backend, Probed, SeenStore, StoreLimits};
-use crate::sys::{self, Scratch};
+use crate::sys::{self};
 
 pub struct Shared {
     pub store: SeenStore,
@@ -298,44 +298,33 @@ impl Shared {
 
     /// Also returns the indexes of the keys that pass, in the order of those keys.
     fn sift(&mut self, given: &Batch, rule: Rule) -> Result<(Probed, Vec<usize>)> {
-        let (longest, out_bytes) = (
-            given.iter().map(|(key, _)| key.len()).max().unwrap_or(0),
-            self.store.limits.out_bytes,
-        );
-        let (mut passed, tasks) = (
-            Vec::new(),
-            parts_of(given.len(), given.bytes(), |index| given.key(index))?,
-        );
-        let mut take_tags = |tags: &[u8]| {
-            passed.extend(
-                tags.chunks(size_of::<Tag>())
-                    .map(|tag| bytemuck::pod_read_unaligned::<Tag>(tag)[0] as usize),
-            );
+        let tasks = parts_of(given.len(), given.bytes(), |index| given.key(index))?;
+        let mut passed = Vec::new();
+        let mut take_tags = |tags: &[Tag]| {
+            passed.extend(tags.iter().map(|&[index, _]| index as usize));
             Ok(())
         };
-        let sifted = self
-            .store
-            .sift(rule, longest, false, &mut take_tags, |sieve, sink| {
-                let output = OrderedOutput::new(sink);
-                exec::run(sieve.threads().min(tasks.len()), &self.progress, |worker| {
-                    let (mut buffer, mut part) = (Scratch::new(out_bytes)?, Batch::default());
-                    while let Some(task) = worker.next_of(tasks.len())? {
-                        let (mut sifter, mut out) =
-                            (sieve.sifter(worker), output.writer(worker, &mut buffer));
-                        given.gather(&tasks[task], &mut part);
-                        for at in in_order(&part, rule.act) {
-                            sifter.push(
-                                part.key(at),
-                                part.digests[at],
-                                Some([tasks[task][at] as u64, 0]),
-                                &mut out,
-                            )?;
-                        }
-                        sifter.finish(&mut out).and_then(|()| out.end_task())?;
+        let request = ProbeRequest {
+            rule,
+            longest_key: given.iter().map(|(key, _)| key.len()).max().unwrap_or(0),
+            buffer_bytes: self.store.limits.out_bytes,
+            take_tags: Some(&mut take_tags),
+        };
+        let sifted = self.store.probe(request, |probe| {
+            exec::run(probe.threads().min(tasks.len()), &self.progress, |worker| {
+                let mut part = Batch::default();
+                while let Some(task) = worker.next_of(tasks.len())? {
+                    let mut writer = probe.writer(worker);
+                    given.gather(&tasks[task], &mut part);
+                    for at in in_order(&part, rule.act) {
+                        let tag = [tasks[task][at] as u64, 0];
+                        writer.push(part.key(at), part.digests[at], Some(tag))?;
                     }
-                    Ok(())
-                })
-            })?;
+                    writer.finish()?;
+                }
+                Ok(())
+            })
+        })?;
         Ok((sifted, passed))
     }
 }

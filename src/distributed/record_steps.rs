@@ -1,0 +1,188 @@
+//! A group-by on many machines.
+//!
+//! Each piece sends its keys to the parts of their hashes. Each part reduces its keys, and tells the
+//! pieces which of their records are kept. Each piece is then read again, and writes those records,
+//! or sends them on to the parts that sort them.
+
+use parking_lot::Mutex;
+
+use super::shuffle::Shuffle;
+use super::task::{Task, file_of};
+use crate::batch::{Batch, BatchSelection, BatchSink, BatchWriter, PositionIndex, position};
+use crate::engine::group::{self, GroupBy, KeyState};
+use crate::engine::selection::{Selection, SelectionBuilder};
+use crate::engine::sort::{self, Sorter};
+use crate::error::Result;
+use crate::exec::Worker;
+use crate::pipeline::context::Context;
+use crate::pipeline::scan::Scan;
+use crate::spill::PartitionWriter;
+
+pub fn send_keys(task: &mut Task, job: &Context) -> Result<()> {
+    let group_by = new_group_by(job)?;
+    Scan {
+        group_by: Some(&group_by),
+        ..Scan::default()
+    }
+    .run(job, file_of(job))?;
+    let parts = task.stage.messages as u128;
+    send_groups(task, job, group_by, |writer, key, state| {
+        // Every machine must place a key alike, so this hash has no seed.
+        let part = (u128::from(rapidhash::v3::rapidhash_v3(key)) * parts) >> 64;
+        group::write_entry(key, state, |entry| writer.push(part as usize, entry))
+    })
+}
+
+pub fn reduce(task: &mut Task, job: &Context) -> Result<()> {
+    let group_by = new_group_by(job)?;
+    let mut writer = group_by.writer()?;
+    task.receive(job, |entries, _| writer.defer_entries(entries))?;
+    writer.finish()?;
+    send_groups(task, job, group_by, |writer, _, state| {
+        if !job.plan.spec.policy.keeps(state) {
+            return Ok(());
+        }
+        let piece = position::input_of(state.position);
+        writer.push(piece, &[bytemuck::bytes_of(&[state.position, state.count])])
+    })
+}
+
+/// Writes the piece's kept records or, if the task sends messages, sends them to be sorted.
+pub fn select(task: &mut Task, job: &Context) -> Result<()> {
+    let selection = ApplySelection(Mutex::new(receive_selection(task, job)?));
+    if task.stage.messages == 0 {
+        return Scan {
+            sinks: &[&selection, &job.router(None)],
+            ..Scan::default()
+        }
+        .run(job, &job.inputs);
+    }
+    let records = RecordShuffle {
+        shuffle: Shuffle::new(job.pool, task.stage.messages),
+        splitters: task.splitters,
+    };
+    Scan {
+        sinks: &[&selection, &records],
+        ..Scan::default()
+    }
+    .run(job, &job.inputs)?;
+    records.shuffle.send(task.outbox)
+}
+
+pub fn write_sorted(task: &mut Task, job: &Context) -> Result<()> {
+    let sorter = Sorter::new(job.pool, job.plan.memory.records());
+    let mut writer = sorter.writer();
+    task.receive(job, |entries, _| {
+        for entry in sort::entries(entries) {
+            writer.push(entry.key, entry.record, entry.count)?;
+            job.counters.written.add(1);
+        }
+        Ok(())
+    })?;
+    writer.finish()?;
+    job.outputs.write_headers()?;
+    job.outputs.write_sorted(sorter, job.progress)
+}
+
+fn new_group_by<'j>(job: &Context<'j, '_>) -> Result<GroupBy<'j>> {
+    GroupBy::new(
+        job.pool,
+        job.plan.memory.records(),
+        job.plan.spec.policy,
+        None,
+    )
+}
+
+/// Has `write` put each group in one of the task's messages, and sends those.
+fn send_groups(
+    task: &mut Task,
+    job: &Context,
+    group_by: GroupBy,
+    write: impl Fn(&mut PartitionWriter<()>, &[u8], KeyState) -> Result<()> + Sync,
+) -> Result<()> {
+    let shuffle = Shuffle::new(job.pool, task.stage.messages);
+    group_by.for_each_group(
+        job.progress,
+        || shuffle.writer(),
+        |writer, _, key, state| write(writer, key, state),
+        PartitionWriter::finish,
+    )?;
+    shuffle.send(task.outbox)
+}
+
+fn receive_selection<'j>(task: &mut Task, job: &Context<'j, '_>) -> Result<Selection<'j>> {
+    // No record is shorter than a byte.
+    let max_rows = match task.piece {
+        Some(piece) if !piece.bytes.is_empty() => piece.bytes.end - piece.bytes.start + 1,
+        _ => position::MAX_ROWS,
+    };
+    let mut positions = PositionIndex::default();
+    positions.push(position::of(task.number, 0)..position::of(task.number, max_rows));
+    let builder = SelectionBuilder::new(
+        job.pool,
+        positions,
+        job.plan.memory.records(),
+        job.plan.spec.policy.counts,
+    );
+    let mut writer = builder.writer();
+    task.receive(job, |message, _| {
+        let mut kept = message
+            .chunks(16)
+            .map(bytemuck::pod_read_unaligned::<[u64; 2]>);
+        kept.try_for_each(|[position, count]| writer.keep(position, count))
+    })?;
+    writer.finish()?;
+    builder.build()
+}
+
+/// Gives each batch its selection. A task has one worker, so its batches come in order.
+struct ApplySelection<'s>(Mutex<Selection<'s>>);
+
+impl BatchSink for ApplySelection<'_> {
+    fn writer<'w>(&'w self, _: &'w Worker) -> Result<Box<dyn BatchWriter + 'w>> {
+        Ok(Box::new(self))
+    }
+}
+
+impl BatchWriter for &ApplySelection<'_> {
+    fn write(&mut self, batch: &Batch, selection: &mut BatchSelection) -> Result<()> {
+        self.0.lock().take(batch.rows, selection)
+    }
+}
+
+/// Puts each kept record in the message for the part that its key belongs to.
+struct RecordShuffle<'t, 's> {
+    shuffle: Shuffle<'s>,
+    splitters: &'t [Vec<u8>],
+}
+
+impl BatchSink for RecordShuffle<'_, '_> {
+    fn writer<'w>(&'w self, _: &'w Worker) -> Result<Box<dyn BatchWriter + 'w>> {
+        Ok(Box::new(RecordShuffleWriter {
+            messages: self.shuffle.writer(),
+            splitters: self.splitters,
+        }))
+    }
+}
+
+struct RecordShuffleWriter<'w, 's> {
+    messages: PartitionWriter<'w, 's, ()>,
+    splitters: &'w [Vec<u8>],
+}
+
+impl BatchWriter for RecordShuffleWriter<'_, '_> {
+    fn write(&mut self, batch: &Batch, selection: &mut BatchSelection) -> Result<()> {
+        for (index, record) in selection.filter(batch.records, true) {
+            let key = batch.keys.get(index).unwrap_or_default();
+            let part = self.splitters.partition_point(|start| &start[..] <= key);
+            sort::write_entry(key, record, selection.count(index), |entry| {
+                self.messages.push(part, entry)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.messages.finish()
+    }
+}

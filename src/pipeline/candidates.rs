@@ -1,0 +1,166 @@
+//! Collects the records that a job would write, for a store or a filter that answers for all at once.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::context::Context;
+use super::input::ChunkSource;
+use crate::batch::{
+    Batch, BatchSelection, BatchSink, BatchSource, BatchWriter, ByteColumn, Position, TokenLog,
+};
+use crate::engine::group::GroupBy;
+use crate::engine::selection::SelectionBuilder;
+use crate::error::Result;
+use crate::exec::{self, Worker};
+use crate::key::is_keyless;
+use crate::plan::spec::Spec;
+use crate::spill::{QueueReader, SpillQueue};
+use crate::state::lookup::{Candidate, CandidateWriter, DeferredLookup};
+
+pub struct Candidates<'r, 'j> {
+    lookup: Box<dyn DeferredLookup + 'r>,
+    spec: &'j Spec,
+    /// The position and count of each keyless record that is to pass. These are not looked up.
+    keyless: Mutex<SpillQueue<'j>>,
+}
+
+impl<'r, 'j> Candidates<'r, 'j> {
+    pub fn new(job: &Context<'j, '_>, lookup: Box<dyn DeferredLookup + 'r>) -> Self {
+        Self {
+            lookup,
+            spec: &job.plan.spec,
+            keyless: Mutex::new(SpillQueue::new(job.pool)),
+        }
+    }
+
+    pub fn preview(&self, keys: ByteColumn) {
+        self.lookup.preview(keys);
+    }
+
+    /// Adds the record that each group keeps. `log` has all those records.
+    pub fn add_groups(&mut self, job: &Context, group_by: GroupBy, log: &TokenLog) -> Result<()> {
+        self.lookup.prepare(log.input_bytes())?;
+        let first_refused = AtomicU64::new(Position::MAX);
+        group_by.for_each_group(
+            job.progress,
+            || self.lookup.writer(),
+            |writer, _, key, state| {
+                if !self.spec.policy.keeps(state) {
+                    return Ok(());
+                }
+                if self.check_key(key, &String::new).is_err() {
+                    first_refused.fetch_min(state.position, Relaxed);
+                    return Ok(());
+                }
+                let candidate = Candidate {
+                    key,
+                    position: state.position,
+                    count: state.count,
+                    payload: state.payload,
+                };
+                self.push(&mut **writer, candidate)
+            },
+            CandidateWriter::finish,
+        )?;
+        match first_refused.into_inner() {
+            Position::MAX => Ok(()),
+            position => self.fail_at(job, log, position),
+        }
+    }
+
+    /// A group does not know its record's line, so this finds the record and has it refused again.
+    #[cold]
+    fn fail_at(&self, job: &Context, log: &TokenLog, position: Position) -> Result<()> {
+        let source = ChunkSource::new(&job.inputs);
+        exec::run_here(job.progress, |worker| {
+            let mut reader = source.reader(worker)?;
+            while let Some(batch) = reader.next_logged(log, true, &mut |_| Ok(()))? {
+                if batch.positions().contains(&position) {
+                    let index = (position - batch.position) as usize;
+                    self.check_key(batch.keys.get(index).unwrap_or_default(), &|| {
+                        batch.locate(index)
+                    })?;
+                }
+            }
+            unreachable!("the log has the record whose key was refused")
+        })
+    }
+
+    /// Adds the candidates that pass to `selection`, and returns their number.
+    pub fn select(self, selection: &SelectionBuilder) -> Result<u64> {
+        let mut writer = selection.writer();
+        let mut passed = 0;
+        let mut keep = |position, count| {
+            passed += 1;
+            writer.keep(position, count)
+        };
+        self.lookup.select(&mut keep)?;
+        let mut keyless = QueueReader::new(self.keyless.into_inner());
+        while let Some([position, count]) = keyless.read_value::<[u64; 2]>()? {
+            keep(position, count)?;
+        }
+        writer.finish()?;
+        Ok(passed)
+    }
+
+    fn is_keyless(&self, key: &[u8]) -> bool {
+        self.spec.rules.has_fields && is_keyless(key)
+    }
+
+    #[inline(always)]
+    fn check_key(&self, key: &[u8], locate: &dyn Fn() -> String) -> Result<()> {
+        if self.is_keyless(key) {
+            Ok(())
+        } else {
+            self.lookup.check_key(key, locate)
+        }
+    }
+
+    #[inline(always)]
+    fn push(&self, writer: &mut dyn CandidateWriter, candidate: Candidate) -> Result<()> {
+        if !self.is_keyless(candidate.key) {
+            writer.push(candidate)
+        } else if self.spec.recall.passes_keyless() {
+            self.keyless
+                .lock()
+                .append(&[bytemuck::bytes_of(&[candidate.position, candidate.count])])
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl BatchSink for Candidates<'_, '_> {
+    fn writer<'w>(&'w self, _: &'w Worker) -> Result<Box<dyn BatchWriter + 'w>> {
+        Ok(Box::new(BatchCollector {
+            candidates: self,
+            writer: self.lookup.writer(),
+        }))
+    }
+}
+
+struct BatchCollector<'w, 'r, 'j> {
+    candidates: &'w Candidates<'r, 'j>,
+    writer: Box<dyn CandidateWriter + 'w>,
+}
+
+impl BatchWriter for BatchCollector<'_, '_, '_> {
+    fn write(&mut self, batch: &Batch, selection: &mut BatchSelection) -> Result<()> {
+        for (index, key) in selection.filter(batch.keys, true) {
+            self.candidates.check_key(key, &|| batch.locate(index))?;
+            let candidate = Candidate {
+                key,
+                position: batch.position + index as u64,
+                count: selection.count(index),
+                payload: batch.payload(index),
+            };
+            self.candidates.push(&mut *self.writer, candidate)?;
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.writer.finish()
+    }
+}

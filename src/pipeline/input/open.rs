@@ -1,0 +1,87 @@
+//! Opens files as sources of chunks.
+
+use std::path::Path;
+
+use super::identify::Files;
+use super::schema::join_headers;
+use crate::error::option_name::UNION_COLUMNS;
+use crate::error::{Result, usage};
+use crate::exec::Progress;
+use crate::format::table::{OwnedHeader, Table};
+use crate::format::{Dialect, ReadOptions};
+use crate::io::input::{Head, Input, InputProbe, Origin, Preamble, Source};
+use crate::plan::job::Job;
+use crate::plan::memory::MemoryPlan;
+use crate::plan::spec::Spec;
+
+pub fn origin<'a>(input: Input<'a>, probe: InputProbe, options: &ReadOptions) -> Origin<'a> {
+    Origin {
+        input,
+        probe,
+        text: options.text(),
+        transform: options.transform(),
+        reads_ahead: false,
+        idle_notice: None,
+    }
+}
+
+/// Opens a file by itself, and shows `look` its source.
+pub fn with_source<T>(
+    path: &Path,
+    reading: &ReadOptions,
+    open: &(dyn Fn(&Head) -> Result<Option<Preamble<Dialect>>> + Sync),
+    plan: &MemoryPlan,
+    progress: &Progress,
+    look: impl FnOnce(&Source<Dialect>) -> Result<T>,
+) -> Result<T> {
+    let input = Input::Path(path.into());
+    let probe = InputProbe::new(&input)?;
+    std::thread::scope(|scope| {
+        let source = Source::start(
+            scope,
+            vec![origin(input, probe, reading)],
+            open,
+            plan.chunks,
+            progress,
+        )?;
+        source.open_first(|_| false, progress)?;
+        look(&source)
+    })
+}
+
+/// Under `--union-columns`, the columns of the inputs after the first, for the header to have them all.
+pub fn later_columns(
+    job: &Job,
+    files: &Files,
+    spec: &Spec,
+    plan: &MemoryPlan,
+) -> Result<Option<OwnedHeader>> {
+    let mut all: Option<OwnedHeader> = None;
+    let later = job
+        .inputs
+        .iter()
+        .zip(&files.inputs)
+        .zip(&spec.inputs)
+        .skip(1);
+    for ((input, file), (reading, _)) in later.filter(|_| job.options.union_columns) {
+        let Some(path) = input.path().filter(|_| file.probe.len.is_some()) else {
+            return usage(format!(
+                "{UNION_COLUMNS} reads every header first, so {input} must be a file, or the first input"
+            ));
+        };
+        let header = with_source(
+            path,
+            reading,
+            &|head| reading.open(head, None),
+            plan,
+            &job.progress,
+            |source| Ok(source.framing(0).table().and_then(Table::owned_header)),
+        )?;
+        match (&mut all, header) {
+            (Some(all), Some(header)) => join_headers(all, header.as_header(), &input.to_string())?,
+            (None, header) => all = header,
+            (Some(_), None) => {}
+        }
+    }
+    Ok(all)
+}

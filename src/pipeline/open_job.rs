@@ -1,0 +1,292 @@
+//! A job from the opening of its outputs to their commit.
+//!
+//! The calls are [`OpenJob::new`], [`OpenJob::process`] and [`ProcessedJob::commit`]. If a job is
+//! dropped before the last, its output files stay as they were.
+
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use super::context::Context;
+use super::input::{Decoding, Identified, InputSet, SchemaCheck, later_columns, origin};
+use super::output::{Destinations, OutputFiles, RecordOutputs, Renderers};
+use super::prepare::PreparedJob;
+use super::report::{Counters, Report};
+use super::summary::summarise;
+use crate::engine::group::Side;
+use crate::error::option_name::{COUNT, KEEP, OCCURRING, ORDER};
+use crate::error::{Error, Result};
+use crate::exec::{Phase, Progress};
+use crate::format::table::Table;
+use crate::format::{Dialect, Format, KeyKind, ReadOptions};
+use crate::io::compression::Compression;
+use crate::io::input::{Head, Input, Origin, Source};
+use crate::io::output::SpoolOptions;
+use crate::memory::BufferPool;
+use crate::plan::Plan;
+use crate::plan::options::Options;
+use crate::plan::strategy::Timing;
+use crate::state::seen::Masks;
+
+pub struct OpenJob<'a> {
+    pub plan: Plan,
+    pub progress: Progress,
+    inputs: Vec<Origin<'a>>,
+    side_files: Vec<Origin<'a>>,
+    /// Of the first input, for the summary.
+    compression: Option<Compression>,
+    schema_check: SchemaCheck,
+    masks: Masks,
+    outputs: OutputFiles<'a>,
+    spooling: SpoolOptions,
+    remembers_output: bool,
+    began: Instant,
+}
+
+impl<'a> OpenJob<'a> {
+    pub fn new(prepared: PreparedJob<'a>) -> Result<Self> {
+        let PreparedJob {
+            job,
+            files,
+            plan,
+            masks,
+            began,
+        } = prepared;
+        let spec = &plan.spec;
+        let schema_check = SchemaCheck::new(later_columns(&job, &files, spec, &plan.memory)?);
+        let compression = files.inputs[0].probe.compression;
+        let remembers_output = job.remembers_output();
+        let destinations = Destinations {
+            is_durable: remembers_output || spec.cluster_task.is_some(),
+            protects_output: job.protects_output(),
+            main: job.output,
+            dropped: job.dropped,
+            rejects: job.rejects,
+            stats: job.stats,
+            append_to: job.append_to.clone(),
+        };
+        let spooling = SpoolOptions {
+            folder: job
+                .options
+                .temp_dir
+                .unwrap_or_else(Options::default_temp_dir),
+            in_memory: plan.memory.deferred_bytes,
+        };
+        let outputs =
+            OutputFiles::open(destinations, spec, &plan.memory, &spooling, &job.progress)?;
+
+        let mut inputs = origins(job.inputs, files.inputs, &spec.inputs, &plan);
+        let notice = idle_notice(&plan);
+        for input in &mut inputs {
+            input.idle_notice = notice.clone();
+        }
+        let side_files = job
+            .append_to
+            .map(Input::Path)
+            .into_iter()
+            .chain(job.except)
+            .chain(job.intersect);
+        let side_files = origins(side_files, files.sides, &spec.sides, &plan);
+        Ok(Self {
+            plan,
+            progress: job.progress,
+            inputs,
+            side_files,
+            compression,
+            schema_check,
+            masks,
+            outputs,
+            spooling,
+            remembers_output,
+            began,
+        })
+    }
+
+    pub fn temp_dir(&self) -> &Path {
+        &self.spooling.folder
+    }
+
+    pub fn buffer_pool(&self) -> Result<BufferPool> {
+        let memory = &self.plan.memory;
+        BufferPool::new(
+            memory.block_len,
+            memory.queue_bytes,
+            memory.cap,
+            self.temp_dir().into(),
+        )
+    }
+
+    /// Starts reading, and runs `strategy`, which returns how it did the job.
+    pub fn process(
+        self,
+        pool: &BufferPool,
+        strategy: impl FnOnce(&Context) -> Result<&'static str>,
+    ) -> Result<ProcessedJob<'a>> {
+        let plan = &self.plan;
+        let progress = &self.progress;
+        let schema_check = &self.schema_check;
+        let Plan { spec, memory, .. } = plan;
+        let watched: Vec<_> = spec.inputs.iter().map(|_| OnceLock::new()).collect();
+        let open_input = |head: &Head| {
+            let opened =
+                schema_check.open_input(head.input, head, spec, schema_check.preferred_syntax())?;
+            let Some((preamble, watched_dialect)) = opened else {
+                return Ok(None);
+            };
+            if let Some(dialect) = watched_dialect {
+                watched[head.input].get_or_init(|| dialect);
+            }
+            Ok(Some(preamble))
+        };
+        let open_side = |head: &Head| schema_check.open_side(head.input, head, spec);
+        progress.begin(Phase::Read, plan.facts.stored_bytes);
+
+        // The sources' reader threads end with this scope.
+        let (outputs, report) = std::thread::scope(|scope| {
+            let main = Source::start(scope, self.inputs, &open_input, memory.chunks, progress)?;
+            let main = main.live(plan.timing == Timing::Live);
+            let sides = if self.side_files.is_empty() {
+                None
+            } else {
+                Some(Source::start(
+                    scope,
+                    self.side_files,
+                    &open_side,
+                    memory.chunks,
+                    progress,
+                )?)
+            };
+
+            // The first input with records decides what keys are, and how records are written.
+            let has_no_rows = |dialect: &Dialect| dialect.table().is_some_and(Table::is_empty);
+            let leading = main.framing(main.open_first(has_no_rows, progress)?);
+            let (renderers, key_kind) = if let Dialect::Ids(first) = leading {
+                let (renderers, domain) = Renderers::for_ids(first, spec)?;
+                (
+                    renderers,
+                    KeyKind::Ids {
+                        domain,
+                        dotted: spec.format == Format::Ipv4,
+                    },
+                )
+            } else {
+                (
+                    Renderers::for_records(leading, schema_check.schema.get(), spec),
+                    KeyKind::Text(spec.rules),
+                )
+            };
+            let is_first_part = matches!(spec.cluster_task, None | Some(0));
+            let files = self
+                .outputs
+                .begin(leading, &renderers, is_first_part, &self.spooling)?;
+
+            let counters = &Counters::default();
+            let decoding = Decoding {
+                spec,
+                key_kind: &key_kind,
+                limits: memory.decoder,
+                counters,
+            };
+            let side_files = sides
+                .as_ref()
+                .map(|source| InputSet::of_side_files(source, decoding, leading));
+            let context = Context {
+                plan,
+                pool,
+                progress,
+                counters,
+                inputs: InputSet::of_inputs(
+                    &main,
+                    decoding,
+                    leading,
+                    files.rejects.as_ref(),
+                    &watched,
+                    &self.masks,
+                ),
+                side_files: side_files.transpose()?,
+                outputs: RecordOutputs {
+                    files: &files,
+                    renderers,
+                    spec,
+                    memory,
+                    schema_check,
+                    leading,
+                    needs_headers: is_first_part.into(),
+                },
+            };
+            let method = strategy(&context)?;
+            let report = summarise(&context, method, self.compression)?;
+            Ok::<_, Error>((files, report))
+        })?;
+        Ok(ProcessedJob {
+            report,
+            outputs,
+            progress: self.progress,
+            remembers_output: self.remembers_output,
+            began: self.began,
+        })
+    }
+}
+
+fn origins<'a>(
+    inputs: impl IntoIterator<Item = Input<'a>>,
+    files: Vec<Identified>,
+    options: &[(ReadOptions, Side)],
+    plan: &Plan,
+) -> Vec<Origin<'a>> {
+    // A task of a cluster reads only a piece of its file.
+    let reads_ahead = plan.spec.cluster_task.is_none();
+    let files = inputs.into_iter().zip(files).zip(options);
+    files
+        .map(|((input, file), (options, _))| Origin {
+            reads_ahead,
+            ..origin(input, file.probe, options)
+        })
+        .collect()
+}
+
+/// What to tell a user whose pipe is quiet, and who may be waiting for output.
+fn idle_notice(plan: &Plan) -> Option<std::sync::Arc<str>> {
+    if plan.timing != Timing::ReaderWaits {
+        return None;
+    }
+    let notice = if plan.spec.policy.can_stream() {
+        format!(
+            "sorted output starts when the input ends; {} writes records as they come",
+            ORDER.set("input")
+        )
+    } else {
+        format!(
+            "the output starts when the input ends, since {COUNT}, {}, {} and {} need all of it",
+            OCCURRING.set("repeatedly"),
+            OCCURRING.set("once"),
+            KEEP.set("last")
+        )
+    };
+    Some(notice.into())
+}
+
+/// A job that has written all its records, to outputs that do not have their names yet.
+pub struct ProcessedJob<'a> {
+    pub report: Report,
+    outputs: OutputFiles<'a>,
+    progress: Progress,
+    remembers_output: bool,
+    began: Instant,
+}
+
+impl ProcessedJob<'_> {
+    /// Gives the outputs their names, and only then has `remember` commit their keys.
+    pub fn commit(self, remember: impl FnOnce() -> Result<()>) -> Result<Report> {
+        let mut report = self.report;
+        let committed = self.outputs.commit(&self.progress, || {
+            report.measure(self.began);
+            report.to_json()
+        })?;
+        match committed.finish().and_then(|()| remember()) {
+            Ok(()) => Ok(report),
+            Err(error) if self.remembers_output => Err(Error::NotRemembered(error.into())),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Records are grouped by their keys, and one record of each group is written.
+//!
+//! While the keys fit in an in-memory table, records go straight to the output. The batches after
+//! that are logged, and are read again once the group-by has seen all keys.
+
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use crate::batch::{BatchSink, TokenLog};
+use crate::engine::group::GroupBy;
+use crate::engine::selection::Selection;
+use crate::engine::sort::{Reservoir, Sorter};
+use crate::error::Result;
+use crate::pipeline::context::Context;
+use crate::pipeline::rounds;
+use crate::pipeline::scan::{self, Scan};
+
+pub fn run(job: &Context) -> Result<&'static str> {
+    let memory = job.plan.memory.records();
+    // Nothing else needs the threads' work memory for as long as there is a table.
+    let table_bytes = memory.table_bytes + memory.threads * memory.work_bytes;
+    let mut group_by = Some(read_side_files(job, table_bytes)?);
+    if job.outputs.files.appended.is_some() {
+        rounds::begin(job);
+    }
+    let round = loop {
+        let round = write_round(job, &mut group_by, None)?;
+        if !rounds::next(job, round.read_at, || Ok(()))? {
+            break round;
+        }
+    };
+    Ok(match (round.was_replayed, job.plan.spec.is_sorted) {
+        (false, false) => "one pass through a hash table",
+        (false, true) => "one pass through a hash table, then a sort",
+        (true, false) => "hash partitions and a second pass",
+        (true, true) => "hash partitions, a second pass and a sort",
+    })
+}
+
+/// A new group-by that has the keys of the side files. If the strategy has an in-memory table, that
+/// gets `table_bytes`.
+pub fn read_side_files<'j>(job: &Context<'j, '_>, table_bytes: usize) -> Result<GroupBy<'j>> {
+    let plan = job.plan;
+    let table_bytes = plan.strategy.has_table().then_some(table_bytes);
+    let group_by = GroupBy::new(
+        job.pool,
+        plan.memory.records(),
+        plan.spec.policy,
+        table_bytes,
+    )?;
+    if let Some(side_files) = &job.side_files {
+        Scan {
+            group_by: Some(&group_by),
+            ..Scan::default()
+        }
+        .run(job, side_files)?;
+    }
+    Ok(group_by)
+}
+
+pub struct WrittenRound {
+    pub read_at: Instant,
+    pub was_replayed: bool,
+}
+
+/// Writes the records of one round that the group-by selects and `filter` lets through.
+///
+/// Without a group-by, all are selected. The group-by is left for the next round only if its table
+/// has all the keys.
+pub fn write_round<'j>(
+    job: &Context<'j, '_>,
+    group_by: &mut Option<GroupBy<'j>>,
+    filter: Option<&dyn BatchSink>,
+) -> Result<WrittenRound> {
+    let mut sorter = job.output_sorter();
+    let log = TokenLog::new(job.pool);
+    let read_at = rounds::read(job, group_by.as_ref(), || {
+        let router = job.router(sorter.as_ref());
+        let sinks = &chain(filter, &router);
+        Scan {
+            group_by: group_by.as_ref(),
+            sinks,
+            log: Some(&log),
+            ..Scan::default()
+        }
+        .run(job, &job.inputs)
+    })?;
+
+    let deferred = group_by.take_if(|group_by| group_by.has_deferred());
+    let was_replayed = deferred.is_some();
+    if let Some(deferred) = deferred {
+        let selection = select(job, deferred, &log, sorter.as_mut())?;
+        scan::replay(
+            job,
+            &log,
+            selection,
+            &chain(filter, &job.router(sorter.as_ref())),
+        )?;
+    }
+
+    if let Some(sorter) = sorter {
+        // Sorted output is a single round, and the sort needs the table's memory.
+        *group_by = None;
+        job.outputs.write_sorted(sorter, job.progress)?;
+    }
+    Ok(WrittenRound {
+        read_at,
+        was_replayed,
+    })
+}
+
+fn chain<'s>(filter: Option<&'s dyn BatchSink>, last: &'s dyn BatchSink) -> Vec<&'s dyn BatchSink> {
+    filter.into_iter().chain([last]).collect()
+}
+
+/// Selects among the logged records. A sorter is shown a sample of their keys, which saves it a pass.
+fn select<'j>(
+    job: &Context,
+    group_by: GroupBy<'j>,
+    log: &TokenLog,
+    sorter: Option<&mut Sorter>,
+) -> Result<Selection<'j>> {
+    let Some(sorter) = sorter else {
+        return group_by.resolve(log.positions(), |_| (), job.progress);
+    };
+    let fan_out = job.plan.memory.records().fan_out;
+    let sample = Mutex::new(Reservoir::new(fan_out)?);
+    let offer = |key: &[u8]| match job.inputs.decoding.key_kind.sort_key(key) {
+        Some(sort_key) => sample.lock().offer(&sort_key),
+        None => sample.lock().offer(key),
+    };
+    let selection = group_by.resolve(log.positions(), offer, job.progress)?;
+    sorter.forecast(
+        sample.into_inner(),
+        log.input_bytes(),
+        fan_out,
+        job.progress,
+    )?;
+    Ok(selection)
+}

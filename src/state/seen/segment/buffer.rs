@@ -1,0 +1,66 @@
+//! Packed blocks that wait for their worker's turn at the segment's writer.
+
+use super::packer::{BlockInfo, PackedBlock};
+use super::writer::Writer;
+use crate::error::Result;
+use crate::exec::{OrderedConsumer, Worker};
+use crate::sys::Scratch;
+
+/// A segment's writer, for tasks that pack blocks side by side.
+pub type SharedWriter = OrderedConsumer<Writer>;
+
+pub struct BlockBuffer {
+    bytes: Scratch<u8>,
+    /// With the length of each block's bytes.
+    blocks: Vec<(BlockInfo, usize)>,
+    /// How much more it may hold, counting `blocks` too.
+    room: usize,
+}
+
+impl BlockBuffer {
+    pub fn new(capacity: usize) -> Result<Self> {
+        Ok(Self {
+            bytes: Scratch::new(capacity)?,
+            blocks: Vec::new(),
+            room: capacity,
+        })
+    }
+
+    /// Waits for the worker's turn if the buffer is full.
+    pub fn put(
+        &mut self,
+        block: PackedBlock,
+        writer: &SharedWriter,
+        worker: &Worker,
+    ) -> Result<()> {
+        let cost = block.bytes.len() + 2 * size_of::<(BlockInfo, usize)>();
+        if cost > self.room || writer.is_ready_for(worker) {
+            self.flush(writer, worker)?;
+            return writer.consume(worker, |writer| writer.put(block));
+        }
+        self.room -= cost;
+        self.bytes.extend_from_slice(block.bytes);
+        self.blocks.push((block.info, block.bytes.len()));
+        Ok(())
+    }
+
+    pub fn end_task(&mut self, writer: &SharedWriter, worker: &Worker) -> Result<()> {
+        self.flush(writer, worker)?;
+        writer.end_task(worker)
+    }
+
+    fn flush(&mut self, writer: &SharedWriter, worker: &Worker) -> Result<()> {
+        writer.consume(worker, |writer| {
+            let mut rest = &self.bytes[..];
+            for (info, len) in self.blocks.drain(..) {
+                let bytes;
+                (bytes, rest) = rest.split_at(len);
+                writer.put(PackedBlock { bytes, info })?;
+            }
+            Ok(())
+        })?;
+        self.bytes.clear();
+        self.room = self.bytes.capacity();
+        Ok(())
+    }
+}

@@ -3,8 +3,7 @@
 use std::io::Write;
 
 use crate::error::{Result, usage};
-use crate::exec;
-use crate::exec::{Phase, Progress};
+use crate::exec::{self, Phase, Progress};
 use crate::format::{Domain, Format, IdWriter, IntType, check_writable_name};
 use crate::io::compression::Compression;
 use crate::io::output::{OrderedOutput, OrderedWriter, Output, SpoolOptions};
@@ -55,7 +54,7 @@ pub struct Generator {
     pub format: Option<Format>,
     /// Default: uniform.
     pub shape: Distribution,
-    /// The most different values there may be. Default: `count`, of which a uniform draw has 63%.
+    /// The maximum number of different values. Default: `count`, of which a uniform draw hits 63%.
     pub distinct: Option<u64>,
     /// Another seed gives other data.
     pub seed: u64,
@@ -64,7 +63,7 @@ pub struct Generator {
 }
 
 impl Generator {
-    /// So many uniform records.
+    /// A generator of `count` uniformly distributed records.
     pub fn new(count: u64) -> Self {
         Self {
             count,
@@ -76,52 +75,53 @@ impl Generator {
         }
     }
 
-    /// The bits of the value of record `index`, for a format whose integers have `bits` bits.
+    /// The value of record `index`, as an unsigned integer of `bits` bits.
     pub fn value(&self, index: u64, bits: u32) -> u64 {
         let distinct = self.distinct.unwrap_or(self.count).max(1);
+        let max_value = u64::MAX >> (64 - bits);
         let random = mix(mix(self.seed) ^ index.wrapping_mul(0x9E37_79B9_7F4A_7C15));
-        let scaled =
+        let scale =
             |value: u64, to: u64, from: u128| (u128::from(value) * u128::from(to) / from) as u64;
-        let (drawn, largest) = (
-            ((u128::from(random) * u128::from(distinct)) >> 64) as u64,
-            u64::MAX >> (64 - bits),
-        );
-        let salted = |rank: u64| rank.wrapping_add(mix(!self.seed));
-        let spread = |rank: u64| {
+
+        // A rank is a number below `distinct`, and each distribution maps ranks to values.
+        let random_rank = ((u128::from(random) * u128::from(distinct)) >> 64) as u64;
+        let rising_rank = |index: u64| scale(index, distinct, self.count.max(1).into());
+        let hash = |rank: u64| {
+            let salted = rank.wrapping_add(mix(!self.seed));
             if bits == 32 {
-                mix32(salted(rank) as u32).into()
+                mix32(salted as u32).into()
             } else {
-                mix(salted(rank))
+                mix(salted)
             }
         };
-        let in_step = |index: u64| scaled(index, distinct, self.count.max(1).into());
         match self.shape {
-            Distribution::Uniform => spread(drawn),
-            Distribution::Zipf => spread(log_uniform(random, distinct)),
-            Distribution::Dense => drawn & largest,
-            Distribution::Constant => spread(0),
+            Distribution::Uniform => hash(random_rank),
+            Distribution::Zipf => hash(log_uniform(random, distinct)),
+            Distribution::Dense => random_rank & max_value,
+            Distribution::Constant => hash(0),
             Distribution::Sorted => {
-                let rank = in_step(index);
-                scaled(
-                    rank - (spread(rank) & 1).min(rank),
-                    largest / 2,
-                    distinct.into(),
-                )
+                // Half of the ranks step back by one, which makes repeats.
+                let rank = rising_rank(index);
+                let rank = rank.saturating_sub(hash(rank) & 1);
+                scale(rank, max_value / 2, distinct.into())
             }
-            Distribution::Clustered => (spread(drawn % 64) / 2 + drawn / 64 * 2) & largest,
+            Distribution::Clustered => {
+                (hash(random_rank % 64) / 2 + random_rank / 64 * 2) & max_value
+            }
             Distribution::Timed => {
-                let retry = if random % 8 < 3 {
+                let retry_distance = if random % 8 < 3 {
                     (random >> 8) % 100_000
                 } else {
                     0
                 };
-                let rank = in_step(index.saturating_sub(retry));
-                let clock = (largest / 11)
+                let rank = rising_rank(index.saturating_sub(retry_distance));
+                let clock = (max_value / 11)
                     .wrapping_add(rank << (bits / 2 - 14) | mix(rank) >> (78 - bits / 2));
-                if mix(rank).is_multiple_of(1_000_000) {
-                    spread(rank)
+                let is_outlier = mix(rank).is_multiple_of(1_000_000);
+                if is_outlier {
+                    hash(rank)
                 } else {
-                    clock & largest
+                    clock & max_value
                 }
             }
         }
@@ -129,27 +129,21 @@ impl Generator {
 
     /// Writes the records.
     pub fn write(&self, output: Output) -> Result<()> {
-        let named = || Format::of_extension(&Compression::of(output.path()?).1);
-        let is_txt = output
-            .path()
-            .is_some_and(|path| Compression::of(path).1 == "txt");
-        let format =
-            self.format
-                .or_else(named)
-                .unwrap_or(if is_txt { Format::Lines } else { Format::U32 });
-        if matches!(
+        let format = self.format.unwrap_or_else(|| default_format(&output));
+        let is_unsupported = matches!(
             format,
             Format::Roaring | Format::Roaring64 | Format::Json | Format::Bytes(_)
-        ) || self.distinct == Some(0)
-        {
+        );
+        if is_unsupported || self.distinct == Some(0) {
             return usage(
-                "generate writes raw integers, decimal, ipv4, npy, lines, csv, tsv or jsonl, with at least one distinct value",
+                "generate writes raw integers, decimal, ipv4, npy, lines, csv, tsv or jsonl, \
+                 with at least one distinct value",
             );
         }
-        output
-            .path()
-            .map_or(Ok(()), |path| check_writable_name(path, format))?;
-        // Decimal IDs are 32-bit like most, which also keeps them exact in any other tool.
+        if let Some(path) = output.path() {
+            check_writable_name(path, format)?;
+        }
+        // Decimal IDs have 32 bits, so that tools that read numbers as floats keep them exact.
         let bits = if format == Format::Decimal {
             32
         } else {
@@ -172,23 +166,20 @@ impl Generator {
             _ => b"",
         })?;
         self.progress.begin(Phase::Write, Some(self.count));
-        let (output, tasks) = (
-            OrderedOutput::new(&sink),
-            self.count.div_ceil(RECORDS_PER_TASK) as usize,
-        );
+        let output = OrderedOutput::new(&sink);
+        let tasks = self.count.div_ceil(RECORDS_PER_TASK) as usize;
         let threads = std::thread::available_parallelism()
             .map_or(1, usize::from)
             .min(4);
         exec::run(threads, &self.progress, |worker| {
-            let (mut buffer, mut values) = (Scratch::new(MIB)?, Vec::new());
+            let mut buffer = Scratch::new(MIB)?;
+            let mut values = Vec::new();
             let mut out = output.writer(worker, &mut buffer);
             while let Some(task) = worker.next_of(tasks)? {
                 let first = task as u64 * RECORDS_PER_TASK;
+                let end = self.count.min(first + RECORDS_PER_TASK);
                 values.clear();
-                values.extend(
-                    (first..self.count.min(first + RECORDS_PER_TASK))
-                        .map(|index| self.value(index, bits)),
-                );
+                values.extend((first..end).map(|index| self.value(index, bits)));
                 let bytes = if format.holds_ids() {
                     ids.encode(&values, &mut out)?
                 } else {
@@ -203,6 +194,19 @@ impl Generator {
     }
 }
 
+fn default_format(output: &Output) -> Format {
+    let Some(path) = output.path() else {
+        return Format::U32;
+    };
+    let (_, extension) = Compression::of(path);
+    match Format::of_extension(&extension) {
+        Some(format) => format,
+        None if extension == "txt" => Format::Lines,
+        None => Format::U32,
+    }
+}
+
+/// Writes a text record for each value, and returns the number of bytes.
 fn write_records(
     format: Format,
     values: &[u64],
@@ -221,32 +225,30 @@ fn write_records(
     ];
     let mut bytes = 0;
     for (&value, row) in values.iter().zip(first_row..) {
-        let (out, random, id) = (out.room(256)?, mix(value), value >> 1);
-        let (host, section) = (
-            log_uniform(random, 20_000),
-            SECTIONS[random as usize % SECTIONS.len()],
-        );
-        let (url, before) = (
-            format_args!(
-                "https://www.site{host}.example/{section}/{value:x}?page={}&ref=feed",
-                random % 1000
-            ),
-            out.len(),
-        );
+        let id = value >> 1;
+        let random = mix(value);
+        let host = log_uniform(random, 20_000);
+        let section = SECTIONS[random as usize % SECTIONS.len()];
+        let page = random % 1000;
+        let url =
+            format_args!("https://www.site{host}.example/{section}/{value:x}?page={page}&ref=feed");
+
+        let buffer = out.room(256)?;
+        let start = buffer.len();
         // Writing to a vector cannot fail.
         let _ = match format {
-            Format::Csv => writeln!(out, "{id},{url},{row}"),
-            Format::Tsv => writeln!(out, "{id}\t{url}\t{row}"),
-            Format::Jsonl => writeln!(out, r#"{{"id":{id},"url":"{url}","row":{row}}}"#),
-            _ => writeln!(out, "{url}"),
+            Format::Csv => writeln!(buffer, "{id},{url},{row}"),
+            Format::Tsv => writeln!(buffer, "{id}\t{url}\t{row}"),
+            Format::Jsonl => writeln!(buffer, r#"{{"id":{id},"url":"{url}","row":{row}}}"#),
+            _ => writeln!(buffer, "{url}"),
         };
-        bytes += (out.len() - before) as u64;
+        bytes += (buffer.len() - start) as u64;
     }
     Ok(bytes)
 }
 
-/// A number below `limit`, with each binary length as likely as any other. In integers, so that
-/// it is the same on every machine.
+/// A number below `limit`, with each binary length as likely as any other. Uses no floats, so
+/// that the result is the same on every machine.
 fn log_uniform(random: u64, limit: u64) -> u64 {
     let length = (random >> 40) % u64::from(limit.ilog2() + 1);
     let lowest = (1 << length) - 1;
@@ -261,7 +263,7 @@ pub(crate) fn mix(mut value: u64) -> u64 {
     value ^ (value >> 31)
 }
 
-/// The finishing step of MurmurHash3. Like [`mix`], it maps no two values to one.
+/// The finishing step of MurmurHash3. Like [`mix`], it is a bijection.
 fn mix32(mut value: u32) -> u32 {
     value = (value ^ (value >> 16)).wrapping_mul(0x85EB_CA6B);
     value = (value ^ (value >> 13)).wrapping_mul(0xC2B2_AE35);

@@ -1,13 +1,20 @@
-//! The flags, and the job that they describe.
+//! The command's arguments, and the job that they describe.
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use extdedup::{Distribution, Format, Generator, Job, Keep, Occurring, Output, Recall, Size};
+use extdedup::{
+    Distribution, Format, Generator, Input, Keep, Occurring, Output, Recall, Result, Size,
+};
 
-use super::bloom::{Bloom, Guava};
-use super::flags::{Display, Freshness, Reading, Writing, cap, choice, count, inputs};
-use super::seen::Seen;
+use super::bloom::BloomCommand;
+use super::flags::{
+    ChangeFlags, DisplayFlags, FunnelFlag, InputFlags, OutputFlags, SideFileFlags, TtlFlag,
+};
+use super::monitor::Monitor;
+use super::run::run_job;
+use super::seen::SeenCommand;
+use super::values::{cap, choice, count};
 
 const ABOUT: &str = "Remove duplicates from data larger than memory, exactly, under a memory cap
 
@@ -21,26 +28,27 @@ Examples:
   extdedup demo                              see it work on generated data";
 
 #[derive(Parser)]
-#[command(version, about = ABOUT, args_conflicts_with_subcommands = true, disable_help_subcommand = true, max_term_width = 100)]
+#[command(version, about = ABOUT, max_term_width = 100)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
-    pub run: Run,
+    pub dedup: DedupArgs,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Look into a store of seen keys, or change it
     #[command(subcommand)]
-    Seen(Box<Seen>),
+    Seen(Box<SeenCommand>),
     /// Make, fill, ask or merge Bloom filters
     #[command(subcommand)]
-    Bloom(Box<Bloom>),
+    Bloom(Box<BloomCommand>),
     /// Generate a temporary file, de-duplicate it, and check the result
-    Demo(Demo),
+    Demo(DemoArgs),
     /// Write reproducible test data
-    Generate(Generate),
+    Generate(GenerateArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print the manual page; read it with `extdedup man | man -l -`
@@ -48,15 +56,17 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Run {
+pub struct DedupArgs {
     #[command(flatten)]
-    writing: Writing,
+    output: OutputFlags,
     /// Write every record that was read and not written here
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     dropped: Option<PathBuf>,
 
     /// Which of the records with one key to write
-    #[arg(long, value_name = "WHICH", default_value = "first", help_heading = "Selection", value_parser = choice(&[("first", Keep::First), ("last", Keep::Last)]))]
+    #[arg(long, value_name = "WHICH", help_heading = "Selection")]
+    #[arg(default_value = "first")]
+    #[arg(value_parser = choice(&[("first", Keep::First), ("last", Keep::Last)]))]
     keep: Keep,
     /// Only keys that occur more than once
     #[arg(short = 'd', long, help_heading = "Selection")]
@@ -76,15 +86,8 @@ pub struct Run {
     /// Only keys that this file lacks, which are then added to it
     #[arg(long, value_name = "FILE", help_heading = "Selection")]
     append_to: Option<PathBuf>,
-    /// The key in those files, if it is not --key
-    #[arg(long, value_name = "FIELD", help_heading = "Selection")]
-    other_key: Vec<String>,
-    /// The format of those files [default: by extension, else the input's]
-    #[arg(long, value_name = "NAME", help_heading = "Selection")]
-    other_format: Option<Format>,
-    /// The encoding of those files
-    #[arg(long, value_name = "NAME", help_heading = "Selection")]
-    other_encoding: Option<String>,
+    #[command(flatten)]
+    side_files: SideFileFlags,
 
     /// Only keys that no earlier run wrote; a folder, or redis://HOST:PORT/DB?key=NAME
     #[arg(long, value_name = "STORE", help_heading = "Remembering")]
@@ -93,53 +96,55 @@ pub struct Run {
     #[arg(long, value_name = "FILTER", help_heading = "Remembering")]
     bloom: Option<PathBuf>,
     #[command(flatten)]
-    guava: Guava,
+    funnel: FunnelFlag,
     /// Write, but remember nothing
     #[arg(long, help_heading = "Remembering")]
     dry_run: bool,
     #[command(flatten)]
-    freshness: Freshness,
+    ttl: TtlFlag,
+    #[command(flatten)]
+    changes: ChangeFlags,
     /// Replace an -o file that may hold an earlier run's records
     #[arg(long, help_heading = "Remembering")]
     force: bool,
 
     #[command(flatten)]
-    pub reading: Reading,
+    input: InputFlags,
 }
 
-impl Run {
-    pub fn into_job(self) -> Job<'static> {
-        let mut job = self.reading.into_job();
-        self.writing.apply(&mut job);
-        (job.except, job.intersect, job.append_to) =
-            (inputs(self.except), inputs(self.intersect), self.append_to);
-        (job.dropped, job.seen, job.bloom) =
-            (self.dropped.map(Output::from), self.seen, self.bloom);
+impl DedupArgs {
+    pub fn run(self) -> Result<()> {
+        let (mut job, display) = self.input.into_job();
+        self.output.apply(&mut job);
+        job.dropped = self.dropped.map(Output::from);
+        job.except = self.except.into_iter().map(Input::from).collect();
+        job.intersect = self.intersect.into_iter().map(Input::from).collect();
+        job.append_to = self.append_to;
+        job.seen = self.seen;
+        job.bloom = self.bloom;
 
         let options = &mut job.options;
-        self.freshness.apply(options);
-        options.recall = if self.dry_run {
-            Recall::DryRun
-        } else {
-            Recall::New
-        };
-        (options.force, options.funnel) = (self.force, self.guava.funnel);
-        options.other_keys = self.other_key;
-        options.other_format = self.other_format;
-        options.other_encoding = self.other_encoding;
+        self.side_files.apply(options);
+        self.funnel.apply(options);
+        self.ttl.apply(options);
+        self.changes.apply(options);
         options.keep = self.keep;
         options.count = self.count;
-        options.occurring = match (self.repeated, self.singletons) {
-            (true, _) => Occurring::Repeatedly,
-            (_, true) => Occurring::Once,
-            _ => Occurring::AtAll,
-        };
-        job
+        options.force = self.force;
+        if self.repeated {
+            options.occurring = Occurring::Repeatedly;
+        } else if self.singletons {
+            options.occurring = Occurring::Once;
+        }
+        if self.dry_run {
+            options.recall = Recall::DryRun;
+        }
+        run_job(job, display)
     }
 }
 
 #[derive(Args)]
-pub struct Demo {
+pub struct DemoArgs {
     /// How many IDs, such as 4e9 or 100M
     #[arg(long, value_name = "N", default_value = "100M", value_parser = count)]
     pub count: u64,
@@ -149,11 +154,12 @@ pub struct Demo {
 }
 
 #[derive(Args)]
-pub struct Generate {
+pub struct GenerateArgs {
     /// How many records, such as 4e9 or 100M
     #[arg(long, value_name = "N", value_parser = count)]
     count: u64,
-    /// Raw integers, decimal, ipv4, npy, lines (URLs), csv, tsv or jsonl [default: by extension, else u32]
+    /// Raw integers, decimal, ipv4, npy, lines (URLs), csv, tsv or jsonl
+    /// [default: by extension, else u32]
     #[arg(long, value_name = "NAME")]
     format: Option<Format>,
     /// How the values are spread
@@ -175,16 +181,19 @@ pub struct Generate {
     seed: u64,
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "FILE")]
-    pub output: PathBuf,
+    output: PathBuf,
     #[command(flatten)]
-    pub display: Display,
+    display: DisplayFlags,
 }
 
-impl Generate {
-    pub fn generator(&self) -> Generator {
+impl GenerateArgs {
+    pub fn run(self) -> Result<()> {
         let mut generator = Generator::new(self.count);
-        (generator.format, generator.shape) = (self.format, self.shape);
-        (generator.distinct, generator.seed) = (self.distinct, self.seed);
-        generator
+        generator.format = self.format;
+        generator.shape = self.shape;
+        generator.distinct = self.distinct;
+        generator.seed = self.seed;
+        let monitor = Monitor::new(self.display, &generator.progress);
+        monitor.during(|| generator.write(self.output.into()))
     }
 }

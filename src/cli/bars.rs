@@ -1,4 +1,4 @@
-//! A bar for the phase under way, and a line for each that is done.
+//! A progress bar for the current phase, and a line for each finished phase.
 
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
@@ -6,19 +6,25 @@ use std::time::{Duration, Instant};
 use extdedup::{Phase, Snapshot};
 use indicatif::{BinaryBytes, ProgressBar, ProgressStyle};
 
-use super::say;
+use super::stdio::say;
 
 /// A shorter run shows no bar at all.
 const DELAY: Duration = Duration::from_millis(300);
 
-/// A log gets a line this often in place of a bar.
+/// If standard error is not a terminal, it gets a line this often in place of a bar.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
 const STEPS: u64 = 1000;
 
+/// A narrower terminal shows the figures without the bar.
+const MIN_COLUMNS_FOR_BAR: u16 = 64;
+
+/// A narrower terminal shows the percentage without the bytes.
+const MIN_COLUMNS_FOR_BYTES: u16 = 56;
+
 /// Dropping it clears the bar.
 pub struct Bars {
-    due: Instant,
+    next_draw: Instant,
     bar: Option<ProgressBar>,
     last: Option<Snapshot>,
 }
@@ -26,7 +32,7 @@ pub struct Bars {
 impl Default for Bars {
     fn default() -> Self {
         Self {
-            due: Instant::now() + DELAY,
+            next_draw: Instant::now() + DELAY,
             bar: None,
             last: None,
         }
@@ -34,48 +40,48 @@ impl Default for Bars {
 }
 
 impl Bars {
-    pub fn show(&mut self, now: Snapshot) {
-        if let Some(last) = self.last.filter(|last| last.phase != now.phase) {
-            self.conclude(last);
+    pub fn show(&mut self, snapshot: Snapshot) {
+        if let Some(last) = self.last.replace(snapshot)
+            && last.phase != snapshot.phase
+        {
+            self.finish_phase(last);
         }
-        self.last = Some(now);
-        if Instant::now() < self.due {
+        if Instant::now() < self.next_draw {
             return;
         }
-        let percent = now
-            .fraction
-            .map(|fraction| format!("{:3.0}%", (fraction * 100.0).floor()))
-            .unwrap_or_default();
-        if !std::io::stderr().is_terminal() {
-            self.due = Instant::now() + LOG_INTERVAL;
-            return say(&format!(
-                "{:9} {percent} {}",
-                label(now.phase),
-                figures(now, true)
-            ));
-        }
-        let width = usize::from(console::Term::stderr().size().1);
-        let template = match (now.fraction, width) {
-            (Some(_), 64..) => "{prefix:9.bold} {wide_bar:.cyan/black.bright} {msg}",
-            _ => "{prefix:9.bold} {wide_msg}",
+        let percent = match snapshot.fraction {
+            Some(fraction) => format!("{:3.0}%", (fraction * 100.0).floor()),
+            None => String::new(),
         };
-        let bar = self.bar.get_or_insert_with(|| {
-            ProgressBar::new(STEPS)
-                .with_style(ProgressStyle::with_template("").expect("an empty template is sound"))
-        });
-        bar.set_style(
-            ProgressStyle::with_template(template)
-                .expect("both templates are sound")
-                .progress_chars("━╸─"),
-        );
-        bar.set_prefix(label(now.phase));
-        bar.set_message(format!(
-            "{percent} {}",
-            figures(now, width >= 56 || now.fraction.is_none())
-        ));
-        bar.set_position((now.fraction.unwrap_or(0.0) * STEPS as f64) as u64);
+        if std::io::stderr().is_terminal() {
+            self.draw(snapshot, &percent);
+        } else {
+            self.next_draw = Instant::now() + LOG_INTERVAL;
+            let label = label(snapshot.phase);
+            say(&format!("{label:9} {percent} {}", figures(snapshot, true)));
+        }
+    }
+
+    fn draw(&mut self, snapshot: Snapshot, percent: &str) {
+        let style = |template| ProgressStyle::with_template(template).expect("a valid template");
+        let terminal = console::Term::stderr();
+        let (_, columns) = terminal.size();
+        let template = if snapshot.fraction.is_some() && columns >= MIN_COLUMNS_FOR_BAR {
+            "{prefix:9.bold} {wide_bar:.cyan/black.bright} {msg}"
+        } else {
+            "{prefix:9.bold} {wide_msg}"
+        };
+        let with_bytes = snapshot.fraction.is_none() || columns >= MIN_COLUMNS_FOR_BYTES;
+
+        let bar = self
+            .bar
+            .get_or_insert_with(|| ProgressBar::new(STEPS).with_style(style("")));
+        bar.set_style(style(template).progress_chars("━╸─"));
+        bar.set_prefix(label(snapshot.phase));
+        bar.set_message(format!("{percent} {}", figures(snapshot, with_bytes)));
+        bar.set_position((snapshot.fraction.unwrap_or(0.0) * STEPS as f64) as u64);
         // At the end of the line, the echo of Ctrl-C would wrap and leave the bar behind.
-        let _ = console::Term::stderr().write_str("\r");
+        let _ = terminal.write_str("\r");
     }
 
     pub fn clear(&mut self) {
@@ -84,24 +90,22 @@ impl Bars {
         }
     }
 
-    /// `end` is the job's last state.
+    /// `end` is the job's final snapshot.
     pub fn finish(mut self, end: Option<Snapshot>) {
-        let last = self.last;
-        end.filter(|end| last.is_some_and(|last| last.phase == end.phase))
-            .or(last)
-            .into_iter()
-            .for_each(|phase| self.conclude(phase));
+        if let Some(last) = self.last {
+            self.finish_phase(end.filter(|end| end.phase == last.phase).unwrap_or(last));
+        }
     }
 
-    /// Replaces a phase's bar, if it has had one, with a line that stays.
-    fn conclude(&mut self, phase: Snapshot) {
+    /// Replaces the phase's bar, if one was drawn, with a line that stays.
+    fn finish_phase(&mut self, snapshot: Snapshot) {
         if self.bar.is_some() {
             self.clear();
             say(&format!(
                 "{:9} {:.1} s at {}/s",
-                label(phase.phase),
-                phase.elapsed.as_secs_f64(),
-                rate(phase)
+                label(snapshot.phase),
+                snapshot.elapsed.as_secs_f64(),
+                rate(snapshot)
             ));
         }
     }
@@ -124,26 +128,29 @@ fn label(phase: Phase) -> &'static str {
     }
 }
 
-fn rate(now: Snapshot) -> BinaryBytes {
-    BinaryBytes((now.bytes as f64 / now.elapsed.as_secs_f64().max(1e-3)) as u64)
+fn rate(snapshot: Snapshot) -> BinaryBytes {
+    BinaryBytes((snapshot.bytes as f64 / snapshot.elapsed.as_secs_f64().max(1e-3)) as u64)
 }
 
-/// Of one width, so that the bar beside it stays still.
-fn figures(now: Snapshot, with_bytes: bool) -> String {
-    let left = now
+/// The bytes, the rate and the time left. The width is fixed, so that the bar stays still.
+fn figures(snapshot: Snapshot, with_bytes: bool) -> String {
+    let seconds_left = snapshot
         .fraction
         .filter(|&done| done > 0.0)
-        .map(|done| (now.elapsed.as_secs_f64() * (1.0 - done) / done).ceil() as u64);
-    let left = match left {
+        .map(|done| (snapshot.elapsed.as_secs_f64() * (1.0 - done) / done).ceil() as u64);
+    let time_left = match seconds_left {
         None => String::new(),
         Some(seconds @ ..100) => format!("{seconds} s left"),
         Some(seconds @ ..6000) => format!("{} min left", seconds / 60),
         Some(seconds) => format!("{} h left", seconds / 3600),
     };
     let bytes = if with_bytes {
-        format!("{:>11} ", BinaryBytes(now.bytes).to_string())
+        format!("{:>11} ", BinaryBytes(snapshot.bytes).to_string())
     } else {
         String::new()
     };
-    format!("{bytes}{:>11}/s {left:>11}", rate(now).to_string())
+    format!(
+        "{bytes}{:>11}/s {time_left:>11}",
+        rate(snapshot).to_string()
+    )
 }

@@ -1,23 +1,27 @@
 //! `extdedup bloom …`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use extdedup::{
     BloomFilter, BloomInfo, BloomKind, BloomOptions, Funnel, Recall, Result, display_path,
 };
 use indicatif::{BinaryBytes, HumanCount};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
-use super::flags::{Cap, Display, Reading, Writing, count};
-use super::{print, run};
+use super::flags::{CapFlag, DisplayFlags, FunnelFlag, InputFlags, OutputFlags};
+use super::run::run_job;
+use super::stdio::print;
+use super::values::{count, rate};
 
+// The unused display flags and hidden `--funnel` let a script pass the same flags to each command.
 #[derive(Subcommand)]
-pub enum Bloom {
+pub enum BloomCommand {
     /// Make an empty filter; one that exists is an error
     Create {
         #[command(flatten)]
-        filter: Location,
+        filter: FilterPath,
         /// How many keys it is to hold, such as 4e9 or 100M
         #[arg(long, value_name = "N", value_parser = count)]
         capacity: u64,
@@ -27,27 +31,27 @@ pub enum Bloom {
         /// blocked, which grows; counting, which can remove; or guava
         #[arg(long, default_value = "blocked")]
         kind: BloomKind,
-        /// Taken as everywhere, but Guava's file cannot record it
+        /// Ignored, since Guava's file cannot record it
         #[arg(long, hide = true)]
         funnel: Option<Funnel>,
         #[command(flatten)]
-        cap: Cap,
+        cap: CapFlag,
         #[command(flatten)]
-        _display: Display,
+        _display: DisplayFlags,
     },
     /// Add the records' keys
-    Add(Records),
+    Add(FilterJobArgs),
     /// Take each record's key out of a counting filter once
-    Remove(Records),
+    Remove(FilterJobArgs),
     /// Write every record whose key may be in a filter
     Check {
         #[command(flatten)]
-        records: Records,
+        job: FilterJobArgs,
         /// Whose key is surely not
         #[arg(short = 'v', long)]
         invert: bool,
         #[command(flatten)]
-        writing: Writing,
+        output: OutputFlags,
     },
     /// Write a filter with the keys of others of one shape
     Merge {
@@ -57,14 +61,14 @@ pub enum Bloom {
         #[arg(value_name = "FILTER", required = true)]
         filters: Vec<PathBuf>,
         #[command(flatten)]
-        cap: Cap,
+        cap: CapFlag,
         #[command(flatten)]
-        _display: Display,
+        _display: DisplayFlags,
     },
     /// Say what a filter is and how full; of two, also how many keys they share
     Info {
         #[command(flatten)]
-        filter: Location,
+        filter: FilterPath,
         /// A second one of the same shape
         other: Option<PathBuf>,
         /// As a JSON object
@@ -73,49 +77,44 @@ pub enum Bloom {
         #[arg(long, hide = true)]
         funnel: Option<Funnel>,
         #[command(flatten)]
-        cap: Cap,
+        cap: CapFlag,
         #[command(flatten)]
-        _display: Display,
+        _display: DisplayFlags,
     },
 }
 
 #[derive(Args)]
-pub struct Location {
+pub struct FilterPath {
     /// A file, or redis://HOST:PORT/DB?key=NAME
     #[arg(value_name = "FILTER")]
     path: PathBuf,
 }
 
+/// The arguments of a command that reads records.
 #[derive(Args)]
-pub struct Guava {
-    /// How keys become bytes in a filter of Guava's: utf8, utf16, int or long
-    #[arg(long, value_name = "NAME", help_heading = "Remembering")]
-    pub funnel: Option<Funnel>,
+pub struct FilterJobArgs {
+    #[command(flatten)]
+    filter: FilterPath,
+    #[command(flatten)]
+    funnel: FunnelFlag,
+    #[command(flatten)]
+    input: InputFlags,
 }
 
-#[derive(Args)]
-pub struct Records {
-    #[command(flatten)]
-    filter: Location,
-    #[command(flatten)]
-    guava: Guava,
-    #[command(flatten)]
-    reading: Reading,
-}
-
-impl Records {
-    fn run(self, recall: Recall, writing: Option<Writing>) -> Result<()> {
-        let (display, mut job) = (self.reading.display.clone(), self.reading.into_job());
-        (job.bloom, job.options.recall, job.options.funnel) =
-            (Some(self.filter.path), recall, self.guava.funnel);
-        writing
-            .into_iter()
-            .for_each(|writing| writing.apply(&mut job));
-        run(job, &display).map(drop)
+impl FilterJobArgs {
+    fn run(self, recall: Recall, output: Option<OutputFlags>) -> Result<()> {
+        let (mut job, display) = self.input.into_job();
+        job.bloom = Some(self.filter.path);
+        job.options.recall = recall;
+        self.funnel.apply(&mut job.options);
+        if let Some(output) = output {
+            output.apply(&mut job);
+        }
+        run_job(job, display)
     }
 }
 
-impl Bloom {
+impl BloomCommand {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Create {
@@ -127,30 +126,33 @@ impl Bloom {
                 ..
             } => {
                 let mut options = BloomOptions::default();
-                (options.error_rate, options.kind, options.mem) = (error_rate, kind, cap.adopt());
-                BloomFilter::create(filter.path, capacity, options).map(drop)
+                options.error_rate = error_rate;
+                options.kind = kind;
+                options.mem = cap.prepare_process();
+                BloomFilter::create(filter.path, capacity, options)?;
+                Ok(())
             }
-            Self::Add(records) => records.run(Recall::Add, None),
-            Self::Remove(records) => records.run(Recall::Forget, None),
+            Self::Add(job) => job.run(Recall::Add, None),
+            Self::Remove(job) => job.run(Recall::Forget, None),
             Self::Check {
-                records,
+                job,
                 invert,
-                writing,
-            } => records.run(
-                if invert {
+                output,
+            } => {
+                let recall = if invert {
                     Recall::Unknown
                 } else {
                     Recall::Known
-                },
-                Some(writing),
-            ),
+                };
+                job.run(recall, Some(output))
+            }
             Self::Merge {
                 output,
                 filters,
                 cap,
                 ..
             } => {
-                cap.adopt();
+                cap.prepare_process();
                 BloomFilter::merge(output, filters)
             }
             Self::Info {
@@ -160,62 +162,69 @@ impl Bloom {
                 cap,
                 ..
             } => {
-                cap.adopt();
-                print(info(filter.path, other, json)?.as_bytes())
+                cap.prepare_process();
+                let text = match other {
+                    Some(other) => compare(&filter.path, &other, json)?,
+                    None if json => info_of(&filter.path)?.to_json(),
+                    None => describe(&info_of(&filter.path)?),
+                };
+                print(text.as_bytes())
             }
         }
     }
 }
 
-fn info(filter: PathBuf, other: Option<PathBuf>, as_json: bool) -> Result<String> {
-    let of = |filter: &PathBuf| BloomFilter::open(filter)?.info();
-    let Some(other) = other else {
-        return of(&filter).map(|info| {
-            if as_json {
-                info.to_json()
-            } else {
-                describe(&info)
-            }
-        });
-    };
-    let (overlap, infos) = (
-        BloomFilter::overlap(&filter, &other)?,
-        [of(&filter)?, of(&other)?],
-    );
+fn info_of(filter: &Path) -> Result<BloomInfo> {
+    BloomFilter::open(filter)?.info()
+}
+
+/// What `bloom info --json` prints for two filters.
+#[derive(Serialize)]
+struct FilterComparison {
+    filters: [Value; 2],
+    estimated_union: u64,
+    estimated_intersection: u64,
+}
+
+fn compare(first: &Path, second: &Path, as_json: bool) -> Result<String> {
+    let overlap = BloomFilter::overlap(first, second)?;
+    let infos = [info_of(first)?, info_of(second)?];
     if as_json {
-        let filters = infos.map(|info| info.to_json().parse::<Value>().unwrap_or_default());
-        let object = json!({ "filters": filters, "estimated_union": overlap.union, "estimated_intersection": overlap.intersection });
-        return Ok(format!("{object:#}\n"));
+        let comparison = FilterComparison {
+            filters: infos.map(|info| info.to_json().parse().unwrap_or_default()),
+            estimated_union: overlap.union,
+            estimated_intersection: overlap.intersection,
+        };
+        let json = serde_json::to_string_pretty(&comparison).expect("every key is a string");
+        return Ok(json + "\n");
     }
-    let each = [filter, other]
-        .into_iter()
-        .zip(infos)
-        .map(|(path, info)| format!("{}\n{}\n", display_path(&path), describe(&info)));
-    let [union, intersection] = [overlap.union, overlap.intersection].map(HumanCount);
+    let mut text = String::new();
+    for (path, info) in [first, second].into_iter().zip(infos) {
+        text += &format!("{}\n{}\n", display_path(path), describe(&info));
+    }
     Ok(format!(
-        "{}union         about {union} keys\nintersection  about {intersection} keys\n",
-        String::from_iter(each)
+        "{text}\
+         union         about {} keys\n\
+         intersection  about {} keys\n",
+        HumanCount(overlap.union),
+        HumanCount(overlap.intersection),
     ))
 }
 
 fn describe(info: &BloomInfo) -> String {
-    let kind = [&[&*info.kind.to_string()], &info.options[..]]
-        .concat()
-        .join(" ");
-    let (size, layers, hashes) = (BinaryBytes(info.bits / 8), info.layers, info.hashes);
-    let [keys, capacity] = [info.estimated_keys, info.capacity].map(HumanCount);
+    let kind = info.kind.to_string();
     format!(
-        "kind          {kind}\nsize          {size} in {layers} layer(s), {hashes} hashes\nkeys          about {keys}, made for {capacity}\nerror rate    {:.2e}, made for {:.2e}\n",
-        info.error_rate, info.promised_error_rate
+        "kind          {}\n\
+         size          {} in {} layer(s), {} hashes\n\
+         keys          about {}, made for {}\n\
+         error rate    {:.2e}, made for {:.2e}\n",
+        [&[kind.as_str()], &info.options[..]].concat().join(" "),
+        BinaryBytes(info.bits / 8),
+        info.layers,
+        info.hashes,
+        HumanCount(info.estimated_keys),
+        HumanCount(info.capacity),
+        info.error_rate,
+        info.promised_error_rate,
     )
-}
-
-fn rate(text: &str) -> Result<f64, &'static str> {
-    let (number, scale) = text
-        .strip_suffix('%')
-        .map_or((text, 1.0), |percent| (percent, 100.0));
-    number
-        .parse::<f64>()
-        .map(|number| number / scale)
-        .or(Err("write a share such as 0.01, 1e-6 or 1%"))
 }

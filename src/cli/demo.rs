@@ -8,93 +8,101 @@ use clap::Parser;
 use extdedup::{Error, Generator, Options, Output, Result, display_path};
 use indicatif::{BinaryBytes, HumanCount};
 
-use super::args::{Cli, Demo};
-use super::flags::{Display, When};
-use super::watch::{Watch, check_signal};
-use super::{dedup, say};
+use super::args::{Cli, DemoArgs};
+use super::flags::{DisplayFlags, When};
+use super::monitor::Monitor;
+use super::signals::check_signal;
+use super::stdio::say;
 
-/// The check's bitmap, small enough for the least cap.
-const CHECKED_BITS: u32 = 25;
+/// The check covers the IDs that have this many low bits clear, so its bitmap fits the minimum cap.
+const SKIPPED_BITS: u32 = 7;
 
-pub fn run(demo: &Demo) -> Result<()> {
+pub fn run(args: &DemoArgs) -> Result<()> {
     let parent = Options::default_temp_dir();
     let folder = tempfile::Builder::new()
         .prefix("extdedup-demo-")
         .tempdir_in(&parent)
-        .map_err(failed("write to", &parent))?;
-    let (input, output) = (
-        folder.path().join("input.bin"),
-        folder.path().join("output.bin"),
-    );
+        .map_err(io_error("write to", &parent))?;
+    let input = folder.path().join("input.bin");
+    let output = folder.path().join("output.bin");
 
     say(&format!(
         "Generating {} random 32-bit IDs ({}) in {}",
-        HumanCount(demo.count),
-        BinaryBytes(demo.count.saturating_mul(4)),
+        HumanCount(args.count),
+        BinaryBytes(args.count.saturating_mul(4)),
         display_path(folder.path())
     ));
-    let generator = Generator::new(demo.count);
-    Watch::new(
-        &Display {
-            progress: When::Auto,
-            quiet: false,
-        },
-        &generator.progress,
-    )
-    .during(|| generator.write(Output::from(&input)))?;
+    let generator = Generator::new(args.count);
+    let display = DisplayFlags {
+        progress: When::Auto,
+        quiet: false,
+    };
+    Monitor::new(display, &generator.progress).during(|| generator.write(Output::from(&input)))?;
 
-    let mem = demo.mem.to_string();
+    let mem = args.mem.to_string();
     say(&format!("\n$ extdedup --mem {mem} input.bin -o output.bin"));
-    let options = ["extdedup", "--progress", "always", "--mem", &mem, "-o"].map(Path::new);
-    dedup(Cli::parse_from(options.into_iter().chain([&*output, &*input])).run)?;
+    let flags = ["extdedup", "--progress", "always", "--mem", &mem, "-o"].map(Path::new);
+    let cli = Cli::parse_from(flags.into_iter().chain([&*output, &*input]));
+    cli.dedup.run()?;
 
-    let checked = check(&input, &output)?;
+    let checked = verify(&input, &output)?;
     say(&format!(
-        "\nChecked: the output rises strictly, and agrees with a plain bitmap on all {} IDs in a 128th of the range.",
+        "\nChecked: the output rises strictly, and agrees with a plain bitmap on all {} IDs in a \
+         128th of the range.",
         HumanCount(checked)
     ));
-    folder.close().map_err(failed("remove files in", &parent))
+    folder.close().map_err(io_error("remove files in", &parent))
 }
 
-/// Returns how many IDs were compared one by one: those with their low bits clear.
-fn check(input: &Path, output: &Path) -> Result<u64> {
-    let slot = |id: u32| {
-        (id.trailing_zeros() >= 32 - CHECKED_BITS).then_some((id >> (32 - CHECKED_BITS)) as usize)
-    };
-    let mut seen = vec![0u8; 1 << (CHECKED_BITS - 3)];
+/// Returns how many IDs of the output were compared with the input.
+fn verify(input: &Path, output: &Path) -> Result<u64> {
+    let bit_of =
+        |id: u32| (id.trailing_zeros() >= SKIPPED_BITS).then_some((id >> SKIPPED_BITS) as usize);
+    let mut bitmap = vec![0u8; (1 << (32 - SKIPPED_BITS)) / 8];
     for_each_id(input, |id| {
-        slot(id)
-            .into_iter()
-            .for_each(|slot| seen[slot / 8] |= 1 << (slot % 8))
+        if let Some(bit) = bit_of(id) {
+            bitmap[bit / 8] |= 1 << (bit % 8);
+        }
     })?;
-    let (mut previous, mut rises, mut compared) = (None, true, 0);
+
+    let mut previous = None;
+    let mut is_ascending = true;
+    let mut compared = 0;
     for_each_id(output, |id| {
-        rises &= previous.replace(id) < Some(id);
-        if let Some(slot) = slot(id) {
-            seen[slot / 8] ^= 1 << (slot % 8);
+        is_ascending &= previous.replace(id) < Some(id);
+        if let Some(bit) = bit_of(id) {
+            bitmap[bit / 8] ^= 1 << (bit % 8);
             compared += 1;
         }
     })?;
-    if rises && seen.iter().all(|&bits| bits == 0) {
+    if is_ascending && bitmap.iter().all(|&bits| bits == 0) {
         return Ok(compared);
     }
     let wrong = io::Error::other("the result is wrong; please report this as a bug");
-    Err(failed("verify", output)(wrong))
+    Err(io_error("verify", output)(wrong))
 }
 
 fn for_each_id(path: &Path, mut visit: impl FnMut(u32)) -> Result<()> {
-    let mut file =
-        BufReader::with_capacity(1 << 18, File::open(path).map_err(failed("read", path))?);
-    while let (ids @ [_, ..], _) = file.fill_buf().map_err(failed("read", path))?.as_chunks() {
-        ids.iter().for_each(|&id| visit(u32::from_le_bytes(id)));
+    let file = File::open(path).map_err(io_error("read", path))?;
+    let mut reader = BufReader::with_capacity(1 << 18, file);
+    loop {
+        let (ids, _) = reader
+            .fill_buf()
+            .map_err(io_error("read", path))?
+            .as_chunks();
+        if ids.is_empty() {
+            return Ok(());
+        }
+        for &id in ids {
+            visit(u32::from_le_bytes(id));
+        }
         let len = size_of_val(ids);
-        file.consume(len);
+        reader.consume(len);
         check_signal()?;
     }
-    Ok(())
 }
 
-fn failed(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error {
+fn io_error(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error {
     move |source| Error::Io {
         action,
         name: display_path(path),

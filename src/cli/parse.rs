@@ -1,4 +1,4 @@
-//! Parses the command line, with what clap cannot know of how people type it.
+//! Parses the command line, and handles two mistakes that clap would accept.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -7,10 +7,11 @@ use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches};
 use extdedup::{Error, Result, display_path};
 
 use super::args::Cli;
-use super::mistakes::explain_and_exit;
+use super::usage_errors::explain_and_exit;
 
 pub fn parse() -> Result<Cli> {
-    let (command, mut arguments) = (Cli::command(), Vec::from_iter(std::env::args_os()));
+    let command = Cli::command();
+    let mut arguments: Vec<_> = std::env::args_os().collect();
     move_options_behind_subcommand(&command, &mut arguments);
     let mut matches = command
         .try_get_matches_from(arguments)
@@ -22,10 +23,8 @@ pub fn parse() -> Result<Cli> {
 /// Turns `-q seen verify STORE` into `seen verify -q STORE`. Clap would take `seen` for an input.
 fn move_options_behind_subcommand(command: &clap::Command, arguments: &mut [OsString]) {
     let mut first_word = 1;
-    while let Some(option) = arguments
-        .get(first_word)
-        .and_then(|option| option.to_str())
-        .filter(|option| option.starts_with('-'))
+    while let Some(option) = arguments.get(first_word).and_then(|word| word.to_str())
+        && option.starts_with('-')
     {
         if option == "-" || option == "--" {
             return;
@@ -38,15 +37,18 @@ fn move_options_behind_subcommand(command: &clap::Command, arguments: &mut [OsSt
     else {
         return;
     };
-    let words = match arguments.get(first_word + 1) {
-        Some(word) if subcommand.find_subcommand(word).is_some() => 2,
-        _ if Path::new(&arguments[first_word]).exists() => return,
-        _ => 1,
-    };
+    let is_nested = arguments
+        .get(first_word + 1)
+        .is_some_and(|word| subcommand.find_subcommand(word).is_some());
+    if !is_nested && Path::new(&arguments[first_word]).exists() {
+        // The word is an input that happens to have a subcommand's name.
+        return;
+    }
+    let words = if is_nested { 2 } else { 1 };
     arguments[1..first_word + words].rotate_right(words);
 }
 
-/// Whether the next argument is the value of `option`, which may be several short ones.
+/// Whether the next argument is the value of `option`, which may be a cluster such as `-ik`.
 fn value_follows(command: &clap::Command, option: &str) -> bool {
     let takes_value = |is_named: &dyn Fn(&Arg) -> bool| {
         command
@@ -66,16 +68,17 @@ fn value_follows(command: &clap::Command, option: &str) -> bool {
 /// The shell turns `--except bench/*` into one file to except, and more inputs.
 fn refuse_stray_glob(matches: &ArgMatches) -> Result<()> {
     let indexes = |id| matches.indices_of(id).into_iter().flatten();
-    let inputs = indexes("inputs").zip(matches.get_many::<PathBuf>("inputs").into_iter().flatten());
-    for (index, word) in inputs.skip(1).filter(|(_, word)| *word != "-") {
-        if let Some(option) = ["except", "intersect"]
-            .into_iter()
-            .find(|&id| indexes(id).any(|value| value + 1 == index))
-        {
-            return Err(Error::Usage(format!(
-                "{} follows the file of --{option}, and would be an input; say --{option} before each file, or name all inputs first",
-                display_path(word)
-            ).into()));
+    let inputs = matches.get_many::<PathBuf>("inputs").into_iter().flatten();
+    for (index, input) in indexes("inputs").zip(inputs).skip(1) {
+        for option in ["except", "intersect"] {
+            if input != "-" && indexes(option).any(|value| value + 1 == index) {
+                let problem = format!(
+                    "{} follows the file of --{option}, and would be an input; \
+                     say --{option} before each file, or name all inputs first",
+                    display_path(input)
+                );
+                return Err(Error::Usage(problem.into()));
+            }
         }
     }
     Ok(())

@@ -4,36 +4,32 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use extdedup::{Output, Recall, Result, SeenOptions, SeenSet, display_path};
+use extdedup::{Job, Output, Recall, Result, SeenInfo, SeenOptions, SeenSet, display_path};
 use indicatif::{BinaryBytes, HumanCount};
 
-use super::flags::{Cap, Changes, Display, Freshness, Reading, Writing};
-use super::{print, run};
+use super::flags::{CapFlag, ChangeFlags, DisplayFlags, InputFlags, OutputFlags, TtlFlag};
+use super::run::run_job;
+use super::stdio::print;
 
 #[derive(Subcommand)]
-pub enum Seen {
+pub enum SeenCommand {
     /// Say how many keys a store has, and what room they take
     Info {
         #[command(flatten)]
-        store: Whole,
+        store: StoreArgs,
         /// As a JSON object
         #[arg(long)]
         json: bool,
     },
     /// Read a whole store, and fail if any of it is damaged
-    Verify(Whole),
+    Verify(StoreArgs),
     /// Write every key as text, one a line; from Redis, its digest
     Export {
         #[command(flatten)]
-        store: Whole,
+        store: StoreArgs,
         /// Write here, whole or not at all
-        #[arg(
-            short,
-            long,
-            value_name = "FILE",
-            default_value = "-",
-            hide_default_value = true
-        )]
+        #[arg(short, long, value_name = "FILE")]
+        #[arg(default_value = "-", hide_default_value = true)]
         output: PathBuf,
         /// End keys with NUL, so that those with line breaks need no escapes
         #[arg(short = 'z', long)]
@@ -42,30 +38,32 @@ pub enum Seen {
     /// Write every record whose key is in a store
     Check {
         #[command(flatten)]
-        store: Location,
+        store: StorePath,
         /// Whose key is not
         #[arg(short = 'v', long)]
         invert: bool,
         #[command(flatten)]
-        writing: Writing,
+        output: OutputFlags,
         #[command(flatten)]
-        freshness: Freshness,
+        ttl: TtlFlag,
         #[command(flatten)]
-        reading: Reading,
+        changes: ChangeFlags,
+        #[command(flatten)]
+        input: InputFlags,
     },
     /// Remember the records' keys, as of now
     Add {
         #[command(flatten)]
-        store: Location,
+        store: StorePath,
         #[command(flatten)]
-        changes: Changes,
+        changes: ChangeFlags,
         #[command(flatten)]
-        reading: Reading,
+        input: InputFlags,
     },
     /// Forget the keys that were remembered long ago, and free their room
     Prune {
         #[command(flatten)]
-        store: Whole,
+        store: StoreArgs,
         /// How long ago: 90s, 12h, 7d
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         older_than: Duration,
@@ -73,122 +71,135 @@ pub enum Seen {
     /// Make the records' keys new again
     Forget {
         #[command(flatten)]
-        store: Location,
+        store: StorePath,
         #[command(flatten)]
-        reading: Reading,
+        input: InputFlags,
     },
 }
 
 #[derive(Args)]
-pub struct Location {
+pub struct StorePath {
     /// A folder, or redis://HOST:PORT/DB?key=NAME
     #[arg(value_name = "STORE")]
     path: PathBuf,
 }
 
-#[derive(Args)]
-pub struct Whole {
-    #[command(flatten)]
-    location: Location,
-    #[command(flatten)]
-    cap: Cap,
-    #[command(flatten)]
-    display: Display,
+impl StorePath {
+    fn into_job(self, input: InputFlags, recall: Recall) -> (Job<'static>, DisplayFlags) {
+        let (mut job, display) = input.into_job();
+        job.seen = Some(self.path);
+        job.options.recall = recall;
+        (job, display)
+    }
 }
 
-impl Whole {
-    fn open(&self) -> Result<SeenSet> {
-        self.open_with(true)
+/// The arguments of a command that works on a whole store and reads no records.
+#[derive(Args)]
+pub struct StoreArgs {
+    #[command(flatten)]
+    location: StorePath,
+    #[command(flatten)]
+    cap: CapFlag,
+    #[command(flatten)]
+    display: DisplayFlags,
+}
+
+impl StoreArgs {
+    fn open_to_read(&self) -> Result<SeenSet> {
+        self.open(true)
     }
 
-    /// Opening a store to write would make one that is absent, so it is first opened to read.
     fn open_to_write(&self) -> Result<SeenSet> {
-        self.open()?;
-        self.open_with(false)
+        // Refuses an absent store, which opening to write would create.
+        self.open_to_read()?;
+        self.open(false)
     }
 
-    /// Prints how a command went, unless it is to be quiet.
-    fn report(&self, line: &str) -> Result<()> {
-        if self.display.quiet {
-            Ok(())
-        } else {
-            print(format!("{line}\n").as_bytes())
-        }
-    }
-
-    fn open_with(&self, read_only: bool) -> Result<SeenSet> {
+    fn open(&self, read_only: bool) -> Result<SeenSet> {
         let mut options = SeenOptions::default();
-        (options.mem, options.read_only) = (self.cap.adopt(), read_only);
+        options.mem = self.cap.prepare_process();
+        options.read_only = read_only;
         SeenSet::open_with(&self.location.path, options)
     }
+
+    fn print_unless_quiet(&self, line: &str) -> Result<()> {
+        if self.display.quiet {
+            return Ok(());
+        }
+        print(format!("{line}\n").as_bytes())
+    }
 }
 
-impl Seen {
+impl SeenCommand {
     pub fn run(self) -> Result<()> {
-        let job_on = |store: Location, reading: Reading, recall| {
-            let (display, mut job) = (reading.display.clone(), reading.into_job());
-            (job.seen, job.options.recall) = (Some(store.path), recall);
-            (job, display)
-        };
-        let (job, display) = match self {
+        match self {
             Self::Info { store, json } => {
-                let info = store.open()?.info()?;
-                if json {
-                    return print(info.to_json().as_bytes());
-                }
-                let kind = [&[info.kind], &info.options[..]].concat().join(" ");
-                let (keys, bytes) = (HumanCount(info.keys), BinaryBytes(info.bytes));
-                return print(format!("keys  {keys}\nsize  {bytes}\nkind  {kind}\n").as_bytes());
+                let info = store.open_to_read()?.info()?;
+                let text = if json {
+                    info.to_json()
+                } else {
+                    describe(&info)
+                };
+                print(text.as_bytes())
             }
             Self::Verify(store) => {
-                store.open()?.verify()?;
-                return store.report(&format!("{} is sound", display_path(&store.location.path)));
+                store.open_to_read()?.verify()?;
+                let name = display_path(&store.location.path);
+                store.print_unless_quiet(&format!("{name} is sound"))
             }
             Self::Prune { store, older_than } => {
                 let count = store.open_to_write()?.prune(older_than)?;
-                return store.report(&format!("{} keys forgotten", HumanCount(count)));
+                store.print_unless_quiet(&format!("{} keys forgotten", HumanCount(count)))
             }
             Self::Export {
                 store,
                 output,
                 zero_terminated,
             } => {
-                return store.open()?.export(
-                    Output::from(output),
-                    if zero_terminated { 0 } else { b'\n' },
-                );
+                let terminator = if zero_terminated { 0 } else { b'\n' };
+                store
+                    .open_to_read()?
+                    .export(Output::from(output), terminator)
             }
             Self::Check {
                 store,
                 invert,
-                writing,
-                freshness,
-                reading,
+                output,
+                ttl,
+                changes,
+                input,
             } => {
-                let (mut job, display) = job_on(
-                    store,
-                    reading,
-                    if invert {
-                        Recall::Unknown
-                    } else {
-                        Recall::Known
-                    },
-                );
-                writing.apply(&mut job);
-                freshness.apply(&mut job.options);
-                (job, display)
+                let recall = if invert {
+                    Recall::Unknown
+                } else {
+                    Recall::Known
+                };
+                let (mut job, display) = store.into_job(input, recall);
+                output.apply(&mut job);
+                ttl.apply(&mut job.options);
+                changes.apply(&mut job.options);
+                run_job(job, display)
             }
             Self::Add {
                 store,
                 changes,
-                reading,
+                input,
             } => {
-                let (mut job, display) = job_on(store, reading, Recall::Add);
+                let (mut job, display) = store.into_job(input, Recall::Add);
                 changes.apply(&mut job.options);
-                (job, display)
+                run_job(job, display)
             }
-            Self::Forget { store, reading } => job_on(store, reading, Recall::Forget),
-        };
-        run(job, &display).map(drop)
+            Self::Forget { store, input } => {
+                let (job, display) = store.into_job(input, Recall::Forget);
+                run_job(job, display)
+            }
+        }
     }
+}
+
+fn describe(info: &SeenInfo) -> String {
+    let keys = HumanCount(info.keys);
+    let size = BinaryBytes(info.bytes);
+    let kind = [&[info.kind], &info.options[..]].concat().join(" ");
+    format!("keys  {keys}\nsize  {size}\nkind  {kind}\n")
 }

@@ -3,25 +3,29 @@
 use extdedup::{Recall, Report, Size};
 use indicatif::{BinaryBytes, HumanCount};
 
-/// `target` names the output, if it is a file.
-pub fn of(report: &Report, recall: Recall, cap: Size, target: Option<&str>) -> String {
-    let (passed, others) = match recall {
+use super::option_names::with_flags;
+
+/// `output_name` is given if the output is a file.
+pub fn summary(report: &Report, recall: Recall, cap: Size, output_name: Option<&str>) -> String {
+    let (written_label, dropped_label) = match recall {
         Recall::Add => ("added", "not"),
         Recall::Forget => ("removed", "not"),
         _ => ("written", "dropped"),
     };
     let mut counts = format!(
-        "{} read, {} {passed}",
+        "{} read, {} {written_label}",
         HumanCount(report.read),
         HumanCount(report.written)
     );
-    counts.extend(target.map(|target| format!(" to {target}")));
-    counts += &format!(", {} {others}", HumanCount(report.dropped));
-    for (count, what) in [
-        (report.rejected, "rejected"),
-        (report.keyless, "without a key"),
-    ] {
-        counts.extend((count > 0).then(|| format!(", {} {what}", HumanCount(count))));
+    if let Some(name) = output_name {
+        counts += &format!(" to {name}");
+    }
+    counts += &format!(", {} {dropped_label}", HumanCount(report.dropped));
+    if report.rejected > 0 {
+        counts += &format!(", {} rejected", HumanCount(report.rejected));
+    }
+    if report.keyless > 0 {
+        counts += &format!(", {} without a key", HumanCount(report.keyless));
     }
     let spill = if report.spill_bytes > 0 {
         format!("{} spilled", BinaryBytes(report.spill_bytes))
@@ -38,7 +42,7 @@ pub fn of(report: &Report, recall: Recall, cap: Size, target: Option<&str>) -> S
         .map_or(usize::MAX, |(_, columns)| columns.into());
     let lines: Vec<_> = [counts, costs]
         .into_iter()
-        .chain(report.notes.iter().map(super::option_names::with_flags))
+        .chain(report.notes.iter().map(with_flags))
         .map(|line| wrapped(&line, width))
         .collect();
     lines.join("\n")
@@ -47,12 +51,13 @@ pub fn of(report: &Report, recall: Recall, cap: Size, target: Option<&str>) -> S
 /// Breaks `line` between its clauses or, failing that, its words. A terminal would break anywhere.
 fn wrapped(line: &str, width: usize) -> String {
     let fits = |text: &str| console::measure_text_width(text.trim_end()) <= width;
-    let pieces = line
-        .split_inclusive(", ")
-        .flat_map(|clause| match fits(clause) {
-            true => vec![clause],
-            false => clause.split_inclusive(' ').collect(),
-        });
+    let pieces = line.split_inclusive(", ").flat_map(|clause| {
+        if fits(clause) {
+            vec![clause]
+        } else {
+            clause.split_inclusive(' ').collect()
+        }
+    });
     let mut lines = vec![String::new()];
     for piece in pieces {
         match lines.last_mut() {
@@ -62,7 +67,8 @@ fn wrapped(line: &str, width: usize) -> String {
             _ => lines.push(piece.into()),
         }
     }
-    Vec::from_iter(lines.iter().map(|line| line.trim_end())).join("\n")
+    let trimmed: Vec<_> = lines.iter().map(|line| line.trim_end()).collect();
+    trimmed.join("\n")
 }
 
 #[cfg(test)]

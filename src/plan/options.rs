@@ -1,8 +1,16 @@
-//! What a caller can choose. Each field is the command-line option of the same name.
+//! The options of a job.
+//!
+//! The command and the Python package set these fields by name. So a new option needs its field
+//! here, its flag in `cli/flags.rs`, and its type hint in `python/extdedup/_dedup.py`.
 
+use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 
 use crate::format::Format;
 use crate::format::table::SpecialChar;
@@ -12,40 +20,59 @@ use crate::state::lookup::Recall;
 use crate::sys;
 
 /// How a [`Job`](crate::Job) reads, compares and selects.
-#[derive(Clone, Debug)]
+///
+/// Options can be deserialized from a map of the fields that differ from the default, except for
+/// [`recall`](Self::recall). Sizes, formats and characters are given as text.
+///
+/// ```
+/// use extdedup::{Keep, Options, Size};
+///
+/// let options: Options = serde_json::from_str(r#"{"mem": "64M", "keep": "last"}"#)?;
+/// assert_eq!((options.mem, options.keep), (Size::mib(64), Keep::Last));
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Options {
     /// The cap on peak resident memory, at least 16 MiB. Default: [`Size::default_cap`].
+    #[serde(deserialize_with = "parsed")]
     pub mem: Size,
-    /// The most threads to work with. Default: one for each core.
+    /// The maximum number of threads. Default: one for each core.
     pub threads: Option<NonZeroUsize>,
     /// Where to spill. Default: [`Options::default_temp_dir`].
     pub temp_dir: Option<PathBuf>,
 
-    /// The inputs' format. Default: what each one's extension names, or else lines. If a key is
-    /// named, the contents tell JSON from a table.
+    /// The inputs' format. Default: the format that each file's extension names, or else lines.
+    /// If `keys` is set, the contents decide between JSON and a table.
+    #[serde(deserialize_with = "parsed_option")]
     pub format: Option<Format>,
-    /// The format to convert to: IDs into each other, CSV and TSV, JSON and JSON Lines. Default: what the output's extension names, or else the
-    /// first input's.
+    /// The format to convert to: between ID formats, CSV and TSV, or JSON and JSON Lines.
+    /// Default: the format that the output's extension names, or else the first input's.
+    #[serde(deserialize_with = "parsed_option")]
     pub output_format: Option<Format>,
     /// Raw integers are big-endian, in and out.
     pub big_endian: bool,
-    /// The encoding of inputs that have no byte-order mark, such as `gbk`. They are written as UTF-8.
+    /// The encoding of inputs that have no byte-order mark, such as `gbk`. The output is UTF-8.
     pub encoding: Option<String>,
-    /// The same for the files to except or intersect.
+    /// The encoding of the files to except or intersect.
     pub other_encoding: Option<String>,
-    /// The format of the files to except, intersect or append to. Default: what each one's extension
-    /// names, or else the inputs'.
+    /// The format of the files to except, intersect or append to. Default: the format that each
+    /// file's extension names, or else the inputs' format.
+    #[serde(deserialize_with = "parsed_option")]
     pub other_format: Option<Format>,
     /// Only `\n` ends a line, and every other byte counts.
     pub raw: bool,
     /// NUL ends a line.
     pub zero_terminated: bool,
-    /// What separates columns, fields of lines, or decimal IDs.
+    /// The character that separates columns, fields of lines, or decimal IDs.
+    #[serde(deserialize_with = "delimiter")]
     pub delimiter: Option<u8>,
-    /// What encloses a table's fields.
+    /// The character that encloses a table's fields.
+    #[serde(deserialize_with = "parsed")]
     pub quote: SpecialChar,
-    /// What takes its meaning from the next character of a table.
+    /// The character that escapes the next character in a table.
+    #[serde(deserialize_with = "parsed")]
     pub escape: SpecialChar,
     /// A table's first row is a header, even if it looks like the rest.
     pub header: bool,
@@ -53,14 +80,14 @@ pub struct Options {
     pub no_header: bool,
     /// Tables may have different columns, and the output has them all.
     pub union_columns: bool,
-    /// The texts that stand for a missing value. Default: `\N`, `NULL`, `N/A` and `#N/A` in a table,
-    /// and `NaN` in JSON.
+    /// The texts that stand for a missing value. Default: `\N`, `NULL`, `N/A` and `#N/A` in a
+    /// table, and `NaN` in JSON.
     pub nulls: Vec<String>,
     /// The dotted path of the array of records, within a JSON object.
     pub records: Option<String>,
 
-    /// The fields to compare: names, dotted paths or numbers from 1, each entry one or several
-    /// between commas. Default: the whole record.
+    /// The fields to compare: names, dotted paths or numbers from 1. An entry may list several,
+    /// separated by commas. Default: the whole record.
     pub keys: Vec<String>,
     /// The fields to compare in the files to except, intersect or append to. Default: `keys`.
     pub other_keys: Vec<String>,
@@ -84,14 +111,17 @@ pub struct Options {
     pub count: bool,
 
     /// What to do with [`Job::seen`](crate::Job::seen) or [`Job::bloom`](crate::Job::bloom).
+    #[serde(skip)]
     pub recall: Recall,
-    /// Keys remembered longer ago than this count as new. Folders only.
+    /// Keys remembered longer ago than this count as new. Needs a store in a folder.
     pub ttl: Option<Duration>,
-    /// A remembered key counts as new if this field differs from when it last passed. Folders only.
+    /// A remembered key counts as new if this field has changed since the key was last written.
+    /// Needs a store in a folder.
     pub changed: Option<String>,
-    /// Regular expressions for the parts of that field to ignore.
+    /// Regular expressions for the parts of the `changed` field to ignore.
     pub masks: Vec<String>,
-    /// How keys become bytes, for a filter of Guava's.
+    /// How keys become bytes, for a Guava filter.
+    #[serde(deserialize_with = "parsed_option")]
     pub funnel: Option<Funnel>,
     /// Replace an output file that is not empty, though it may be an earlier run's only record of
     /// the keys that are now remembered.
@@ -147,40 +177,67 @@ impl Default for Options {
     }
 }
 
+/// Deserializes a value from the text that its `FromStr` takes.
+fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Result<T, D::Error> {
+    String::deserialize(input)?
+        .parse()
+        .map_err(D::Error::custom)
+}
+
+fn parsed_option<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    let text = Option::<String>::deserialize(input)?;
+    text.map(|text| text.parse().map_err(D::Error::custom))
+        .transpose()
+}
+
+fn delimiter<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u8>, D::Error> {
+    match parsed_option(input)? {
+        None => Ok(None),
+        Some(SpecialChar::Is(byte)) => Ok(Some(byte)),
+        Some(_) => Err(D::Error::custom("a delimiter is one character")),
+    }
+}
+
 /// The order of the output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Order {
     /// IDs by value; other keys by bytes, field by field, after the keyless records.
     Sorted,
-    /// Each record where it stood.
+    /// The order of the inputs.
     Input,
 }
 
 /// Which of the records with one key is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Keep {
-    /// The one that comes first in the inputs.
+    /// The first record in the inputs.
     First,
-    /// The one that comes last.
+    /// The last record in the inputs.
     Last,
 }
 
 /// Which keys are written, by how often they occur.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Occurring {
     /// Every key.
     AtAll,
-    /// Those that occur exactly once.
+    /// Keys that occur exactly once.
     Once,
-    /// Those that occur more than once.
+    /// Keys that occur more than once.
     Repeatedly,
 }
 
 /// What to do with a record that has no key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Keyless {
-    /// Treat it as equal to no other.
+    /// Treat the record as unique.
     Keep,
-    /// Drop it.
+    /// Drop the record.
     Drop,
 }

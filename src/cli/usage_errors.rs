@@ -4,10 +4,10 @@ use std::ffi::OsString;
 
 use clap::error::{ContextKind, ErrorKind};
 
-use super::say;
+use super::stdio::say;
 
-/// Flags of `sort` and `uniq` that we lack, and what to do in their place.
-const HABITS: [(&str, &str); 9] = [
+/// Flags of `sort` and `uniq` that this command lacks, and what to do instead.
+const SORT_AND_UNIQ_FLAGS: [(&str, &str); 9] = [
     (
         "-u --unique",
         "duplicates always go. For `sort -u` say --order sorted, and for `uniq -u` --singletons",
@@ -39,8 +39,8 @@ const HABITS: [(&str, &str); 9] = [
 
 pub fn explain_and_exit(error: &clap::Error) -> ! {
     let message = error.to_string();
-    let shown =
-        habit(error).unwrap_or_else(|| std::env::args_os().fold(message.clone(), without_password));
+    let shown = advice_for_unknown_flag(error)
+        .unwrap_or_else(|| std::env::args_os().fold(message.clone(), without_password));
     if shown == message {
         error.exit();
     }
@@ -48,16 +48,18 @@ pub fn explain_and_exit(error: &clap::Error) -> ! {
     std::process::exit(error.exit_code())
 }
 
-fn habit(error: &clap::Error) -> Option<String> {
+fn advice_for_unknown_flag(error: &clap::Error) -> Option<String> {
+    if error.kind() != ErrorKind::UnknownArgument {
+        return None;
+    }
     let flag = error.get(ContextKind::InvalidArg)?.to_string();
-    let (_, advice) = HABITS
+    let (_, advice) = SORT_AND_UNIQ_FLAGS
         .iter()
         .find(|(flags, _)| flags.split(' ').any(|known| known == flag))?;
-    (error.kind() == ErrorKind::UnknownArgument)
-        .then(|| format!("extdedup: there is no {flag}: {advice}"))
+    Some(format!("extdedup: there is no {flag}: {advice}"))
 }
 
-/// The parser quotes the arguments that it does not expect, and one may be an address.
+/// Clap quotes an unexpected argument, which may be a Redis address with a password.
 fn without_password(message: String, argument: OsString) -> String {
     let text = argument.to_string_lossy();
     let after_flag = text.strip_prefix('-').and_then(|flag| flag.split_once('='));

@@ -5,43 +5,44 @@ use std::io::{BufRead, BufReader};
 
 use extdedup::{Error, Result, Size};
 
-/// What the parser spends on an argument, besides copies of its text.
+/// The memory that clap spends on an argument, besides the copies of its text.
 const BYTES_PER_ARGUMENT: u64 = 512;
-const COPIES: u64 = 5;
+const COPIES_PER_ARGUMENT: u64 = 5;
 
-/// What the program needs by itself.
-const PROGRAM: Size = Size::mib(8);
+/// The memory that the program needs without any arguments.
+const PROGRAM_SIZE: Size = Size::mib(8);
 
 /// Reads the arguments one at a time from Linux's `/proc`, since `std::env::args` copies them all.
-pub fn check_fits() -> Result<()> {
+pub fn check_command_line_fits() -> Result<()> {
     let Ok(file) = File::open("/proc/self/cmdline") else {
         return Ok(());
     };
-    let (mut bytes, mut cap, mut value_follows) = (0, None, false);
+    let mut parser_bytes = 0;
+    let mut cap = None;
+    let mut cap_follows = false;
     for argument in BufReader::new(file).split(0).map_while(Result::ok) {
-        bytes += BYTES_PER_ARGUMENT + COPIES * argument.len() as u64;
+        parser_bytes += BYTES_PER_ARGUMENT + COPIES_PER_ARGUMENT * argument.len() as u64;
         let argument = String::from_utf8_lossy(&argument);
-        let value = if value_follows {
+        let value = if cap_follows {
             Some(&*argument)
         } else {
             attached_cap(&argument)
         };
-        value_follows = value == Some("");
+        cap_follows = value == Some("");
         cap = value.and_then(|value| value.parse::<Size>().ok()).or(cap);
     }
-    if PROGRAM.0 + bytes <= Size::MIN_CAP.0
-        || PROGRAM.0 + bytes <= cap.unwrap_or_else(Size::default_cap).0
-    {
+    let needed = Size(PROGRAM_SIZE.0 + parser_bytes);
+    if needed <= Size::MIN_CAP || needed <= cap.unwrap_or_else(Size::default_cap) {
         return Ok(());
     }
     // A job spends more on each file than the parser does.
     Err(Error::Memory {
         what: "a command line of so many files".into(),
-        needed: Size::MIN_CAP.0 + 4 * bytes,
+        needed: Size::MIN_CAP.0 + 4 * parser_bytes,
     })
 }
 
-/// What follows `--mem` or `-S` within one argument, which is empty if the value is the next one.
+/// The text after `--mem` or `-S` in the same argument. Empty if the cap is the next argument.
 fn attached_cap(argument: &str) -> Option<&str> {
     let rest = match argument.strip_prefix("--") {
         Some(long) => long.strip_prefix("mem")?,

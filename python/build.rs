@@ -1,5 +1,5 @@
-//! Puts the `extdedup` command where the wheel takes it from. `EXTDEDUP_COMMAND` may name one that
-//! is built already.
+//! Puts the `extdedup` command where the wheel takes it from. `EXTDEDUP_COMMAND` may name a
+//! command that is already built.
 
 use std::env::{var, var_os};
 use std::path::PathBuf;
@@ -8,26 +8,19 @@ use std::process::Command;
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-env-changed=EXTDEDUP_COMMAND");
     println!("cargo::rerun-if-changed=../src");
-    let (out, target) = (PathBuf::from(var("OUT_DIR")?), var("TARGET")?);
+    let out = PathBuf::from(var("OUT_DIR")?);
+    let target = var("TARGET")?;
     let command = match var_os("EXTDEDUP_COMMAND") {
         Some(built) => built.into(),
         None => {
-            // The build that runs this script holds the lock on its own folder.
-            let mut cargo = Command::new(var("CARGO")?);
-            cargo.args([
-                "build",
-                "--release",
-                "--manifest-path",
-                "../Cargo.toml",
-                "--target",
-                &target,
-            ]);
-            if !cargo
+            // The build that runs this script holds the lock on its own target folder.
+            let status = Command::new(var("CARGO")?)
+                .args(["build", "--release", "--manifest-path", "../Cargo.toml"])
+                .args(["--target", &target])
                 .arg("--target-dir")
                 .arg(out.join("command"))
-                .status()?
-                .success()
-            {
+                .status()?;
+            if !status.success() {
                 return Err("the extdedup command did not build".into());
             }
             out.join("command").join(target).join("release/extdedup")

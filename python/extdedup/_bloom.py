@@ -9,7 +9,7 @@ from . import _native
 from ._handle import Handle, Key, StrPath, batch_of
 
 
-class _Options(TypedDict, total=False):
+class _FilterOptions(TypedDict, total=False):
     mem: str | int | None
     funnel: Literal["utf8", "utf16", "int", "long"] | None
     ignore_case: bool
@@ -17,7 +17,7 @@ class _Options(TypedDict, total=False):
     url: bool
 
 
-_DEFAULTS = _Options(mem=None, funnel=None, ignore_case=False, trim=False, url=False)
+_DEFAULTS = _FilterOptions(mem=None, funnel=None, ignore_case=False, trim=False, url=False)
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,19 @@ class BloomInfo:
 class BloomFilter(Handle[_native.Bloom]):
     """The filter of `extdedup bloom`, which threads, processes and runs share.
 
-    It never misses a key that was added, and passes others at its error rate. `filter` is a file or
-    `redis://HOST:PORT/DB?key=NAME`. A `str` equals its UTF-8 `bytes`, and an `int` its digits.
+    It never misses a key that was added, and has false positives at its error rate. `filter` is a
+    file or `redis://HOST:PORT/DB?key=NAME`. A `str` equals its UTF-8 `bytes`, and an `int` its
+    digits.
 
-    A file larger than `mem` is worked on in slices. One of Guava's needs a `funnel`. Unless one of
-    `ignore_case`, `trim` and `url` is set, the filter's own apply.
+    A file larger than `mem` is worked on in slices. A Guava filter needs a `funnel`. Unless one of
+    `ignore_case`, `trim` and `url` is set, the filter's recorded options apply.
     """
 
-    def __init__(self, filter: StrPath, **options: Unpack[_Options]) -> None:
-        self._prepare(filter, options)
-        self._start()
+    def __init__(self, filter: StrPath, **options: Unpack[_FilterOptions]) -> None:
+        self._configure(filter, options)
+        self._open()
 
-    def _prepare(self, filter: StrPath, options: _Options) -> None:
+    def _configure(self, filter: StrPath, options: _FilterOptions) -> None:
         if unknown := options.keys() - _DEFAULTS.keys():
             raise TypeError(f"BloomFilter got an unexpected keyword argument {unknown.pop()!r}")
         Handle.__init__(self, filter, _DEFAULTS | options)
@@ -64,20 +65,21 @@ class BloomFilter(Handle[_native.Bloom]):
         capacity: float,
         error_rate: float = 0.01,
         kind: Literal["blocked", "counting", "guava"] = "blocked",
-        **options: Unpack[_Options],
+        **options: Unpack[_FilterOptions],
     ) -> Self:
         """Make a filter for `capacity` keys, or raise `FileExistsError`.
 
-        A blocked one grows past that and keeps its error rate. A counting one can remove keys.
+        A blocked filter grows past its capacity and keeps its error rate. A counting filter can
+        remove keys.
         """
-        made = cls.__new__(cls)
-        made._prepare(filter, options)
-        made._start(capacity=capacity, error_rate=error_rate, kind=kind)
-        return made
+        created = cls.__new__(cls)
+        created._configure(filter, options)
+        created._open(capacity=capacity, error_rate=error_rate, kind=kind)
+        return created
 
     @staticmethod
     def merge(output: StrPath, filters: Iterable[StrPath]) -> None:
-        """Write a file with the keys of `filters`, which are of one shape and have room for all."""
+        """Write a file with the keys of `filters`, which need one geometry and room for all."""
         _native.Bloom.merge(output, filters)
 
     def add(self, key: Key) -> bool:
@@ -89,7 +91,7 @@ class BloomFilter(Handle[_native.Bloom]):
         return (self._opened or self._reopen()).remove(key)
 
     def __contains__(self, key: Key) -> bool:
-        """False if the key is surely not in it."""
+        """False if the key is surely not in the filter."""
         return (self._opened or self._reopen()).contains(key)
 
     def add_many(self, keys: Iterable[Key]) -> list[bool]:

@@ -1,4 +1,4 @@
-"""Files in, a file out."""
+"""De-duplicates files."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from ._handle import StrPath
 
 
 class Options(TypedDict, total=False):
-    """The command's options, with `_` for `-`. One that can be repeated takes a list too."""
+    """The command's options, with `_` for `-`. A repeatable option also takes a list."""
 
     mem: str | int | None
     threads: int | None
@@ -62,7 +62,7 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a job is: its phase, and the bytes, the share (if known) and the seconds of that."""
+    """A job's current phase, with that phase's bytes, fraction done (if known) and seconds."""
 
     phase: str
     bytes: int
@@ -87,6 +87,12 @@ class Report:
     notes: tuple[str, ...]
 
 
+def decode_report(encoded: tuple[str, list[str]]) -> Report:
+    counts, notes = encoded
+    return Report(**json.loads(counts), notes=tuple(notes))
+
+
+# None leaves it to whether there is a terminal.
 _SHOWS_BARS = {"auto": None, "always": True, "never": False, True: True, False: False}
 
 
@@ -103,16 +109,17 @@ def dedup(
     The file appears whole or not at all. Without one, records are only counted; `"-"` is standard
     input or output. `mem` bounds what the job adds to this process's memory.
 
-    `progress` says when to draw bars, by default on a terminal. A function there is called about
-    twenty times a second too, and what it raises cancels the job, as Ctrl-C does.
+    `progress` says when to draw bars, by default on a terminal. If it is a function, it is also
+    called about twenty times a second, and an exception from it cancels the job, as Ctrl-C does.
 
     Raises `ValueError` for options or input that make no sense, `OSError` for files, and
     `MemoryError` for a record that needs a larger `mem`. The output file is then as it was,
-    except after `NotRememberedError`: it is complete, but its records may come again.
+    except after `NotRememberedError`: it is complete, but its records may come again. A
+    `ValueError` about an input, a store or a filter has a `kind`, such as `"malformed"`.
     """
-    if not callable(progress) and progress not in _SHOWS_BARS:
+    callback = (lambda *fields: progress(Progress(*fields))) if callable(progress) else None
+    mode = "auto" if callable(progress) else progress
+    if mode not in _SHOWS_BARS:
         raise ValueError("progress is 'auto', 'always', 'never' or a function")
-    shows_bars = False if quiet else None if callable(progress) else _SHOWS_BARS[progress]
-    callback = (lambda *now: progress(Progress(*now))) if callable(progress) else None
-    counts, notes = _native.dedup(inputs, output, options, shows_bars, callback)
-    return Report(**json.loads(counts), notes=tuple(notes))
+    shows_bars = False if quiet else _SHOWS_BARS[mode]
+    return decode_report(_native.dedup(inputs, output, options, shows_bars, callback))

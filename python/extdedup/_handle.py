@@ -1,4 +1,4 @@
-"""What stores and filters share: opening, closing, and going to another process."""
+"""What stores and filters share: opening, closing, and reopening in another process."""
 
 import os
 import sys
@@ -24,7 +24,8 @@ class Inheritable:
     def __init__(self) -> None:
         _inheritables.add(self)
 
-    def _let_go(self) -> None:
+    def _detach(self) -> None:
+        """Called in the child after a fork."""
         raise NotImplementedError
 
 
@@ -33,19 +34,20 @@ _inheritables: "weakref.WeakSet[Inheritable]" = weakref.WeakSet()
 
 def _after_fork() -> None:
     for inherited in list(_inheritables):
-        inherited._let_go()
+        inherited._detach()
 
 
 os.register_at_fork(after_in_child=_after_fork)
 
 
 def is_integer_array(value: object) -> bool:
-    """Does not import NumPy: if nothing has, this is no array."""
+    """Avoids importing NumPy: unless it is imported already, no array can exist."""
     numpy = sys.modules.get("numpy")
     return numpy is not None and isinstance(value, numpy.ndarray) and value.dtype.kind in "iu"
 
 
 def batch_of(keys: Iterable[Key]) -> Mapping[str, object]:
+    """The keys as the native methods take them. An array is passed as the bytes of 64-bit IDs."""
     if not is_integer_array(keys):
         return {"keys": keys}
     array: Any = keys
@@ -55,28 +57,33 @@ def batch_of(keys: Iterable[Key]) -> Mapping[str, object]:
 
 
 class Handle(Inheritable, Generic[_Native]):
-    """Opens its own connection again in each process that it comes to, by fork or by pickle."""
+    """A store or a filter. After a fork or unpickling, it opens its own connection on first use."""
 
     def __init__(self, location: StrPath, keywords: Mapping[str, object]) -> None:
         super().__init__()
-        self._location, self._keywords = os.fspath(location), keywords
+        self._location = os.fspath(location)
+        self._keywords = keywords
         self._is_closed = False
-        self._let_go()
+        self._detach()
 
     def _connect(self, location: str, keywords: Mapping[str, object]) -> _Native:
         raise NotImplementedError
 
-    def _start(self, **once: object) -> None:
-        self._opened: _Native | None = self._connect(self._location, {**self._keywords, **once})
-        # The working directory may be another by the time that it is opened again.
+    def _open(self, **first_time_only: object) -> None:
+        self._opened: _Native | None = self._connect(
+            self._location, {**self._keywords, **first_time_only}
+        )
+        # The working directory may change before the handle is reopened.
         if os.path.exists(self._location):
             self._location = os.path.abspath(self._location)
 
-    def _let_go(self) -> None:
-        self._opened, self._opening = None, threading.Lock()
+    def _detach(self) -> None:
+        self._opened = None
+        self._lock = threading.Lock()
 
     def _reopen(self) -> _Native:
-        with self._opening:
+        """Callers write `self._opened or self._reopen()`, which saves a call for each key."""
+        with self._lock:
             if self._is_closed:
                 raise ValueError(f"this {type(self).__name__} is closed")
             if self._opened is None:
@@ -94,9 +101,11 @@ class Handle(Inheritable, Generic[_Native]):
         (self._opened or self._reopen()).flush()
 
     def close(self) -> None:
-        """Flush, and let go of the files or the connection. A second call does nothing."""
-        with self._opening:
-            opened, self._opened, self._is_closed = self._opened, None, True
+        """Flush, and close the files or the connection. A second call does nothing."""
+        with self._lock:
+            opened = self._opened
+            self._opened = None
+            self._is_closed = True
         if opened is not None:
             opened.flush()
 

@@ -12,10 +12,10 @@ def _encoded(content: str | bytes | None) -> bytes | None:
 
 
 class Claim(Inheritable):
-    """A key that is this process's to work on, if `is_new`.
+    """The exclusive right to work on a key, if `is_new`.
 
-    As a context manager it gives `is_new`, and commits unless the block raises. One that is never
-    committed is released when it is collected or the process ends, however that comes.
+    As a context manager it gives `is_new`, and commits unless the block raises. A claim that is
+    never committed is released when it is collected, or when the process ends or is killed.
     """
 
     def __init__(self, native: _native.Claim) -> None:
@@ -23,18 +23,18 @@ class Claim(Inheritable):
         self.is_new = native.is_new
         self._native: _native.Claim | None = native
 
-    def _let_go(self) -> None:
+    def _detach(self) -> None:
         self._native = None
 
     def commit(self) -> None:
         """Remember the key. Does nothing if the claim has ended, or in a forked child."""
         if self._native is not None:
-            self._native.end(True)
+            self._native.commit()
 
     def release(self) -> None:
         """Make the key new again. Does nothing if the claim has ended, or in a forked child."""
         if self._native is not None:
-            self._native.end(False)
+            self._native.release()
 
     def __bool__(self) -> bool:
         return self.is_new
@@ -58,7 +58,7 @@ class SeenSet(Handle[_native.Seen]):
 
     Keys remembered longer ago than `ttl` (seconds, a `timedelta`, or text such as `"7d"`) count as
     new. So does a key whose `content` has changed outside what the regular expressions in `mask`
-    match. Unless one of `ignore_case`, `trim` and `url` is set, a folder's own apply.
+    match. Unless one of `ignore_case`, `trim` and `url` is set, a folder's recorded options apply.
     """
 
     def __init__(
@@ -74,21 +74,27 @@ class SeenSet(Handle[_native.Seen]):
         read_only: bool = False,
     ) -> None:
         masks = [mask] if isinstance(mask, str | bytes) else list(mask)
-        keys = {"ignore_case": ignore_case, "trim": trim, "url": url}
-        super().__init__(
-            store, {"mem": mem, "ttl": ttl, "mask": masks, "read_only": read_only, **keys}
-        )
-        self._start()
+        keywords = {
+            "mem": mem,
+            "ttl": ttl,
+            "mask": masks,
+            "ignore_case": ignore_case,
+            "trim": trim,
+            "url": url,
+            "read_only": read_only,
+        }
+        super().__init__(store, keywords)
+        self._open()
 
     def _connect(self, location: str, keywords: Mapping[str, object]) -> _native.Seen:
         return _native.Seen(location, keywords)
 
     def add(self, key: Key, content: str | bytes | None = None) -> bool:
-        """Remember the key, and say whether it was new. Of racing callers, exactly one gets True."""
+        """Remember the key, and say whether it was new. Exactly one racing caller gets True."""
         return (self._opened or self._reopen()).add(key, _encoded(content))
 
     def claim(self, key: Key, content: str | bytes | None = None) -> Claim:
-        """Take the key if it is new. Until the claim ends, it is new to nobody else."""
+        """Claim the key if it is new. Until the claim ends, other callers find the key seen."""
         return Claim((self._opened or self._reopen()).claim(key, _encoded(content)))
 
     def discard(self, key: Key) -> bool:
@@ -112,9 +118,9 @@ class SeenSet(Handle[_native.Seen]):
         return (self._opened or self._reopen()).forget_many(batch_of(keys))
 
     def prune(self, older_than: str | float | timedelta) -> int:
-        """Forget the keys remembered longer ago, free their room, and return their number."""
+        """Forget the keys older than `older_than`, free their space, and return their number."""
         return (self._opened or self._reopen()).prune(older_than)
 
     def __len__(self) -> int:
-        """The remembered keys, of any age. They are counted, which takes seconds for 100 million."""
+        """Count the remembered keys, of any age. This takes seconds for 100 million keys."""
         return (self._opened or self._reopen()).count()

@@ -1,4 +1,4 @@
-"""Arrays and iterables."""
+"""De-duplicates arrays and iterables."""
 
 from __future__ import annotations
 
@@ -46,10 +46,10 @@ def unique(
 ) -> Any:
     """The distinct values of a NumPy array of integers, sorted; or else the first item of each key.
 
-    An iterable's items come out lazily and in order. Each one, or what `key` makes of it, is a
-    `str`, `bytes` or an `int`, and they compare as in a `set`. Once the keys have outgrown `mem` they
-    go to nameless files in `temp_dir`, and items that are their own keys are then read ahead, for up
-    to half a second. A key may be a 256th of `mem` long.
+    An iterable's items come out lazily and in order. A key is the item or `key(item)`: a `str`,
+    `bytes` or an `int`. Keys compare as in a `set`, and may be a 256th of `mem` long. Once they
+    outgrow `mem` they spill to unnamed files in `temp_dir`. Items that are their own keys are then
+    read ahead, for up to half a second.
 
     `mem` (default `"1G"`) bounds what is added to this process's memory, apart from a resulting
     array and a copy of one that is not contiguous, native and 32 or 64 bits wide.
@@ -58,13 +58,13 @@ def unique(
         return _native.Unique(items, key, mem, temp_dir)
     import numpy
 
-    kind, width = items.dtype.kind, max(items.dtype.itemsize, 4)
-    given = items.compressed() if hasattr(items, "compressed") else items
-    values = numpy.ascontiguousarray(given, dtype=f"<{kind}{width}").ravel()
+    kind = items.dtype.kind
+    width = max(items.dtype.itemsize, 4)
+    unmasked = items.compressed() if hasattr(items, "compressed") else items
+    values = numpy.ascontiguousarray(unmasked, dtype=f"<{kind}{width}").ravel()
     # Only the part that is written becomes resident.
     result = numpy.empty_like(values)
     options = {"format": f"{kind}{8 * width}", "mem": mem, "temp_dir": temp_dir}
-    result.resize(
-        _native.sort_distinct(values.view("u1"), result.view("u1"), options), refcheck=False
-    )
+    count = _native.sort_distinct(values.view("u1"), result.view("u1"), options)
+    result.resize(count, refcheck=False)
     return result.astype(items.dtype, copy=False)

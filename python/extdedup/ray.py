@@ -1,4 +1,11 @@
-"""The same job on a Ray cluster: `dedup`, or the command `extdedup-ray`."""
+"""The same job on a Ray cluster: `dedup`, or the command `extdedup-ray`.
+
+1. The driver splits the job into stages of tasks, and checks that they fit the cluster.
+2. The first stage samples the keys, from which the driver learns where to cut the output.
+3. The other stages shuffle and reduce: task n gets message n of every task of the stage before.
+4. The last stage writes the parts into a hidden folder.
+5. The driver moves the parts into place, and writes the manifest last.
+"""
 
 import argparse
 import dataclasses
@@ -17,60 +24,99 @@ import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, NamedTuple, Unpack
 
 import ray
 from ray.exceptions import GetTimeoutError
 from ray.experimental import get_object_locations
 
 from . import Options, Progress, Report, _native
+from ._dedup import decode_report
 from ._files import sync_path
 from ._handle import StrPath
 
 __all__ = ["dedup", "main"]
 
 MANIFEST = "_manifest.json"
-_OURS = re.compile(rf"part-\d{{5,}}|{MANIFEST}|\.extdedup-\w+")
+_RESULT_FILE = re.compile(rf"part-\d{{5,}}|{MANIFEST}|\.extdedup-\w+")
 
-# Together, how long a task waits for lost messages to be sent again: a quarter of an hour.
-_PATIENCE, _RETRIES = 3, 300
+# Their product is how long a task waits for a lost shuffle message: a quarter of an hour.
+_FETCH_TIMEOUT_SECONDS = 3
+_MAX_RETRIES = 300
 
-# The driver owns every result of a task until the job ends, so that a lost one can be made again.
-# Each costs it a reference and, if Ray inlines it, its bytes too.
+# The driver owns every result of a task until the job ends, so that Ray can recompute a lost one.
+# A result costs the driver a reference, and also its bytes if Ray inlines it.
 _REFERENCE_BYTES = 3 << 10
 # Ray's default for `max_direct_call_object_size`, the size below which it inlines a result.
 _DEFAULT_INLINE_LIMIT = 100 << 10
-# Leaves the tasks' reports inlined.
+# Large enough for a task's report.
 _MIN_INLINE_LIMIT = 1 << 10
+# The most that all inlined results may take together.
 _INLINED_BYTES = 1 << 30
-# Of its node's memory.
+# The share of its node's memory that the driver may use.
 _DRIVER_SHARE = 0.5
 
-_Job = tuple[list[str], str, Mapping[str, object]]
+# The options of `extdedup-ray`, and their short flags.
+_SHORT_FLAGS = {
+    "mem": "-S",
+    "temp_dir": "-T",
+    "delimiter": "-t",
+    "zero_terminated": "-z",
+    "key": "-k",
+    "ignore_case": "-i",
+    "repeated": "-d",
+    "count": "-c",
+}
+_COMMAND_OPTIONS = [
+    *_SHORT_FLAGS,
+    "format",
+    "output_format",
+    "big_endian",
+    "encoding",
+    "raw",
+    "no_header",
+    "other_key",
+    "trim",
+    "url",
+    "keyless",
+    "order",
+    "keep",
+    "singletons",
+    "except_",
+    "intersect",
+]
+
+
+class _Job(NamedTuple):
+    inputs: list[str]
+    output: str
+    options: Mapping[str, object]
 
 
 def _fetch(message: Any) -> Any:
-    """Gives up on a message that was lost with its node: its sender needs our place to run again."""
+    """Fails if the message was lost with its node, which frees this CPU for its sender to rerun."""
     while True:
         try:
-            return ray.get(message, timeout=_PATIENCE)
+            return ray.get(message, timeout=_FETCH_TIMEOUT_SECONDS)
         except GetTimeoutError:
             if not get_object_locations([message]).get(message, {}).get("node_ids"):
                 raise
 
 
 def _results(
-    plan: bytes, whole: _Job, output: str, stage: int, number: int, inbox: list[Any]
+    plan: bytes, job: _Job, output: str, stage: int, number: int, received: list[Any]
 ) -> Iterator[object]:
-    """Yields each message as it is finished, so that Ray has it and we do not, and then the report."""
+    """Yields each shuffle message as soon as it is ready, to free its memory, and then a report."""
     messages: queue.Queue[bytes | None] = queue.Queue(1)
-    files, _, keywords = whole
-    job = files, output, keywords
+    task_job = job._replace(output=output)
 
     def run() -> tuple[str, list[str]]:
         try:
-            return _native.Split(plan).run(job, stage, number, map(_fetch, inbox), messages.put)
+            return _native.Split(plan).run(
+                task_job, stage, number, map(_fetch, received), messages.put
+            )
         finally:
             messages.put(None)
 
@@ -81,28 +127,32 @@ def _results(
             # Ray hands such a buffer to its reader without a copy.
             yield from (pickle.PickleBuffer(message) for message in remaining)
         finally:
+            # The thread cannot end while it is blocked on the queue.
             for _ in remaining:
                 pass
         yield running.result()
 
 
 def _task(*arguments: Any) -> Iterator[object]:
-    """Ray retries no exception from within a generator, so the inbox is read before there is one."""
+    """Ray retries no exception from within a generator, so messages are fetched before that."""
     results = _results(*arguments)
     return (result for result in itertools.chain(iter([next(results)]), results))
 
 
-def _paths(paths: Any) -> list[str]:
+def _absolute_paths(paths: Any) -> list[str]:
     """Other machines have other working directories."""
-    many = [] if paths is None else [paths] if isinstance(paths, str | os.PathLike) else paths
-    return [os.path.abspath(path) for path in many]
+    if paths is None:
+        return []
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    return [os.path.abspath(path) for path in paths]
 
 
 def _earlier_result(folder: Path) -> list[Path]:
-    """Its manifest comes first. Any other file there is an error."""
+    """The files of an earlier result, with the manifest first. Any other file is an error."""
     files = sorted(folder.iterdir(), key=lambda file: file.name != MANIFEST)
     for file in files:
-        if not _OURS.fullmatch(file.name) or (file.is_dir() and file.name[0] != "."):
+        if not _RESULT_FILE.fullmatch(file.name) or (file.is_dir() and file.name[0] != "."):
             raise FileExistsError(
                 f"{folder} holds {file.name!r}, which is no part of a result; name another folder"
             )
@@ -143,7 +193,7 @@ def _write_manifest(folder: Path, parts: list[Path], report: Report) -> None:
     os.replace(file.name, folder / MANIFEST)
 
 
-def _show(now: Progress) -> None:
+def _print_progress(now: Progress) -> None:
     print(
         f"\r{now.phase:12} {now.fraction:4.0%} {now.seconds:6.0f} s",
         end="\n" * (now.fraction == 1),
@@ -151,16 +201,16 @@ def _show(now: Progress) -> None:
     )
 
 
-def _wait(tasks: list[list[Any]], tell: Callable[[int], object]) -> list[tuple[str, list[str]]]:
-    """Returns the tasks' reports. A failure, or Ctrl-C, cancels those that are left."""
-    left = [results[-1] for results in tasks]
+def _wait(tasks: list[list[Any]], on_done: Callable[[int], object]) -> list[tuple[str, list[str]]]:
+    """Returns the tasks' reports. A failure, or Ctrl-C, cancels those still running."""
+    pending = [results[-1] for results in tasks]
     try:
-        while left:
-            done, left = ray.wait(left, num_returns=len(left), timeout=0.2)
+        while pending:
+            done, pending = ray.wait(pending, num_returns=len(pending), timeout=0.2)
             ray.get(done)
-            tell(len(tasks) - len(left))
+            on_done(len(tasks) - len(pending))
     except BaseException as error:
-        for task in left:
+        for task in pending:
             ray.cancel(task, force=True)
         cause = getattr(error, "cause", None)
         if isinstance(cause, ValueError | OSError | MemoryError):
@@ -188,7 +238,7 @@ def _task_options(split: _native.Split, mem: int) -> dict[str, Any]:
     inline_limit = _inline_limit(results, int(memory * _DRIVER_SHARE))
     if inline_limit >= _DEFAULT_INLINE_LIMIT:
         return {"memory": mem}
-    # Workers read this when they start, so setting it costs a new set of them.
+    # Workers read this when they start, so setting it starts new workers.
     variables = {"RAY_max_direct_call_object_size": str(inline_limit)}
     return {"memory": mem, "runtime_env": {"env_vars": variables}}
 
@@ -211,45 +261,67 @@ def _megabytes(size: float) -> str:
 
 
 def _run_stages(
-    split: _native.Split, whole: _Job, options: dict[str, Any], tell: Callable[[Progress], object]
+    split: _native.Split,
+    job: _Job,
+    options: dict[str, Any],
+    on_progress: Callable[[Progress], object],
 ) -> list[list[Report]]:
     """Returns the reports of each stage's tasks."""
-    began, (files, folder, _) = time.monotonic(), whole
-    stages, size = split.stages(), sum(map(os.path.getsize, files))
-    width = max(5, len(str(stages[-1][1] - 1)))
-    parts = [Path(folder) / f"part-{number:0{width}}" for number in range(stages[-1][1])]
+    began = time.monotonic()
+    stages = split.stages()
+    task_counts = [count for _, count, _ in stages]
+    input_bytes = sum(map(os.path.getsize, job.inputs))
+    digits = max(5, len(str(task_counts[-1] - 1)))
     # Ray's annotations lack the list of exceptions that its manual describes.
-    retries: dict[str, Any] = {"max_retries": _RETRIES, "retry_exceptions": [GetTimeoutError]}
+    retries: dict[str, Any] = {"max_retries": _MAX_RETRIES, "retry_exceptions": [GetTimeoutError]}
     remote = ray.remote(**retries, **options)(_task)
     # The driver keeps each task's arguments, so the list of files must not be copied into them.
-    job = ray.put(whole)
+    shared_job = ray.put(job)
+
+    def report_progress(stage: int, done: int) -> None:
+        name, count, _ = stages[stage]
+        fraction = (sum(task_counts[:stage]) + done) / sum(task_counts)
+        on_progress(Progress(name, input_bytes * done // count, fraction, time.monotonic() - began))
+
     senders: list[list[Any]] = []
     reports: list[list[Report]] = []
-    for stage, (name, count, messages) in enumerate(stages):
+    for stage, (_, count, messages) in enumerate(stages):
         plan = ray.put(split.to_bytes())
         task = remote.options(num_returns=messages + 1)
         tasks = []
         for number in range(count):
-            output = str(parts[number] if messages == 0 else folder)
-            inbox = [sent[number] for sent in senders]
-            results: Any = task.remote(plan, job, output, stage, number, inbox)
+            output = job.output if messages else f"{job.output}/part-{number:0{digits}}"
+            received = [sent[number] for sent in senders]
+            results: Any = task.remote(plan, shared_job, output, stage, number, received)
             tasks.append(results if messages else [results])
-
-        def tell_done(done: int, name: str = name, count: int = count) -> None:
-            fraction = (sum(map(len, reports)) + done) / sum(stage[1] for stage in stages)
-            tell(Progress(name, size * done // count, fraction, time.monotonic() - began))
-
-        reports.append(
-            [
-                Report(**json.loads(counts), notes=tuple(notes))
-                for counts, notes in _wait(tasks, tell_done)
-            ]
-        )
-        senders = tasks
+        encoded_reports = _wait(tasks, partial(report_progress, stage))
+        reports.append([decode_report(encoded) for encoded in encoded_reports])
         if stage == 0:
-            split.learn(ray.get(sent[0]) for sent in senders)
-            senders = []
+            split.learn(ray.get(sent[0]) for sent in tasks)
+        else:
+            senders = tasks
     return reports
+
+
+def _combine_reports(reports: list[list[Report]], part_count: int, seconds: float) -> Report:
+    """The stage after the sampling reads every record, and the last stage writes the output."""
+    readers = reports[1]
+    tasks = [report for stage in reports for report in stage]
+    read = sum(report.read for report in readers)
+    written = sum(report.written for report in reports[-1])
+    return Report(
+        read=read,
+        written=written,
+        dropped=read - written,
+        rejected=0,
+        keyless=sum(report.keyless for report in readers),
+        peak_rss_bytes=max(report.peak_rss_bytes for report in tasks),
+        spill_bytes=sum(report.spill_bytes for report in tasks),
+        peak_temp_bytes=max(report.peak_temp_bytes for report in tasks),
+        seconds=seconds,
+        strategy=f"{len(tasks)} tasks on Ray, into {part_count} parts",
+        notes=readers[0].notes[:1],
+    )
 
 
 def dedup(
@@ -264,18 +336,18 @@ def dedup(
 
     All nodes must see the files under the same names, and have this package. `mem` bounds what
     each task adds to its worker. `_manifest.json` is written last, and says that the parts are
-    complete. An earlier result in the folder is replaced on success; any other file there is an error.
+    complete. An earlier result in the folder is replaced on success; any other file there is an
+    error.
 
     Unless Ray has been started, it joins the cluster that `RAY_ADDRESS` names, or this machine's.
     `progress` is as for `extdedup.dedup`, and its `fraction` is of the whole job.
     """
-    began, folder, files = time.monotonic(), Path(output_dir).absolute(), _paths(inputs)
-    sides = {name: _paths(options.get(name)) for name in ("except_", "intersect")}
-    keywords = (
-        {"mem": "1G"}
-        | {name: value for name, value in options.items() if value is not None}
-        | sides
-    )
+    began = time.monotonic()
+    folder = Path(output_dir).absolute()
+    files = _absolute_paths(inputs)
+    side_files = {name: _absolute_paths(options.get(name)) for name in ("except_", "intersect")}
+    given = {name: value for name, value in options.items() if value is not None}
+    keywords = {"mem": "1G"} | given | side_files
     if options.get("no_output"):
         raise ValueError("on many machines there is always an output")
     if not ray.is_initialized():
@@ -284,29 +356,17 @@ def dedup(
     task_options = _task_options(split, mem)
 
     is_shown = not quiet and (progress == "always" or (progress == "auto" and sys.stderr.isatty()))
-    tell = progress if callable(progress) else _show if is_shown else lambda _: None
-    with _staging(folder, [*files, *sides["except_"], *sides["intersect"]]) as staging:
-        reports = _run_stages(split, (files, str(staging), keywords), task_options, tell)
-    parts = sorted(folder.glob("part-*"))
 
-    every, read, written = (
-        [report for stage in reports for report in stage],
-        sum(report.read for report in reports[1]),
-        sum(report.written for report in reports[-1]),
-    )
-    report = Report(
-        read=read,
-        written=written,
-        dropped=read - written,
-        rejected=0,
-        keyless=sum(report.keyless for report in reports[1]),
-        peak_rss_bytes=max(report.peak_rss_bytes for report in every),
-        spill_bytes=sum(report.spill_bytes for report in every),
-        peak_temp_bytes=max(report.peak_temp_bytes for report in every),
-        seconds=time.monotonic() - began,
-        strategy=f"{len(every)} tasks on Ray, into {len(parts)} parts",
-        notes=reports[1][0].notes[:1],
-    )
+    def on_progress(now: Progress) -> None:
+        if callable(progress):
+            progress(now)
+        elif is_shown:
+            _print_progress(now)
+
+    with _staging(folder, [*files, *side_files["except_"], *side_files["intersect"]]) as staging:
+        reports = _run_stages(split, _Job(files, str(staging), keywords), task_options, on_progress)
+    parts = sorted(folder.glob("part-*"))
+    report = _combine_reports(reports, len(parts), time.monotonic() - began)
     _write_manifest(folder, parts, report)
     return report
 
@@ -315,40 +375,34 @@ def main() -> None:
     """The command `extdedup-ray`."""
     parser = argparse.ArgumentParser(
         "extdedup-ray",
-        description="extdedup on the Ray cluster at RAY_ADDRESS; see extdedup --help for the options",
+        description="extdedup on the Ray cluster at RAY_ADDRESS; "
+        "see extdedup --help for the options",
     )
     parser.add_argument("inputs", nargs="+", metavar="INPUT")
     parser.add_argument("-o", "--output-dir", required=True, metavar="DIR")
     parser.add_argument("-q", "--quiet", action="store_true")
     parser.add_argument("--progress", choices=["auto", "always", "never"], default="auto")
-    short = {
-        "mem": "S",
-        "temp_dir": "T",
-        "delimiter": "t",
-        "zero_terminated": "z",
-        "key": "k",
-        "ignore_case": "i",
-        "repeated": "d",
-        "count": "c",
-    }
-    names = "format output_format big_endian encoding raw no_header other_key trim url keyless order keep singletons except_ intersect"
-    for name in [*short, *names.split()]:
-        hint = typing.get_type_hints(Options)[name]
-        flags = [f"-{short[name]}"] if name in short else []
-        action = "store_true" if hint is bool else "append" if "Iterable" in str(hint) else "store"
-        parser.add_argument(
-            *flags, "--" + name.strip("_").replace("_", "-"), dest=name, action=action
-        )
+    hints = typing.get_type_hints(Options)
+    for name in _COMMAND_OPTIONS:
+        flags = [_SHORT_FLAGS[name]] if name in _SHORT_FLAGS else []
+        flags.append("--" + name.strip("_").replace("_", "-"))
+        if hints[name] is bool:
+            action = "store_true"
+        elif "Iterable" in str(hints[name]):
+            action = "append"
+        else:
+            action = "store"
+        parser.add_argument(*flags, dest=name, action=action)
     arguments = vars(parser.parse_args())
-    if arguments["delimiter"] == "\\t":
-        arguments["delimiter"] = "\t"
     try:
         report = dedup(**arguments)
     except (ValueError, OSError, MemoryError) as error:
-        sys.exit(f"extdedup-ray: {error}")
+        # The library's exceptions name options as keywords, and carry a text with flags too.
+        sys.exit(f"extdedup-ray: {getattr(error, '_with_flags', error)}")
     if not arguments["quiet"]:
         print(
-            f"{report.read:,} read, {report.written:,} written; {report.seconds:.1f} s, {report.strategy}",
+            f"{report.read:,} read, {report.written:,} written; "
+            f"{report.seconds:.1f} s, {report.strategy}",
             file=sys.stderr,
         )
 

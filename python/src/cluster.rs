@@ -1,99 +1,90 @@
-//! A job as tasks, whose messages Python carries.
+//! A job split into tasks. Python schedules the tasks and carries their shuffle messages.
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::OnceLock;
 
 use extdedup::cluster::{Split, Stage};
-use extdedup::{Error, Job, Output};
+use extdedup::{Error, Output};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyIterator};
 
 use crate::array::bytes_of;
-use crate::convert::{detached, exception, paths};
-use crate::job::set_options;
+use crate::convert::paths;
+use crate::errors::{detached, exception};
+use crate::job::{EncodedReport, encode_report, new_job};
 
-fn job_of(
-    inputs: &Bound<PyAny>,
-    output: Output<'static>,
-    options: &Bound<PyDict>,
-) -> PyResult<Job<'static>> {
-    let mut job = Job::new(paths(inputs)?, output);
-    set_options(&mut job, options).map(|()| job)
+/// Calls Python on the library's behalf. If Python raises, the library gets a placeholder error,
+/// and `finish` raises the original exception.
+#[derive(Default)]
+struct Callbacks {
+    raised: OnceLock<PyErr>,
 }
 
-/// Keeps what Python raises while the library is calling it, to be raised in place of the
-/// library's own error.
-#[derive(Default)]
-struct Caller(Mutex<Option<PyErr>>);
-
-impl Caller {
+impl Callbacks {
     fn call<T>(&self, work: impl FnOnce(Python) -> PyResult<T>) -> extdedup::Result<T> {
         Python::attach(work).map_err(|error| {
-            self.0.lock().map(|mut kept| kept.replace(error)).ok();
+            let _ = self.raised.set(error);
             Error::Refused(io::ErrorKind::Other.into())
         })
     }
 
-    fn inbox<'c>(
-        &'c self,
-        messages: &'c Py<PyIterator>,
+    fn receive(
+        &self,
+        messages: &Py<PyIterator>,
     ) -> impl Iterator<Item = extdedup::Result<Box<dyn AsRef<[u8]> + Send>>> + Send {
-        let next = move |py: Python| {
-            messages
-                .bind(py)
-                .clone()
-                .next()
-                .map(|message| Message::of(&message?))
-                .transpose()
+        let next = move |py: Python| -> PyResult<Option<Box<dyn AsRef<[u8]> + Send>>> {
+            match messages.bind(py).clone().next() {
+                Some(message) => Ok(Some(Box::new(ShuffleBuffer::new(&message?)?))),
+                None => Ok(None),
+            }
         };
         std::iter::from_fn(move || self.call(next).transpose())
-            .map(|message| message.map(|message| Box::new(message) as _))
     }
 
     fn finish<T>(self, outcome: PyResult<T>) -> PyResult<T> {
-        self.0.into_inner().ok().flatten().map_or(outcome, Err)
+        self.raised.into_inner().map_or(outcome, Err)
     }
 }
 
-/// Read where it lies, in Ray's shared memory.
-struct Message(PyBuffer<u8>);
+/// A shuffle message in Ray's shared memory, which is read without a copy.
+struct ShuffleBuffer(PyBuffer<u8>);
 
-impl Message {
-    fn of(object: &Bound<PyAny>) -> PyResult<Self> {
+impl ShuffleBuffer {
+    fn new(object: &Bound<PyAny>) -> PyResult<Self> {
         let buffer = PyBuffer::get(object)?;
         bytes_of(&buffer)?;
         Ok(Self(buffer))
     }
 }
 
-impl AsRef<[u8]> for Message {
+impl AsRef<[u8]> for ShuffleBuffer {
     fn as_ref(&self) -> &[u8] {
-        bytes_of(&self.0).expect("it was checked when it came")
+        bytes_of(&self.0).expect("`new` has checked the buffer")
     }
 }
 
 #[pyclass(name = "Split")]
-pub struct Plan(Split);
+pub struct PySplit(Split);
 
-impl Plan {
+impl PySplit {
     fn all_stages(&self) -> Vec<Stage> {
         [vec![self.0.sampling()], self.0.stages()].concat()
     }
 }
 
 #[pymethods]
-impl Plan {
+impl PySplit {
     #[new]
     fn new(bytes: &[u8]) -> PyResult<Self> {
         Split::from_bytes(bytes).map(Self).map_err(exception)
     }
 
-    /// Also returns the cap in bytes.
+    /// Splits a job. Also returns each task's memory cap in bytes.
     #[staticmethod]
     fn of(inputs: &Bound<PyAny>, options: &Bound<PyDict>, workers: usize) -> PyResult<(Self, u64)> {
-        let job = job_of(inputs, Output::Discard, options)?;
+        let job = new_job(paths(inputs)?, Output::Discard, options)?;
         detached(inputs.py(), move || {
             Ok((Self(Split::new(&job, workers)?), job.options.mem.0))
         })
@@ -103,7 +94,7 @@ impl Plan {
         self.0.to_bytes()
     }
 
-    /// Each one's name, tasks and messages. The first is the sampling.
+    /// Each stage's name, number of tasks and messages per task. The first stage takes samples.
     fn stages(&self) -> Vec<(String, usize, usize)> {
         self.all_stages()
             .into_iter()
@@ -112,35 +103,34 @@ impl Plan {
     }
 
     fn learn(&mut self, py: Python, samples: Py<PyIterator>) -> PyResult<()> {
-        let caller = Caller::default();
-        let outcome = detached(py, || self.0.learn(&mut caller.inbox(&samples)));
-        caller.finish(outcome)
+        let callbacks = Callbacks::default();
+        let outcome = detached(py, || self.0.learn(&mut callbacks.receive(&samples)));
+        callbacks.finish(outcome)
     }
 
-    /// Returns the task's report as JSON, and its notes.
+    /// Runs one task. `job` is the inputs, the task's output and the options.
     fn run(
         &self,
         job: (Bound<PyAny>, PathBuf, Bound<PyDict>),
         stage: usize,
         number: usize,
-        inbox: Py<PyIterator>,
+        received: Py<PyIterator>,
         send: Py<PyAny>,
-    ) -> PyResult<(String, Vec<String>)> {
-        let ((inputs, part, options), caller, stage) =
-            (job, Caller::default(), self.all_stages()[stage]);
-        let job = job_of(&inputs, Output::Path(part), &options)?;
-        let mut outbox = |message: &[u8]| {
-            caller.call(|py| send.call1(py, (PyBytes::new(py, message),)).map(drop))
+    ) -> PyResult<EncodedReport> {
+        let (inputs, output, options) = job;
+        let job = new_job(paths(&inputs)?, Output::Path(output), &options)?;
+        let stage = self.all_stages()[stage];
+        let callbacks = Callbacks::default();
+        let mut send = |message: &[u8]| {
+            callbacks.call(|py| {
+                send.call1(py, (PyBytes::new(py, message),))?;
+                Ok(())
+            })
         };
         let outcome = detached(inputs.py(), || {
-            self.0
-                .run(job, stage, number, &mut caller.inbox(&inbox), &mut outbox)
+            let mut received = callbacks.receive(&received);
+            self.0.run(job, stage, number, &mut received, &mut send)
         });
-        caller.finish(outcome).map(|report| {
-            (
-                report.to_json(),
-                report.notes.iter().map(ToString::to_string).collect(),
-            )
-        })
+        Ok(encode_report(&callbacks.finish(outcome)?))
     }
 }

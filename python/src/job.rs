@@ -1,169 +1,148 @@
-//! Keywords to a job, and a job that Python can watch and interrupt.
+//! Makes a job from keywords, and runs it so that Python can watch and interrupt it.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use extdedup::{Input, Job, Keep, Keyless, Occurring, Order, Output, Recall, Report, SpecialChar};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use extdedup::{Input, Job, Occurring, Output, Recall, Report};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::bars::Bars;
-use crate::convert::{choice, duration, exception, parsed, paths, size, texts};
+use crate::convert::{duration, path, paths, size, text};
+use crate::errors::exception;
+use crate::keywords::Keywords;
+use crate::option_names::with_keywords;
 
-const TICK: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-fn set_option(job: &mut Job, name: &str, value: &Bound<PyAny>) -> PyResult<()> {
-    let (inputs, options) = (
-        || Ok::<_, PyErr>(paths(value)?.into_iter().map(Input::from).collect()),
-        &mut job.options,
-    );
-    let output = || {
-        value
-            .extract::<PathBuf>()
-            .map(|path| Some(Output::from(path)))
-    };
-    match name {
-        "except_" | "except" => job.except = inputs()?,
-        "intersect" => job.intersect = inputs()?,
-        "append_to" => job.append_to = value.extract()?,
-        "seen" => job.seen = value.extract()?,
-        "bloom" => job.bloom = value.extract()?,
-        "dropped" => job.dropped = output()?,
-        "rejects" => job.rejects = output()?,
-        "stats" => job.stats = output()?,
-        "mem" => options.mem = size(value)?,
-        "threads" => options.threads = value.extract()?,
-        "temp_dir" => options.temp_dir = value.extract()?,
-        "format" => options.format = Some(parsed(value)?),
-        "output_format" => options.output_format = Some(parsed(value)?),
-        "big_endian" => options.big_endian = value.extract()?,
-        "encoding" => options.encoding = value.extract()?,
-        "raw" => options.raw = value.extract()?,
-        "zero_terminated" => options.zero_terminated = value.extract()?,
-        "other_encoding" => options.other_encoding = value.extract()?,
-        "other_format" => options.other_format = Some(parsed(value)?),
-        "delimiter" => match parsed(value)? {
-            SpecialChar::Is(byte) => options.delimiter = Some(byte),
-            _ => return Err(PyValueError::new_err("a delimiter is one character")),
-        },
-        "quote" => options.quote = parsed(value)?,
-        "escape" => options.escape = parsed(value)?,
-        "header" => options.header = value.extract()?,
-        "union_columns" => options.union_columns = value.extract()?,
-        "null" => options.nulls = texts(value)?,
-        "records" => options.records = value.extract()?,
-        "no_header" => options.no_header = value.extract()?,
-        "key" => options.keys = texts(value)?,
-        "other_key" => options.other_keys = texts(value)?,
-        "ignore_case" => options.ignore_case = value.extract()?,
-        "trim" => options.trim = value.extract()?,
-        "url" => options.url = value.extract()?,
-        "keyless" => {
-            options.keyless = Some(choice(
-                value,
-                [("keep", Keyless::Keep), ("drop", Keyless::Drop)],
-            )?)
-        }
-        "order" => {
-            options.order = Some(choice(
-                value,
-                [("sorted", Order::Sorted), ("input", Order::Input)],
-            )?)
-        }
-        "keep" => options.keep = choice(value, [("first", Keep::First), ("last", Keep::Last)])?,
-        "count" => options.count = value.extract()?,
-        "ttl" => options.ttl = Some(duration(value)?),
-        "changed" => options.changed = Some(value.str()?.extract()?),
-        "mask" => options.masks = texts(value)?,
-        "funnel" => options.funnel = Some(parsed(value)?),
-        "force" => options.force = value.extract()?,
-        "repeated" | "singletons" | "dry_run" | "no_output" if !value.extract::<bool>()? => {}
-        "repeated" | "singletons" if options.occurring != Occurring::AtAll => {
+/// A report as JSON, and its notes.
+pub type EncodedReport = (String, Vec<String>);
+
+pub fn encode_report(report: &Report) -> EncodedReport {
+    (
+        report.to_json(),
+        report.notes.iter().map(with_keywords).collect(),
+    )
+}
+
+pub fn new_job<'a>(
+    inputs: impl IntoIterator<Item = impl Into<Input<'a>>>,
+    output: Output<'a>,
+    keywords: &Bound<PyDict>,
+) -> PyResult<Job<'a>> {
+    let mut job = Job::new(inputs, output);
+    let mut keywords = Keywords::new(keywords)?;
+    for name in ["except_", "except"] {
+        job.except.extend(take_inputs(&mut keywords, name)?);
+    }
+    job.intersect = take_inputs(&mut keywords, "intersect")?;
+    job.append_to = keywords.take("append_to", path)?;
+    job.seen = keywords.take("seen", path)?;
+    job.bloom = keywords.take("bloom", path)?;
+    job.dropped = keywords.take("dropped", path)?.map(Output::from);
+    job.rejects = keywords.take("rejects", path)?.map(Output::from);
+    job.stats = keywords.take("stats", path)?.map(Output::from);
+    if keywords.take_flag("no_output")? && !matches!(job.output, Output::Discard) {
+        return Err(PyValueError::new_err(
+            "say an output or no_output, not both",
+        ));
+    }
+
+    // These options are spelled as flags, or accept more types than their fields deserialize from.
+    let occurring = match (
+        keywords.take_flag("repeated")?,
+        keywords.take_flag("singletons")?,
+    ) {
+        (false, false) => Occurring::AtAll,
+        (true, false) => Occurring::Repeatedly,
+        (false, true) => Occurring::Once,
+        (true, true) => {
             return Err(PyValueError::new_err(
                 "say repeated or singletons, not both",
             ));
         }
-        "repeated" => options.occurring = Occurring::Repeatedly,
-        "singletons" => options.occurring = Occurring::Once,
-        "dry_run" => options.recall = Recall::DryRun,
-        "no_output" if matches!(job.output, Output::Discard) => {}
-        "no_output" => {
-            return Err(PyValueError::new_err(
-                "say an output or no_output, not both",
-            ));
-        }
-        _ => {
-            return Err(PyTypeError::new_err(format!(
-                "dedup() got an unexpected keyword argument {name:?}"
-            )));
-        }
+    };
+    let is_dry_run = keywords.take_flag("dry_run")?;
+    let mem = keywords.take("mem", size)?;
+    let temp_dir = keywords.take("temp_dir", path)?;
+    let ttl = keywords.take("ttl", duration)?;
+    let changed = keywords.take("changed", text)?;
+
+    job.options = keywords.into_options()?;
+    job.options.occurring = occurring;
+    if is_dry_run {
+        job.options.recall = Recall::DryRun;
     }
-    Ok(())
+    job.options.mem = mem.unwrap_or(job.options.mem);
+    job.options.temp_dir = temp_dir;
+    job.options.ttl = ttl;
+    job.options.changed = changed;
+    Ok(job)
 }
 
-/// An option that is `None` has its default.
-pub fn set_options(job: &mut Job, options: &Bound<PyDict>) -> PyResult<()> {
-    for (name, value) in options.iter().filter(|(_, value)| !value.is_none()) {
-        let name = name.extract::<&str>()?;
-        set_option(job, name, &value).inspect_err(|error| {
-            _ = error.add_note(value.py(), format!("while taking the option {name}"))
-        })?;
-    }
-    Ok(())
+fn take_inputs<'a>(keywords: &mut Keywords, name: &str) -> PyResult<Vec<Input<'a>>> {
+    let files = keywords.take(name, paths)?.unwrap_or_default();
+    Ok(files.into_iter().map(Input::from).collect())
 }
 
-/// Runs the job on another thread, since only this one hears of signals. `shows_bars` is by default
-/// whether there is a terminal.
-pub fn watch(
+/// Runs the job on another thread, since Python handles signals only on this one. An exception
+/// from a signal handler or from `callback` cancels the job, and is raised when the job has ended.
+pub fn run_interruptibly(
     py: Python,
     job: Job,
-    shows_bars: Option<bool>,
+    shows_bars: bool,
     callback: Option<&Bound<PyAny>>,
 ) -> PyResult<Report> {
-    let (progress, (done, mut ended)) = (job.progress.clone(), mpsc::channel());
-    let mut bars = shows_bars
-        .unwrap_or_else(|| std::io::stderr().is_terminal())
-        .then(Bars::default);
-    let mut tick = || {
+    let progress = job.progress.clone();
+    let mut bars = shows_bars.then(Bars::default);
+    let mut poll = || -> PyResult<()> {
         py.check_signals()?;
-        let Some(now) = progress.snapshot() else {
+        let Some(snapshot) = progress.snapshot() else {
             return Ok(());
         };
-        bars.iter_mut().for_each(|bars| bars.show(now));
-        let phase = format!("{:?}", now.phase).to_lowercase();
-        callback.map_or(Ok(()), |callback| {
-            callback
-                .call1((phase, now.bytes, now.fraction, now.elapsed.as_secs_f64()))
-                .map(drop)
-        })
+        if let Some(bars) = &mut bars {
+            bars.show(snapshot);
+        }
+        if let Some(callback) = callback {
+            let phase = format!("{:?}", snapshot.phase).to_lowercase();
+            let seconds = snapshot.elapsed.as_secs_f64();
+            callback.call1((phase, snapshot.bytes, snapshot.fraction, seconds))?;
+        }
+        Ok(())
     };
+    let (sender, mut receiver) = mpsc::channel();
     let mut report = std::thread::scope(|scope| {
-        std::thread::Builder::new().spawn_scoped(scope, move || done.send(job.run()))?;
+        std::thread::Builder::new().spawn_scoped(scope, move || sender.send(job.run()))?;
         let mut interruption = None;
         loop {
-            let waiting = &mut ended;
-            match py.detach(move || waiting.recv_timeout(TICK)) {
-                Err(RecvTimeoutError::Timeout) if interruption.is_some() => {}
-                Err(RecvTimeoutError::Timeout) => {
-                    interruption = tick().inspect_err(|_| progress.cancel()).err()
-                }
-                // The scope passes the panic on.
+            // Only a mutable reference to a receiver is `Send`.
+            let receiver = &mut receiver;
+            match py.detach(move || receiver.recv_timeout(POLL_INTERVAL)) {
+                Ok(outcome) => return interruption.map_or_else(|| outcome.map_err(exception), Err),
+                // The job has panicked, and the scope passes the panic on.
                 Err(RecvTimeoutError::Disconnected) => return Ok(Report::default()),
-                Ok(outcome) => return interruption.map_or(outcome.map_err(exception), Err),
+                Err(RecvTimeoutError::Timeout) => {
+                    if interruption.is_none()
+                        && let Err(error) = poll()
+                    {
+                        progress.cancel();
+                        interruption = Some(error);
+                    }
+                }
             }
         }
     })?;
-    tick()?;
-    bars.into_iter()
-        .for_each(|bars| bars.finish(progress.snapshot()));
+    poll()?;
+    if let Some(bars) = bars {
+        bars.finish(progress.snapshot());
+    }
     report.notes.extend(progress.take_notices());
     Ok(report)
 }
 
-/// Returns the report as JSON, and its notes.
 #[pyfunction]
 pub fn dedup(
     inputs: &Bound<PyAny>,
@@ -171,15 +150,13 @@ pub fn dedup(
     options: &Bound<PyDict>,
     shows_bars: Option<bool>,
     callback: Option<&Bound<PyAny>>,
-) -> PyResult<(String, Vec<String>)> {
-    let mut job = Job::new(paths(inputs)?, output.map_or(Output::Discard, Output::from));
-    set_options(&mut job, options)?;
+) -> PyResult<EncodedReport> {
+    let output = output.map_or(Output::Discard, Output::from);
+    let job = new_job(paths(inputs)?, output, options)?;
     // Bars would garble records that go to the same terminal.
-    let shows_bars = shows_bars.or(matches!(job.output, Output::Stdout).then_some(false));
-    watch(inputs.py(), job, shows_bars, callback).map(|report| {
-        (
-            report.to_json(),
-            report.notes.iter().map(ToString::to_string).collect(),
-        )
-    })
+    let shows_bars = shows_bars.unwrap_or_else(|| {
+        std::io::stderr().is_terminal() && !matches!(job.output, Output::Stdout)
+    });
+    let report = run_interruptibly(inputs.py(), job, shows_bars, callback)?;
+    Ok(encode_report(&report))
 }

@@ -7,9 +7,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyString};
 
 use crate::array::bytes_of;
-use crate::convert::detached;
+use crate::errors::detached;
 
-pub fn no_key(object: &Bound<PyAny>) -> PyErr {
+pub fn key_type_error(object: &Bound<PyAny>) -> PyErr {
     let name = object
         .get_type()
         .name()
@@ -18,7 +18,7 @@ pub fn no_key(object: &Bound<PyAny>) -> PyErr {
     PyTypeError::new_err(format!("a key is a str, bytes or an int, not {name}"))
 }
 
-/// A string is its UTF-8, which it keeps for as long as it lives.
+/// A string's key borrows the UTF-8 that Python caches in the string.
 #[inline]
 pub fn key_of<'a>(object: &'a Bound<PyAny>) -> PyResult<Key<'a>> {
     if let Ok(text) = object.cast::<PyString>() {
@@ -32,7 +32,7 @@ pub fn key_of<'a>(object: &'a Bound<PyAny>) -> PyResult<Key<'a>> {
             .or_else(|_| object.extract::<u64>().map(Key::from));
         id.map_err(|error| {
             if error.is_instance_of::<PyTypeError>(object.py()) {
-                no_key(object)
+                key_type_error(object)
             } else {
                 error
             }
@@ -49,7 +49,7 @@ pub fn text_of<'a>(key: &'a Bound<PyAny>) -> &'a [u8] {
     }
 }
 
-/// A batch ends at so many keys, or when they come to so many bytes.
+/// A batch ends when it reaches either limit.
 #[derive(Clone, Copy)]
 pub struct BatchLimit {
     pub keys: usize,
@@ -62,55 +62,53 @@ pub enum Keys<'py> {
     #[pyo3(from_item_all)]
     Array { ids: PyBuffer<u8>, are_signed: bool },
     #[pyo3(from_item_all)]
-    Others { keys: Bound<'py, PyAny> },
+    Iterable { keys: Bound<'py, PyAny> },
 }
 
 impl Keys<'_> {
-    /// Gives `take` each batch, while other threads may run. Ctrl-C is noticed after every one.
+    /// Calls `visit` on each batch while other Python threads may run, and then checks for Ctrl-C.
     pub fn for_each_batch(
         self,
         py: Python,
         limit: BatchLimit,
-        mut take: impl FnMut(&[Key]) -> extdedup::Result<()> + Send,
+        mut visit: impl FnMut(&[Key]) -> extdedup::Result<()> + Send,
     ) -> PyResult<()> {
-        let take = |batch: &[Key]| {
-            detached(py, || take(batch))?;
+        let visit = |batch: &[Key]| {
+            detached(py, || visit(batch))?;
             py.check_signals()
         };
         match self {
-            Self::Array { ids, are_signed } => batches_of_array(&ids, are_signed, limit, take),
-            Self::Others { keys } => batches_of_iterable(&keys, limit, take),
+            Self::Array { ids, are_signed } => batches_of_array(&ids, are_signed, limit, visit),
+            Self::Iterable { keys } => batches_of_iterable(&keys, limit, visit),
         }
     }
 
-    /// The answers of `ask` for all batches, as a list.
-    pub fn ask(
+    /// Joins the answers of `answer` for all batches in a list.
+    pub fn map_batches(
         self,
         py: Python,
         limit: BatchLimit,
-        ask: impl Fn(&[Key]) -> extdedup::Result<Vec<bool>> + Sync,
+        answer: impl Fn(&[Key]) -> extdedup::Result<Vec<bool>> + Sync,
     ) -> PyResult<Py<PyAny>> {
         let mut answers = Vec::new();
         self.for_each_batch(py, limit, |batch| {
-            answers.extend(ask(batch)?);
+            answers.extend(answer(batch)?);
             Ok(())
         })?;
-        list_of(py, &answers)
+        bool_list(py, &answers)
     }
 }
 
-pub fn list_of(py: Python, answers: &[bool]) -> PyResult<Py<PyAny>> {
-    // The stable ABI takes two calls to set an item, and one to repeat it.
-    let usual = answers.iter().filter(|&&answer| answer).count() * 2 > answers.len();
-    let list = PyList::new(py, [usual])?
+pub fn bool_list(py: Python, answers: &[bool]) -> PyResult<Py<PyAny>> {
+    // Setting an item is slow under the stable ABI, so the list starts as the majority's answer.
+    let majority = answers.iter().filter(|&&answer| answer).count() * 2 > answers.len();
+    let list = PyList::new(py, [majority])?
         .as_sequence()
         .repeat(answers.len())?;
-    for (index, _) in answers
-        .iter()
-        .enumerate()
-        .filter(|(_, answer)| **answer != usual)
-    {
-        list.set_item(index, !usual)?;
+    for (index, &answer) in answers.iter().enumerate() {
+        if answer != majority {
+            list.set_item(index, answer)?;
+        }
     }
     Ok(list.into_any().unbind())
 }
@@ -118,14 +116,16 @@ pub fn list_of(py: Python, answers: &[bool]) -> PyResult<Py<PyAny>> {
 fn batches_of_iterable(
     keys: &Bound<PyAny>,
     limit: BatchLimit,
-    mut take: impl FnMut(&[Key]) -> PyResult<()>,
+    mut visit: impl FnMut(&[Key]) -> PyResult<()>,
 ) -> PyResult<()> {
     if keys.is_instance_of::<PyString>() || keys.is_instance_of::<PyBytes>() {
         return Err(PyTypeError::new_err(
             "this takes many keys, such as a list, and was given one",
         ));
     }
-    let (mut keys, mut objects, mut has_ended) = (keys.try_iter()?, Vec::new(), false);
+    let mut keys = keys.try_iter()?;
+    let mut objects = Vec::new();
+    let mut has_ended = false;
     while !has_ended {
         let mut bytes = 0;
         while objects.len() < limit.keys && bytes < limit.bytes && !has_ended {
@@ -137,7 +137,7 @@ fn batches_of_iterable(
                 None => has_ended = true,
             }
         }
-        take(&objects.iter().map(key_of).collect::<PyResult<Vec<_>>>()?)?;
+        visit(&objects.iter().map(key_of).collect::<PyResult<Vec<_>>>()?)?;
         objects.clear();
     }
     Ok(())
@@ -147,7 +147,7 @@ fn batches_of_array(
     ids: &PyBuffer<u8>,
     are_signed: bool,
     limit: BatchLimit,
-    mut take: impl FnMut(&[Key]) -> PyResult<()>,
+    mut visit: impl FnMut(&[Key]) -> PyResult<()>,
 ) -> PyResult<()> {
     let key = |&id: &[u8; 8]| {
         if are_signed {
@@ -157,7 +157,7 @@ fn batches_of_array(
         }
     };
     for ids in bytes_of(ids)?.as_chunks().0.chunks(limit.keys) {
-        take(&Vec::from_iter(ids.iter().map(key)))?;
+        visit(&ids.iter().map(key).collect::<Vec<_>>())?;
     }
     Ok(())
 }

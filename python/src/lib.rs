@@ -1,31 +1,39 @@
-//! The library for Python. The package `extdedup` gives these their documented form.
+//! The module `extdedup._native`. The Python package wraps it in the documented interface.
 
 mod array;
-#[path = "../../src/cli/bars.rs"]
-mod bars;
+mod bloom;
 mod cluster;
 mod convert;
+mod errors;
 mod job;
 mod keys;
-mod sets;
+mod keywords;
+mod option_names;
+mod seen;
 mod unique;
 
-use pyo3::prelude::*;
+// Shared with the command.
+#[path = "../../src/cli/bars.rs"]
+mod bars;
+#[path = "../../src/cli/option_names.rs"]
+mod flag_names;
+#[expect(dead_code, reason = "the bars write only to standard error")]
+#[path = "../../src/cli/stdio.rs"]
+mod stdio;
 
-/// For the bars. Unlike `eprintln!`, does not panic if nobody is listening.
-fn say(line: &str) {
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes());
-}
+use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use crate::{
         array::sort_distinct,
-        cluster::Plan,
-        convert::NotRememberedError,
+        bloom::PyBloomFilter,
+        cluster::PySplit,
+        errors::NotRememberedError,
         job::dedup,
-        sets::{Bloom, Claim, Seen},
+        option_names::keyword_argument,
+        seen::{PyClaim, PySeenSet},
         unique::Unique,
     };
 

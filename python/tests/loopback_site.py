@@ -32,7 +32,8 @@ class Redirect:
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        name, site = self.path[1:] or "start", self.server
+        name = self.path[1:] or "start"
+        site = self.server
         site.fetched.append(name)
         page = site.pages.get(name, 404)
         if callable(page):
@@ -67,7 +68,9 @@ class Site(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/"
-        self.pages, self.texts, self.fetched = {}, {}, []
+        self.pages = {}
+        self.texts = {}
+        self.fetched = []
         self.referrer_policy = "unsafe-url"
 
     def __enter__(self):
@@ -98,10 +101,12 @@ class Site(ThreadingHTTPServer):
 
     def crawl_and_kill(self, page, is_ready, *arguments, **settings):
         """Kills the crawl once it is waiting for `page` and `is_ready()`."""
-        killed, healthy = threading.Event(), self.pages[page]
+        killed = threading.Event()
+        healthy = self.pages[page]
         self.pages[page] = lambda: killed.wait() and None
         self.fetched.clear()
-        crawl, deadline = self.start_crawl(*arguments, **settings), time.monotonic() + 60
+        crawl = self.start_crawl(*arguments, **settings)
+        deadline = time.monotonic() + 60
         try:
             while page not in self.fetched or not is_ready():
                 assert crawl.poll() is None and time.monotonic() < deadline
@@ -114,6 +119,6 @@ class Site(ThreadingHTTPServer):
 
 
 def exported(pattern="items.jsonl", field="name"):
-    """That field of the items in these JSON Lines files."""
+    """The values of `field` in the JSON Lines files that match `pattern`."""
     lines = [line for file in Path().glob(pattern) for line in file.read_text().splitlines()]
     return sorted(json.loads(line)[field] for line in lines)

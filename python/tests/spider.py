@@ -17,7 +17,7 @@ from scrapy.spiders import SitemapSpider
 
 
 class Picky:
-    """Hands on another object than it got, with another key."""
+    """Fails on some texts. Otherwise returns a new item, which lacks the key field `url`."""
 
     def process_item(self, item):
         if item["text"] == "unstorable":

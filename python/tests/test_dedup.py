@@ -1,4 +1,6 @@
+import inspect
 import os
+import pickle
 import pty
 import re
 import signal
@@ -11,6 +13,7 @@ from pathlib import Path
 
 import extdedup
 import pytest
+from extdedup._native import keyword_argument
 
 
 def test_a_job_writes_what_the_command_does(command):
@@ -41,10 +44,81 @@ def test_each_option_of_the_command_is_a_keyword(command):
     keywords = {name.strip("_").replace("_", "-") for name in extdedup.Options.__annotations__}
     assert flags - {"help", "version", "output", "progress", "quiet"} == keywords
     for name in extdedup.Options.__annotations__:
-        with pytest.raises((TypeError, ValueError, OSError)) as refusal:
+        with pytest.raises((TypeError, ValueError, OSError)) as raised:
             extdedup.dedup("absent", **{name: object()})
-        assert "unexpected keyword" not in str(refusal.value)
+        assert "unexpected keyword" not in str(raised.value)
     assert command("--version").split()[1] == extdedup.__version__
+
+
+def library_source(path):
+    return (Path(__file__).parents[2] / "src" / path).read_text()
+
+
+def test_each_field_of_the_librarys_options_has_a_keyword():
+    struct = re.search(
+        r"pub struct Options \{(.*?)\n\}", library_source("plan/options.rs"), re.DOTALL
+    )
+    fields = re.findall(r"pub (\w+): (.*),", struct[1])
+    assert ("no_header", "bool") in fields
+    hints = extdedup.Options.__annotations__
+    for field, rust_type in fields:
+        keyword, _, value = keyword_argument(field, None).partition("=")
+        assert keyword in hints
+        assert (hints[keyword] is bool) == (value == "True")
+        assert rust_type != "bool" or value == "True"
+
+
+def test_each_option_that_a_message_can_name_is_a_keyword():
+    keywords = {
+        *extdedup.Options.__annotations__,
+        *inspect.signature(extdedup.dedup).parameters,
+        *inspect.signature(extdedup.BloomFilter.create).parameters,
+    }
+    fields = re.findall(r'OptionName::new\("(\w+)"', library_source("error/option_name.rs"))
+    assert "no_header" in fields
+    assert {keyword_argument(field, None).partition("=")[0] for field in fields} <= keywords
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "expected"),
+    [
+        ("no_header", None, "no_header=True"),
+        ("keys", None, "key"),
+        ("except", None, "except_"),
+        ("quote", "none", 'quote="none"'),
+        ("quote", "'\"'", "quote='\"'"),
+        ("delimiter", "';'", 'delimiter=";"'),
+        ("threads", "2", "threads=2"),
+        ("occurring", "once", "singletons=True"),
+    ],
+)
+def test_options_are_spelled_as_keyword_arguments(field, value, expected):
+    assert keyword_argument(field, value) == expected
+
+
+def test_an_input_error_has_a_kind():
+    Path("a.txt").write_text("1\nx\n")
+    with pytest.raises(ValueError) as raised:
+        extdedup.dedup("a.txt", format="decimal")
+    assert raised.value.kind == pickle.loads(pickle.dumps(raised.value)).kind == "malformed"
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value", "error"),
+    [
+        ("mem", "much", ValueError),
+        ("trim", "yes", TypeError),
+        ("threads", 0, ValueError),
+        ("format", 5, TypeError),
+        ("format", "xml", ValueError),
+        ("delimiter", "none", ValueError),
+        ("key", b"id", TypeError),
+    ],
+)
+def test_a_bad_value_names_its_keyword(keyword, value, error):
+    with pytest.raises(error) as raised:
+        extdedup.dedup("absent", raw=True, **{keyword: value}, url=True)
+    assert raised.value.__notes__ == [f"while taking the option {keyword}"]
 
 
 def test_a_job_remembers_in_the_store_of_a_seen_set():
@@ -60,10 +134,13 @@ def test_a_job_remembers_in_the_store_of_a_seen_set():
     [
         ("absent.txt", {}, FileNotFoundError, "absent.txt"),
         ("a.txt", {"mem": "1M"}, ValueError, "16M"),
-        ("a.txt", {"order": "up"}, ValueError, "sorted"),
+        ("a.txt", {"order": "up"}, ValueError, '"up" is neither "sorted" nor "input"'),
         ("a.txt", {"format": "decimal"}, ValueError, "a.txt:2"),
         ("a.txt", {"colour": "red"}, TypeError, "colour"),
-        ("a.txt", {"mem": "16M"}, MemoryError, "a.txt:3"),
+        ("a.txt", {"keys": "1"}, TypeError, "unexpected keyword"),
+        ("a.txt", {"recall": "add"}, TypeError, "unexpected keyword"),
+        ("a.txt", {"repeated": True, "singletons": True}, ValueError, "not both"),
+        ("a.txt", {"mem": "16M"}, MemoryError, r'a.txt:3.* needs mem="\d+M"'),
         ("a.txt", {"seen": "redis://:secret@127.0.0.1:1?key=k"}, ConnectionError, r"\*\*\*@"),
     ],
 )
@@ -83,36 +160,33 @@ def open_pipe():
         yield pipe
 
 
-def test_other_threads_run_and_progress_is_told(open_pipe):
-    told = []
+def test_other_threads_run_and_progress_is_reported(open_pipe):
+    reports = []
 
-    def close_once_told():
-        while len(told) < 2:
+    def close_after_two_reports():
+        while len(reports) < 2:
             time.sleep(0.01)
         open_pipe.close()
 
-    threading.Thread(target=close_once_told).start()
-    assert extdedup.dedup("pipe", "out", progress=told.append).written == 1
-    assert (told[0].phase, told[0].fraction) == ("read", None)
+    threading.Thread(target=close_after_two_reports).start()
+    assert extdedup.dedup("pipe", "out", progress=reports.append).written == 1
+    assert (reports[0].phase, reports[0].fraction) == ("read", None)
 
 
-def test_what_a_callback_raises_cancels_the_job(open_pipe):
+def test_an_exception_from_a_callback_cancels_the_job(open_pipe):
     with pytest.raises(ZeroDivisionError):
         extdedup.dedup("pipe", "out", progress=lambda _: 1 / 0)
     assert os.listdir() == ["pipe"]
 
 
 def test_a_terminal_shows_a_bar_and_ctrl_c_cancels(open_pipe):
-    ours, theirs = pty.openpty()
+    controller, terminal = pty.openpty()
     script = "import extdedup; extdedup.dedup('pipe', 'out')"
-    process, shown = (
-        subprocess.Popen(
-            [sys.executable, "-c", script], stderr=theirs, env=os.environ | {"TERM": "xterm"}
-        ),
-        b"",
-    )
+    environment = os.environ | {"TERM": "xterm"}
+    process = subprocess.Popen([sys.executable, "-c", script], stderr=terminal, env=environment)
+    shown = b""
     while b"Reading" not in shown:
-        shown += os.read(ours, 1000)
+        shown += os.read(controller, 1000)
     process.send_signal(signal.SIGINT)
     assert process.wait(timeout=30) == -signal.SIGINT
     assert os.listdir() == ["pipe"]

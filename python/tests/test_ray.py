@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -15,9 +16,8 @@ from pathlib import Path
 import extdedup
 import pytest
 
-if [name for _, name in socket.if_nameindex()] != [
-    "lo"
-] or "RAY_USAGE_STATS_ENABLED" not in os.environ:
+INTERFACES = [name for _, name in socket.if_nameindex()]
+if INTERFACES != ["lo"] or "RAY_USAGE_STATS_ENABLED" not in os.environ:
     pytest.skip("Ray is only started by python/tests/offline", allow_module_level=True)
 
 import extdedup.ray
@@ -54,12 +54,14 @@ def parts():
 
 
 def check_like_one_machine(inputs, **options):
-    ours, one = (
-        extdedup.ray.dedup(inputs, "out", mem="32M", **options),
-        extdedup.dedup(inputs, "one", **options),
-    )
+    actual = extdedup.ray.dedup(inputs, "out", mem="32M", **options)
+    expected = extdedup.dedup(inputs, "one", **options)
     assert b"".join(parts()) == Path("one").read_bytes()
-    assert (ours.read, ours.written, ours.keyless) == (one.read, one.written, one.keyless)
+    assert (actual.read, actual.written, actual.keyless) == (
+        expected.read,
+        expected.written,
+        expected.keyless,
+    )
     listed = json.loads(Path("out/_manifest.json").read_text())["parts"]
     assert [part["bytes"] for part in listed] == list(map(len, parts()))
     assert len(listed) > 3
@@ -156,10 +158,11 @@ def test_small_messages_stay_out_of_the_driver_if_they_could_fill_it(
     cluster, command, monkeypatch, budget, are_inlined
 ):
     command("generate --count 10k -o a.txt")
-    wait, messages = extdedup.ray._wait, []
+    wait = extdedup.ray._wait
+    messages = []
 
-    def wait_and_locate(tasks, tell):
-        reports = wait(tasks, tell)
+    def wait_and_locate(tasks, on_done):
+        reports = wait(tasks, on_done)
         sent = [message for results in tasks for message in results[:-1]]
         messages.extend(get_object_locations(sent).values())
         return reports
@@ -182,6 +185,19 @@ def test_the_command(cluster):
     assert b"".join(parts()) == b"      2 b 1\n      1 a 3\n"
 
 
+def test_the_command_names_flags_in_an_error_from_a_task(cluster):
+    Path("a.txt").write_text("a\n" + "x" * 2**23)
+    program = Path(sys.executable).with_name("extdedup-ray")
+    failed = subprocess.run(
+        [program, "a.txt", "-o", "out", "--mem", "32M"],
+        env=os.environ | {"RAY_ADDRESS": cluster.address},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert re.search(r"extdedup-ray: .* needs --mem \d+M", failed.stderr), failed.stderr
+
+
 def busy_workers(node):
     """The children of this node's raylet that are running one of our tasks."""
     raylet = node.all_processes["raylet"][0].process.pid
@@ -199,24 +215,23 @@ def busy_workers(node):
 
 def test_a_lost_worker_and_a_lost_node_cost_only_retries(cluster, command):
     command("generate --count 1500k -o a.txt")
-    struck, fractions = [], []
+    killed = []
+    fractions = []
 
-    def strike(now):
+    def kill_worker_then_node(now):
         fractions.append(now.fraction)
-        node, deadline = (
-            min(cluster.worker_nodes, key=lambda node: node.node_id),
-            time.monotonic() + 0.5,
-        )
-        while not struck and time.monotonic() < deadline:
+        node = min(cluster.worker_nodes, key=lambda node: node.node_id)
+        deadline = time.monotonic() + 0.5
+        while not killed and time.monotonic() < deadline:
             for worker in busy_workers(node)[:1]:
                 os.kill(worker, signal.SIGKILL)
-                struck.append("worker")
-        if now.phase == "Judge" and "node" not in struck:
+                killed.append("worker")
+        if now.phase == "Reduce" and "node" not in killed:
             cluster.remove_node(node, allow_graceful=False)
-            struck.append("node")
+            killed.append("node")
 
-    extdedup.ray.dedup("a.txt", "out", mem="32M", order="sorted", progress=strike)
-    assert struck == ["worker", "node"]
+    extdedup.ray.dedup("a.txt", "out", mem="32M", order="sorted", progress=kill_worker_then_node)
+    assert killed == ["worker", "node"]
     assert fractions == sorted(fractions)
     assert fractions[-1] == 1
     assert b"".join(parts()).decode() == command("a.txt --order sorted")
@@ -225,7 +240,9 @@ def test_a_lost_worker_and_a_lost_node_cost_only_retries(cluster, command):
 
 def test_a_message_is_small_beside_the_cap_even_if_the_input_is_in_order():
     Path("rising.u64").write_bytes(array.array("Q", range(2_000_000)).tobytes())
-    files, options, sizes = [str(Path("rising.u64").absolute())], {"mem": "32M"}, []
+    files = [str(Path("rising.u64").absolute())]
+    options = {"mem": "32M"}
+    sizes = []
     split, mem = extdedup._native.Split.of(files, options, 2)
     many, _ = extdedup._native.Split.of(files * 100, options, 8)
     for plan, inputs in [(split, files), (many, files * 100)]:

@@ -65,7 +65,7 @@ def test_one_run_is_as_with_the_built_in_filter_and_the_next_fetches_only_what_i
 
 
 @pytest.mark.parametrize("settings", [{}, WITHOUT_ASYNCIO, {"TWISTED_REACTOR_ENABLED": False}])
-def test_what_is_no_failure_holds_no_page_back(site, settings):
+def test_harmless_events_hold_no_page_back(site, settings):
     site.pages = {
         "robots.txt": "User-agent: *\nDisallow: /private",
         "start": ["list"],
@@ -102,7 +102,8 @@ def test_failed_pages_are_fetched_again_by_way_of_those_that_lead_to_them(site):
     site.texts = {"odd": "unreadable"}
     settings = {"EXTDEDUP_STORE": "", "JOBDIR": "job"}
     assert site.crawl(**settings).count("down") == 2
-    site.pages, site.texts = site.pages | {"down": [], "deep": []}, {}
+    site.pages |= {"down": [], "deep": []}
+    site.texts = {}
     assert site.crawl(**settings) == ["deep", "down", "list", "odd", "start"]
     assert site.crawl(**settings) == ["start"]
 
@@ -156,7 +157,8 @@ def test_a_page_first_met_by_a_temporary_redirect_holds_back_those_that_link_to_
 
 
 def test_a_page_whose_callback_closes_the_spider_is_fetched_again(site):
-    site.pages, site.texts = {"start": ["list"], "list": ["page"], "page": []}, {"page": "banned"}
+    site.pages = {"start": ["list"], "list": ["page"], "page": []}
+    site.texts = {"page": "banned"}
     site.crawl(reason="banned")
     site.texts = {}
     assert site.crawl() == ["list", "page", "start"]
@@ -221,7 +223,8 @@ def test_a_paused_crawl_goes_on_where_it_stopped(site):
 def test_a_failure_below_a_resumed_request_holds_back_the_pages_above(site, has_saved_graph):
     site.pages = {"start": ["list"], "list": ["stop", "a", "b", "c", "queued"], "queued": ["page"]}
     site.pages |= {"stop": [], "a": [], "b": [], "c": [], "page": 500}
-    site.texts, settings = {"stop": "banned"}, IN_ORDER | {"JOBDIR": "job"}
+    site.texts = {"stop": "banned"}
+    settings = IN_ORDER | {"JOBDIR": "job"}
     assert "queued" not in site.crawl(reason="banned", **settings)
     if not has_saved_graph:
         # As after a kill, or a pause under version 0.2.
@@ -240,10 +243,11 @@ def test_a_page_that_is_pending_at_a_kill_is_fetched_the_next_time(site):
 
 
 def test_two_processes_split_the_pages(site):
-    both_started, names = threading.Barrier(2), [f"page{number}" for number in range(60)]
+    both_started = threading.Barrier(2)
+    names = [f"page{number}" for number in range(60)]
 
     def start():
-        # Each sees only some links here, and the others' on the pages.
+        # Each process gets two links here, and finds the rest on those pages.
         return names[both_started.wait(30) :: 30]
 
     site.pages = {"start": start} | {name: names for name in names}
@@ -282,7 +286,8 @@ def test_once_a_faulty_site_is_mended_the_crawls_together_have_every_page(site, 
         site.texts = dict(zip(chance.sample(names[1:], 3), texts, strict=True))
         limit = chance.choice([0, 15, 30])
         site.crawl("-o", "items.jsonl", reason="", CLOSESPIDER_PAGECOUNT=limit, **settings)
-    site.pages, site.texts = healthy | {"login": []}, {}
+    site.pages = healthy | {"login": []}
+    site.texts = {}
     site.crawl("-o", "items.jsonl", **settings)
     assert set(names) <= set(exported())
     assert set(names[1:]) <= set(remembered(site))

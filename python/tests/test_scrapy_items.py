@@ -50,7 +50,8 @@ def test_an_item_that_a_later_step_drops_or_fails_on_is_not_remembered(site):
 
 
 def test_a_spider_may_reuse_an_item_object(site):
-    site.pages, site.texts = {"start": []}, {"start": "reused"}
+    site.pages = {"start": []}
+    site.texts = {"start": "reused"}
     settings = ITEM_FILTER | {"ITEM_PIPELINES": PIPELINES | {"spider.Slow": 150}}
     site.crawl("-o", "items.jsonl", **settings)
     assert exported() == ["x", "y", "z"]

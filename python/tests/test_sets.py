@@ -50,7 +50,7 @@ def test_integers_and_arrays_are_ids(command):
     assert command("--seen s --format decimal", "0\n1\n2\n") == "0\n1\n"
 
 
-def test_a_claim_is_remembered_only_if_its_block_ends_well():
+def test_a_claim_is_remembered_only_if_its_block_does_not_raise():
     with pytest.raises(KeyError), SeenSet("s") as seen:
         with seen.claim("done") as new, seen.claim("done") as again:
             assert (new, again) == (True, False)
@@ -70,16 +70,17 @@ def add_all(shared, start):
     return sum(shared.add(f"key {number % 3000}") for number in range(start, start + 3000))
 
 
-@pytest.mark.parametrize("way", ["threads", "fork", "spawn"])
-def test_workers_share_a_set_and_a_filter(way):
-    seen, bloom = SeenSet("s"), BloomFilter.create("f", 100, 1e-6)
+@pytest.mark.parametrize("start_method", ["threads", "fork", "spawn"])
+def test_workers_share_a_set_and_a_filter(start_method):
+    seen = SeenSet("s")
+    bloom = BloomFilter.create("f", 100, 1e-6)
     seen.add("key 0")
     bloom.add("key 0")
     os.chdir("/")
     with (
         ThreadPoolExecutor(4)
-        if way == "threads"
-        else multiprocessing.get_context(way).Pool(4) as pool
+        if start_method == "threads"
+        else multiprocessing.get_context(start_method).Pool(4) as pool
     ):
         assert sum(pool.map(partial(add_all, seen), range(0, 4000, 1000))) == 2999
         assert sum(pool.map(partial(add_all, bloom), range(0, 4000, 1000))) >= 2999
@@ -132,7 +133,7 @@ def test_a_filter_is_the_file_of_the_command(command):
             make()
 
 
-def test_bytes_are_no_mask():
+def test_a_mask_of_bytes_is_refused():
     with pytest.raises(TypeError, match="not bytes"):
         SeenSet("store", mask=rb"\d+")
 

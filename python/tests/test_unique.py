@@ -42,9 +42,10 @@ def test_keys_compare_as_in_a_set():
         "é" * 300,
     ] * 2
     for source in [items, iter(items)]:
-        result, expected = list(extdedup.unique(source)), list(dict.fromkeys(items))
+        result = list(extdedup.unique(source))
+        expected = list(dict.fromkeys(items))
         assert len(result) == len(expected)
-        assert all(ours is theirs for ours, theirs in zip(result, expected, strict=True))
+        assert all(item is first for item, first in zip(result, expected, strict=True))
 
 
 def test_items_are_taken_only_as_they_are_needed():

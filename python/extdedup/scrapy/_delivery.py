@@ -3,11 +3,11 @@
 An item is delivered when, in this order:
 
 1. every pipeline has passed it on;
-2. every handler of `item_scraped`, of which the feed exporter is one, has taken it without an error;
+2. every handler of `item_scraped`, such as the feed exporter, has taken it without an error;
 3. the pipelines that have a `close_spider` have closed, since they may keep items until then;
 4. the feed batches that hold it are stored.
 
-Steps 3 and 4 may swap. If one of them never happens, nobody is told anything.
+Steps 3 and 4 may swap. If either never happens, no listener is called.
 """
 
 from collections import deque
@@ -42,7 +42,7 @@ Listener = Callable[[Outcome], None]
 
 @dataclass
 class _Attempt:
-    """One item's way through the pipelines, which may replace the object."""
+    """One item's pass through the pipelines, which may replace the item with another object."""
 
     listeners: list[Listener] = field(default_factory=list)
     outcome: Outcome = Outcome.FAILED
@@ -70,7 +70,7 @@ class Delivery:
         wrap_method(crawler.signals, "send_catch_log_async", self._send_signal)
 
     def subscribe(self, listener: Listener) -> None:
-        """Ask for the outcome of the item that the caller, a pipeline or a signal handler, has."""
+        """Ask for the outcome of the item that the calling pipeline or signal handler is given."""
         attempt = _current_attempt.get()
         if attempt is None or attempt.has_ended:
             listener(Outcome.FAILED)
@@ -122,7 +122,7 @@ class Delivery:
 
 
 def delivery_of(crawler: Crawler) -> Delivery:
-    """The one that both filters share. The crawler's engine must exist."""
+    """The `Delivery` that both filters share. The crawler's engine must exist."""
     delivery: Delivery | None = vars(crawler).get("_extdedup_delivery")
     if delivery is None:
         delivery = vars(crawler)["_extdedup_delivery"] = Delivery(crawler)

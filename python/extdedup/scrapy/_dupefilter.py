@@ -17,10 +17,11 @@ logger = logging.getLogger(__name__)
 
 
 class DupeFilter(RFPDupeFilter):
-    """Scrapy's own filter within a run, and across runs one that skips the pages already done.
+    """Acts as Scrapy's own filter within a run, and skips the pages that earlier runs have done.
 
     The store is `EXTDEDUP_STORE` (a folder or a Redis address), else in `JOBDIR`, else there is
-    none. Spiders may share one. With `EXTDEDUP_TTL`, such as `"7d"`, a page is due again then.
+    none. Spiders may share one. With `EXTDEDUP_TTL`, such as `"7d"`, a page is fetched again
+    after that time.
 
     A page is done when it has had a successful response, its callback has ended without an error,
     its items are stored, and the pages first found on it are done: they could not be reached again
@@ -32,14 +33,16 @@ class DupeFilter(RFPDupeFilter):
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         settings = crawler.settings
-        made = cls(
+        dupefilter = cls(
             debug=settings.getbool("DUPEFILTER_DEBUG"), fingerprinter=crawler.request_fingerprinter
         )
         job = Path(settings["JOBDIR"]) if settings.get("JOBDIR") else None
         if location := settings.get("EXTDEDUP_STORE") or (job and job / "extdedup.seen"):
             store = SeenSet(location, ttl=settings.get("EXTDEDUP_TTL"))
-            made._crawl = _IncrementalCrawl(crawler, store, job and job / "extdedup-pages.json")
-        return made
+            dupefilter._crawl = _IncrementalCrawl(
+                crawler, store, job and job / "extdedup-pages.json"
+            )
+        return dupefilter
 
     def open(self) -> None:
         if self._crawl is not None:
@@ -61,13 +64,13 @@ class _IncrementalCrawl:
         self._graph = PageGraph(store)
 
     def open(self) -> None:
-        saved = self._take_saved_graph()
+        saved = self._load_and_delete_graph()
         queued = self._graph.restore(saved) if saved else {}
         self.tracker = Tracker(self._crawler, self._graph, queued)
         # Feeds are stored after the scheduler has closed its filter.
         self._crawler.signals.connect(self._close, signals.engine_stopped)
 
-    def _take_saved_graph(self) -> SavedGraph | None:
+    def _load_and_delete_graph(self) -> SavedGraph | None:
         if self._graph_file is None or not self._graph_file.exists():
             return None
         text = self._graph_file.read_bytes()

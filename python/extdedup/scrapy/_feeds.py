@@ -30,9 +30,10 @@ class Feeds:
         self._on_stored = on_stored
         self._exporter = crawler.get_extension(FeedExporter)
         self._has_failed = False
+        # Batches that the stats report as stored, and whose `feed_slot_closed` is still to come.
         self._unmatched_successes = 0
         self._first_unstored: Position = {}
-        # Uploads may end in any order.
+        # Batches that were stored before an earlier batch, since uploads may end in any order.
         self._stored_early: set[tuple[str, int]] = set()
         if self._exporter is None and (crawler.settings["FEEDS"] or crawler.settings["FEED_URI"]):
             self._fail("FEEDS is set, but Scrapy's feed exporter is not running")

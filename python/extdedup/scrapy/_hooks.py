@@ -1,7 +1,7 @@
 """Observes the steps of a crawl for which Scrapy sends no signal.
 
-A middleware could see some of them, but would need a setting of its own. A hook that Scrapy stops
-calling only withholds evidence, so pages are fetched again and none is lost.
+A middleware could see some of them, but would need a setting of its own. If Scrapy stops
+calling a hook, its step never counts as a success, so pages are fetched again and none is lost.
 """
 
 from collections.abc import Callable, Iterator

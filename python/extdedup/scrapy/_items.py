@@ -13,17 +13,17 @@ from scrapy.exceptions import DropItem, NotConfigured
 
 from .._seen import SeenSet
 from ._delivery import Outcome, delivery_of
-from ._store import Entry
+from ._store import PendingKey
 
 
 class ItemFilter:
     """An item pipeline that drops the items that an earlier run, or this one, has let through.
 
     `EXTDEDUP_ITEM_STORE` is the store and `EXTDEDUP_ITEM_KEY` the field or fields to compare; an
-    item that has none of them passes. With `EXTDEDUP_ITEM_CHANGED`, a known item passes if that field
-    has changed outside what the regular expressions in `EXTDEDUP_ITEM_MASK` match, and with
-    `EXTDEDUP_TTL` once that has gone by. An item is remembered when the later pipelines and the
-    feed exports have stored it.
+    item without any of these fields passes. With `EXTDEDUP_ITEM_CHANGED`, a known item passes if
+    that field has changed outside what the regular expressions in `EXTDEDUP_ITEM_MASK` match. With
+    `EXTDEDUP_TTL`, it passes again after that time. An item is remembered when the later pipelines
+    and the feed exports have stored it.
     """
 
     def __init__(self, crawler: Crawler) -> None:
@@ -36,7 +36,7 @@ class ItemFilter:
             raise NotConfigured("it needs EXTDEDUP_ITEM_STORE and EXTDEDUP_ITEM_KEY")
         self._store = SeenSet(location, ttl=settings.get("EXTDEDUP_TTL"), mask=self._mask)
         # For each key, the latest item that has passed and is not yet delivered.
-        self._undelivered: dict[str, Entry] = {}
+        self._undelivered: dict[str, PendingKey] = {}
         # Feeds are stored after the pipelines have closed.
         crawler.signals.connect(self._close, signals.engine_stopped)
 
@@ -51,21 +51,21 @@ class ItemFilter:
         if not (key := self._key_of(item)).strip("\t"):
             return item
         content = _text(ItemAdapter(item).get(self._changed)) if self._changed else None
-        entry = Entry(self._store, key, content)
+        pending_key = PendingKey(self._store, key, content)
         if earlier := self._undelivered.get(key):
-            # The store calls a claimed key seen, whatever its content.
+            # The store reports a claimed key as seen, whatever its content.
             is_new = self._has_changed(earlier.content, content)
         else:
-            is_new = entry.claim()
+            is_new = pending_key.claim()
         if not is_new:
             raise DropItem("seen before", log_level="DEBUG")
-        self._undelivered[key] = entry
-        self._delivery.subscribe(partial(self._on_outcome, entry))
+        self._undelivered[key] = pending_key
+        self._delivery.subscribe(partial(self._on_outcome, pending_key))
         # A spider may fill the same object again while a later pipeline still has it.
         return item.copy() if isinstance(item, Item) else copy.copy(item)
 
     def _key_of(self, item: Any) -> str:
-        """As the command joins a record's fields."""
+        """The key fields, joined as the command joins them."""
         texts = [_text(ItemAdapter(item).get(field)) for field in self._fields]
         if len(texts) > 1:
             texts = [text.replace("\x02", "\x02\x02").replace("\t", "\x02t") for text in texts]
@@ -79,17 +79,17 @@ class ItemFilter:
             store.add("item", old)
             return store.add("item", new)
 
-    def _on_outcome(self, entry: Entry, outcome: Outcome) -> None:
-        if self._undelivered.get(entry.key) is entry:
-            del self._undelivered[entry.key]
+    def _on_outcome(self, pending_key: PendingKey, outcome: Outcome) -> None:
+        if self._undelivered.get(pending_key.key) is pending_key:
+            del self._undelivered[pending_key.key]
         if outcome is Outcome.DELIVERED:
-            entry.remember()
+            pending_key.remember()
         else:
-            entry.release()
+            pending_key.release()
 
     def _close(self) -> None:
-        for entry in self._undelivered.values():
-            entry.release()
+        for pending_key in self._undelivered.values():
+            pending_key.release()
         self._store.close()
 
 

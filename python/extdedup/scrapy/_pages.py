@@ -4,9 +4,8 @@ A later crawl does not go past a remembered page. So each link of a remembered p
 page that is remembered too, or that can be reached from the start through pages that are not.
 
 Therefore a page waits for its own *steps* (its download, its callback, each thing that it yields)
-and for its *children*, the pages first found on it. A step is counted when it begins and taken off
-only when it has succeeded. Nothing reports a failure: the page and its ancestors just keep waiting,
-and are not remembered.
+and for its *children*, the pages first found on it. A step is counted from when it begins until it
+succeeds. Nothing reports a failure: the page and its ancestors keep waiting and are not remembered.
 """
 
 from collections.abc import Iterable
@@ -15,7 +14,7 @@ from enum import Enum, auto
 from typing import TypedDict
 
 from .._seen import SeenSet
-from ._store import Entry
+from ._store import PendingKey
 
 
 class Link(Enum):
@@ -32,8 +31,8 @@ class Link(Enum):
 class Page:
     """A page that is not yet done. A request that is never remembered is a step of its parent."""
 
-    # None for the two roots.
-    entry: Entry | None
+    # None for the roots, `PageGraph.start` and `PageGraph.unknown`.
+    pending_key: PendingKey | None
     # A later crawl will reach it from the start, through its ancestors. If that is not certain,
     # every page that links to it waits for it.
     is_reachable: bool
@@ -74,7 +73,7 @@ class PageGraph:
         self.unknown = Page(None, is_reachable=False)
 
     def admit_once(self, fingerprint: str) -> bool:
-        """Say whether to fetch a page that is due in every crawl."""
+        """Say whether to fetch a page that every crawl fetches once."""
         is_new = fingerprint not in self._admitted
         self._admitted.add(fingerprint)
         return is_new
@@ -91,12 +90,12 @@ class PageGraph:
             return page if page.needs_fetch else None
         if fingerprint in self._admitted:
             return None
-        entry = Entry(self._store, fingerprint)
+        pending_key = PendingKey(self._store, fingerprint)
         # Another process would rely on a claim, and would not wait for an unreachable page.
-        if not (entry.claim() if is_reachable else entry.is_new()):
+        if not (pending_key.claim() if is_reachable else pending_key.is_new()):
             return None
         self._admitted.add(fingerprint)
-        page = self._pending[fingerprint] = Page(entry, is_reachable)
+        page = self._pending[fingerprint] = Page(pending_key, is_reachable)
         _wait_for(parent, page)
         return page
 
@@ -119,7 +118,7 @@ class PageGraph:
         self.begin_step(page)
 
     def end_step(self, page: Page) -> None:
-        """Take off a step that has succeeded, and remember the pages that this makes done."""
+        """End a step that has succeeded, and remember the pages that are now done."""
         page.steps -= 1
         candidates = [page]
         while candidates:
@@ -132,13 +131,13 @@ class PageGraph:
                 page.parents = []
 
     def _finish(self, page: Page) -> None:
-        if page.entry is None or self._pending.pop(page.entry.key, None) is None:
+        if page.pending_key is None or self._pending.pop(page.pending_key.key, None) is None:
             return
         if page.is_absent or page.replaced_by in self._absent:
-            self._absent.add(page.entry.key)
-            page.entry.release()
+            self._absent.add(page.pending_key.key)
+            page.pending_key.release()
         else:
-            page.entry.remember()
+            page.pending_key.remember()
 
     def close(self, queued: dict[int, Page]) -> SavedGraph:
         """End the crawl. Returns what `restore` needs to go on with the `queued` requests."""
@@ -146,7 +145,7 @@ class PageGraph:
         unfinished = _with_ancestors(page for page in pages if page.steps or page.needs_fetch)
         for page in reversed(pages):
             if page not in unfinished:
-                # It waits only for a cycle of pages that have all succeeded.
+                # The page waits only for a cycle of pages that have all succeeded.
                 self._finish(page)
         return self._release_and_save(queued)
 
@@ -162,14 +161,14 @@ class PageGraph:
         )
         saved: dict[str, SavedPage] = {}
         for fingerprint, page in self._pending.items():
-            assert page.entry is not None
-            page.entry.release()
+            assert page.pending_key is not None
+            page.pending_key.release()
             saved[fingerprint] = SavedPage(
                 is_reachable=page.is_reachable,
                 needs_fetch=page in failed,
                 is_absent=page.is_absent,
                 replaced_by=page.replaced_by,
-                parents=[parent.entry.key for parent in page.parents if parent.entry],
+                parents=[parent.pending_key.key for parent in page.parents if parent.pending_key],
                 requests=requests.get(page, []),
             )
         return SavedGraph(pages=saved, start_requests=requests.get(self.start, []))
@@ -178,10 +177,10 @@ class PageGraph:
         """Take over the pages of a paused crawl. Returns the page of each queued request."""
         queued = dict.fromkeys(saved["start_requests"], self.start)
         for fingerprint, fields in saved["pages"].items():
-            entry = Entry(self._store, fingerprint)
+            pending_key = PendingKey(self._store, fingerprint)
             if fields["is_reachable"]:
-                entry.claim()
-            page = self._pending[fingerprint] = Page(entry, fields["is_reachable"])
+                pending_key.claim()
+            page = self._pending[fingerprint] = Page(pending_key, fields["is_reachable"])
             page.needs_fetch = fields["needs_fetch"]
             if not page.needs_fetch:
                 page.is_absent = fields["is_absent"]
@@ -195,7 +194,7 @@ class PageGraph:
 
 
 def _wait_for(parent: Page, child: Page) -> None:
-    if parent.entry is not None and parent is not child:
+    if parent.pending_key is not None and parent is not child:
         parent.children += 1
         child.parents.append(parent)
 

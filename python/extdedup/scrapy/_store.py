@@ -9,7 +9,7 @@ from .._seen import Claim, SeenSet
 logger = logging.getLogger(__name__)
 
 
-class Entry:
+class PendingKey:
     """A key that is being worked on. Until it is claimed, other processes may work on it too."""
 
     __slots__ = ("_claim", "_store", "content", "key")

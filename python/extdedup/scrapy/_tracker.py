@@ -2,8 +2,8 @@
 
 The calls for one request, in order:
 
-1. `_schedule`: the engine has it. Its origin was noted when a callback or the downloader gave it.
-2. `_enqueue`, and within it `is_seen`: the scheduler takes it or not.
+1. `_schedule`: the engine gets the request, whose origin was noted when it was produced.
+2. `_enqueue`, and within it `is_seen`: the scheduler accepts or drops the request.
 3. `_download`: gives a response, a failure, or another request, which starts at 1.
 4. `_scrape`, and within it `_call_spider`, `_handle_output` and, for each item, `_process_item`.
 """
@@ -62,7 +62,7 @@ class Tracker:
         self._origins: WeakKeyDictionary[Request, _Origin] = WeakKeyDictionary()
         # By `Request.id`, which survives the disk queue: requests that are queued or downloading.
         self._pages = dict(queued)
-        # Those of them that are in the disk queue, and so survive a pause.
+        # The requests that are in the disk queue, and so survive a pause.
         self.queued_on_disk = dict(queued)
         self._disk_pushes = 0
         # By the `id()` of the response or failure.
@@ -116,10 +116,10 @@ class Tracker:
     def is_seen(self, request: Request, fingerprint: str) -> bool:
         origin = self._origins.get(request) or _Origin(self._graph.unknown)
         if self._is_sitemap(request):
-            # The next crawl must get here again.
+            # The next crawl must reach the sitemap again, so its parent is never done.
             self._graph.block(origin.page)
             return not self._graph.admit_once(fingerprint)
-        if origin.page.entry is None and _is_start(request):
+        if origin.page.pending_key is None and _is_start(request):
             return not self._graph.admit_once(fingerprint)
         origin.admitted = self._graph.admit(fingerprint, origin.page, origin.link)
         return origin.admitted is None
@@ -150,7 +150,7 @@ class Tracker:
         return result
 
     def _stands_in_for(self, new: Request, old: Request) -> bool:
-        """A retry or a permanent redirect does. A temporary redirect may lead to a login page."""
+        """True for a retry or a permanent redirect. A temporary one may lead to a login page."""
         if new.meta.get("redirect_times", 0) <= old.meta.get("redirect_times", 0):
             return new.callback == old.callback
         permanent = self._crawler.settings.getlist("EXTDEDUP_PERMANENT_REDIRECTS", [301, 308])

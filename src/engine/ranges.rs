@@ -1,27 +1,29 @@
-//! Finishes ranges of keys in order, first splitting any that is too large to finish in memory.
+//! Finishes ranges of keys in order, first splitting any range that does not fit in memory.
 
 use parking_lot::Mutex;
 
 use crate::error::Result;
 use crate::exec::{self, Progress, Worker};
+use crate::memory::Block;
+use crate::spill::{EntryBuffer, SpillQueue};
 
 pub trait RangeFinisher<Range: Send>: Sync {
     fn is_too_large(&self, range: &Range) -> bool;
 
-    /// Divides a range into smaller ones, in order, with all threads.
+    /// Divides a range into smaller ones, in order, using all threads.
     fn split(&self, range: Range) -> Result<Vec<Range>>;
 
-    /// Sorts a range and hands on the result, as the worker's task.
+    /// Sorts a range and passes on the result, as the worker's current task.
     fn finish(&self, range: &mut Range, worker: &Worker) -> Result<()>;
 
-    /// Tasks are numbered from 0, in the order of their ranges.
+    /// Finishes each range as one task. Tasks are numbered from 0, in the order of their ranges.
     fn finish_all(
         &self,
         mut ranges: Vec<Range>,
         threads: usize,
         progress: &Progress,
     ) -> Result<()> {
-        // The next range is the last.
+        // Used as a stack, with the next range on top.
         ranges.reverse();
         let mut first_task = 0;
         while !ranges.is_empty() {
@@ -39,5 +41,26 @@ pub trait RangeFinisher<Range: Send>: Sync {
             }
         }
         Ok(())
+    }
+}
+
+/// The queue of a range that is being split, which all threads empty together.
+///
+/// The lock is held only while popping. Popping fails once the job is cancelled or has failed.
+pub struct SharedQueue<'s>(Mutex<SpillQueue<'s>>);
+
+impl<'s> SharedQueue<'s> {
+    pub fn new(queue: SpillQueue<'s>) -> Self {
+        Self(Mutex::new(queue))
+    }
+
+    pub fn pop(&self, worker: &Worker) -> Result<Option<Block<'s>>> {
+        worker.check()?;
+        self.0.lock().pop()
+    }
+
+    pub fn pop_entries(&self, buffer: &mut EntryBuffer<'s>, worker: &Worker) -> Result<bool> {
+        worker.check()?;
+        self.0.lock().pop_entries(buffer)
     }
 }

@@ -1,51 +1,37 @@
-//! Sorted sets of integers.
+//! Sorted sets of integer keys, and their counts.
 //!
-//! Keys are routed by value to partitions, each a span of the key range, and staged there without
-//! the high bytes that the span implies. A partition with a short span is a bitmap slice: its
-//! staged keys are folded into the slice whenever they outweigh it, so it never needs much more
-//! room than the slice. Any other partition is sorted, or split again if it is too large for that.
-//! Partitions are written in order, which is all the merging there is to do.
+//! Keys are routed by value to partitions, each of which covers one *span* of the key range. They
+//! are *staged* there: queued in any order, without the high bytes that the span implies.
+//!
+//! A partition with a short span can be held as a bitmap, called a *slice*. Its staged keys are
+//! *folded* into the slice whenever they outgrow the slice, so the partition never needs much more
+//! room than that. Any other partition is sorted, or split again if it is too large to sort.
+//! Partitions are written in order, so no merge is needed.
 //!
 //! Keys to exclude or to intersect with go into further *layers* with the same partitions.
-//! `counts` has the same routing for jobs that need to know how often each key occurs.
+//!
+//! [`IdCounts`] uses the same routing for jobs that need to know how often each key occurs.
 
 mod bitmap;
+mod count_finisher;
+mod count_writer;
 mod counts;
+mod id_count;
+mod insert;
+mod layer;
+mod layer_writer;
+mod memory_plan;
 mod pack;
+mod partition;
 mod recent;
-mod resolve;
 mod router;
 mod set;
+mod set_buffers;
+mod set_finisher;
 mod span;
-mod writer;
 
 pub use counts::IdCounts;
-use router::sample_queue;
-pub use set::{IdMemoryPlan, IdSet, LayerRole};
-
-use crate::error::Result;
-
-/// One thread's way into a set or its counts.
-pub trait Insert<K> {
-    fn insert(&mut self, keys: &[K]) -> Result<()>;
-
-    /// Keys are only certain to be in after this.
-    fn finish(self: Box<Self>) -> Result<()>;
-}
-
-/// Moves the partitions whose keys have the top bit set to the front, where negative values belong.
-/// `halve` divides the one that has both kinds of key.
-fn negatives_first<P>(
-    mut parts: Vec<P>,
-    span_of: impl Fn(&P) -> span::Span,
-    halve: impl FnOnce(P, &router::Router) -> Result<Vec<P>>,
-) -> Result<Vec<P>> {
-    if let Some(index) = parts.iter().position(|part| span_of(part).spans_top_bit()) {
-        let part = parts.remove(index);
-        let router = router::Router::halves(span_of(&part));
-        parts.splice(index..index, halve(part, &router)?);
-    }
-    let non_negative = parts.partition_point(|part| span_of(part).first >> 63 == 0);
-    parts.rotate_left(non_negative);
-    Ok(parts)
-}
+pub use insert::Insert;
+pub use layer::LayerRole;
+pub use memory_plan::IdMemoryPlan;
+pub use set::IdSet;

@@ -1,4 +1,4 @@
-//! Keys without their high bytes.
+//! Packs keys by dropping their high bytes.
 
 use fearless_simd::{Simd, prelude::*, u8x16};
 
@@ -7,25 +7,25 @@ use crate::key::IntKey;
 /// Keys are staged in groups of this many, which makes whole cache lines at any packed width.
 pub const GROUP: usize = 64;
 
-/// Room for a packed group and for the overhang of its last store.
-pub type Packed = [u8; GROUP * 8 + 16];
+/// Room for a packed group and for the bytes that the last store writes past its end.
+pub type PackedGroup = [u8; GROUP * 8 + 16];
 
 /// Stores the low `width` bytes of up to a group of keys, one after the other.
 #[inline(always)]
-pub fn pack<K: IntKey>(keys: &[K], width: usize, packed: &mut Packed) {
+pub fn pack<K: IntKey>(keys: &[K], width: usize, packed: &mut PackedGroup) {
     let width = width.min(8);
     for (index, &key) in keys.iter().take(GROUP).enumerate() {
         packed[index * width..][..8].copy_from_slice(&key.into().to_le_bytes());
     }
 }
 
-/// Like [`pack`], with a shuffle for the main job's case.
+/// Like [`pack`], with a SIMD shuffle for the commonest case: `u32` keys packed to 3 bytes.
 #[inline(always)]
 pub fn pack_group<S: Simd, K: IntKey>(
     simd: S,
     keys: &[K; GROUP],
     width: usize,
-    packed: &mut Packed,
+    packed: &mut PackedGroup,
 ) {
     if (size_of::<K>(), width) != (4, 3) || cfg!(target_endian = "big") {
         return pack(keys, width, packed);

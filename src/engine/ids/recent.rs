@@ -8,53 +8,58 @@ pub const SLOTS: usize = 1 << 14;
 pub const BATCH: usize = 1 << 11;
 pub const MEMORY: usize = (SLOTS + BATCH) * 8;
 
-pub struct Recent<K: IntKey> {
+/// A direct-mapped cache of keys. It switches itself off for a while when it finds few duplicates.
+pub struct RecentIdFilter<K: IntKey> {
     slots: Scratch<K>,
     survivors: Scratch<K>,
-    /// Batches to let through unexamined, because examining has not been paying.
-    resting: u32,
-    misses_in_a_row: u32,
+    /// How many more batches to pass through unfiltered.
+    batches_to_skip: u32,
+    /// How many batches in a row have lost less than a fifth of their keys.
+    poor_batches: u32,
 }
 
-impl<K: IntKey> Recent<K> {
+impl<K: IntKey> RecentIdFilter<K> {
     pub fn new() -> Result<Self> {
         Ok(Self {
             slots: Scratch::new(SLOTS)?,
             survivors: Scratch::new(BATCH)?,
-            resting: 0,
-            misses_in_a_row: 0,
+            batches_to_skip: 0,
+            poor_batches: 0,
         })
     }
 
-    pub fn forget(&mut self) {
+    pub fn clear(&mut self) {
         self.slots.clear();
     }
 
-    /// `keys`, at most a [`BATCH`], less some that came before.
+    /// Returns `keys` without some of those seen before. Takes at most [`BATCH`] keys.
     #[inline(always)]
     pub fn filter<'a>(&'a mut self, keys: &'a [K]) -> &'a [K] {
-        if self.resting > 0 || keys.len() < BATCH {
-            self.resting = self.resting.saturating_sub(1);
+        if self.batches_to_skip > 0 || keys.len() < BATCH {
+            self.batches_to_skip = self.batches_to_skip.saturating_sub(1);
             return keys;
         }
         if self.slots.is_empty() {
-            // No slot may start out with a key that belongs in it.
+            // Slots start as 0, which would make the key 0 look as if it had been seen.
             self.slots.first_mut(SLOTS)[slot_of(0)] = K::of(1);
         }
-        let (slots, survivors) = (&mut self.slots[..SLOTS], self.survivors.first_mut(BATCH));
+        let slots = &mut self.slots[..SLOTS];
+        let survivors = self.survivors.first_mut(BATCH);
         let mut count = 0;
         for key in keys.as_chunks::<4>().0.iter().copied().flatten() {
             survivors[count % BATCH] = key;
             count += usize::from(std::mem::replace(&mut slots[slot_of(key.into())], key) != key);
         }
-        // A few batches in a row are needed to warm the slots.
-        self.misses_in_a_row = if count * 5 > keys.len() * 4 {
-            self.misses_in_a_row + 1
+
+        self.poor_batches = if count * 5 > keys.len() * 4 {
+            self.poor_batches + 1
         } else {
             0
         };
-        if self.misses_in_a_row == 8 {
-            (self.misses_in_a_row, self.resting) = (0, 1024);
+        // The cache takes a few batches to warm up, so one poor batch proves nothing.
+        if self.poor_batches == 8 {
+            self.poor_batches = 0;
+            self.batches_to_skip = 1024;
         }
         &survivors[..count]
     }

@@ -1,117 +1,55 @@
-//! The set while keys are going in.
+//! A set of integer keys of any size.
+//!
+//! 1. [`IdSet::new`] chooses the partitions from a sample.
+//! 2. Each thread takes a [`writer`](IdSet::writer), inserts keys and finishes the writer.
+//! 3. [`for_each_part`](IdSet::for_each_part) yields the distinct keys in order.
 
-use parking_lot::{Mutex, MutexGuard};
-
-use super::Insert;
-use super::pack::GROUP;
-use super::recent::{self, Recent};
-use super::router::{Outlook, Router};
-use super::writer::{Layer, Writer};
+use super::insert::Insert;
+use super::layer::{IdLayer, LayerRole};
+use super::layer_writer::IdLayerWriter;
+use super::memory_plan::IdMemoryPlan;
+use super::partition::negatives_first;
+use super::router::{KeyEstimate, SpanRouter};
+use super::set_buffers::IdSetBuffers;
+use super::set_finisher::{IdSetFinisher, VisitSortedIds, into_partitions};
+use crate::engine::ranges::RangeFinisher;
 use crate::error::Result;
-use crate::exec::Worker;
+use crate::exec::{PerWorker, Progress, Worker};
 use crate::key::IntKey;
 use crate::memory::BufferPool;
-use crate::sys::Scratch;
-
-/// What a layer's keys do to the result.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum LayerRole {
-    Main,
-    Except,
-    Intersect,
-}
-
-/// How the engine uses memory besides the store's. The sizes are for each thread.
-#[derive(Clone, Copy, Debug)]
-pub struct IdMemoryPlan {
-    pub threads: usize,
-    /// A power of two.
-    pub fan_out: usize,
-    /// A span of so many bits is a bitmap slice.
-    pub slice_bits: u32,
-    /// For sorting, or for a slice and, if there are other layers, a second.
-    pub work_bytes: usize,
-
-    /// For all threads: how much of the store slices may take. Staging needs the rest.
-    pub resident_bytes: usize,
-}
-
-impl IdMemoryPlan {
-    /// A thread's blocks outside piles: one for each partition, outliers included, and a few.
-    pub fn open_blocks(&self) -> usize {
-        self.fan_out + 6
-    }
-
-    /// What a layer's lists of piles take, through a few levels of splitting.
-    pub fn layer_bytes(&self) -> usize {
-        self.fan_out * 512
-    }
-
-    /// A thread's memory besides its blocks.
-    pub fn worker_bytes(&self) -> usize {
-        self.work_bytes + self.work_bytes / 64 + (self.fan_out + 2) * GROUP * 8 + recent::MEMORY
-    }
-}
-
-/// One thread's buffers, which serve every phase.
-pub(super) struct WorkerBuffers<K: IntKey> {
-    pub work: Scratch<u64>,
-    pub groups: Scratch<K>,
-    pub recent: Recent<K>,
-    /// Keys on their way out of a bitmap.
-    pub keys: Scratch<K>,
-}
 
 pub struct IdSet<'s, K: IntKey> {
-    pub(super) pool: &'s BufferPool,
-    pub(super) shape: IdMemoryPlan,
-    pub(super) roles: Vec<LayerRole>,
-    pub(super) router: Router,
-    pub(super) layers: Vec<Layer<'s>>,
+    pool: &'s BufferPool,
+    plan: IdMemoryPlan,
+    roles: Vec<LayerRole>,
+    router: SpanRouter,
+    layers: Vec<IdLayer<'s>>,
     /// Keys with the top bit set are negative values, and are written first.
     pub wraps: bool,
-    buffers: Vec<Mutex<WorkerBuffers<K>>>,
+    buffers: PerWorker<IdSetBuffers<K>>,
 }
 
 impl<'s, K: IntKey> IdSet<'s, K> {
-    /// A set with a layer for each of `roles`, the first of which is `Main`. `sample` is any of
-    /// its keys and `count` a guess at their number; poor ones only cost time.
+    /// A set with a layer for each of `roles`, the first of which is `Main`. A poor `sample` or a
+    /// wrong `expected_keys` only costs time.
     pub fn new(
         pool: &'s BufferPool,
-        shape: IdMemoryPlan,
+        plan: IdMemoryPlan,
         roles: Vec<LayerRole>,
         sample: Vec<u64>,
-        count: Option<u64>,
+        expected_keys: Option<u64>,
     ) -> Result<Self> {
-        let router = Router::new(&Outlook::of_all::<K>(&shape, sample, count));
-        let bench = |_| {
-            let small = if count.is_some_and(|count| count < 1 << 22) {
-                usize::MAX
-            } else {
-                0
-            };
-            Ok(Mutex::new(WorkerBuffers {
-                work: Scratch::with_huge_pages(shape.work_bytes / 8, small)?,
-                groups: Scratch::new((shape.fan_out + 2) * GROUP)?,
-                recent: Recent::new()?,
-                keys: Scratch::new(super::bitmap::EXTRACTED)?,
-            }))
-        };
-        let buffers = (0..shape.threads).map(bench).collect::<Result<_>>()?;
-        // Only the first layer finds the store empty, and so can count on its share.
-        let layer = |number| {
-            Layer::new(
-                pool,
-                &router,
-                shape.slice_bits,
-                shape.resident_bytes / roles.len(),
-                number == 0,
-            )
-        };
-        let layers = (0..roles.len()).map(layer).collect();
+        let estimate = KeyEstimate::for_all_keys::<K>(sample, expected_keys);
+        let router = SpanRouter::with_slices(&estimate, &plan);
+        let buffers = PerWorker::new(plan.threads, || IdSetBuffers::new(&plan, expected_keys))?;
+        let slice_bytes = plan.resident_bytes / roles.len();
+        // Only the first layer finds the pool empty, and so can count on its share.
+        let layers = (0..roles.len())
+            .map(|number| IdLayer::new(pool, &router, plan.slice_bits, slice_bytes, number == 0))
+            .collect();
         Ok(Self {
             pool,
-            shape,
+            plan,
             roles,
             router,
             layers,
@@ -123,25 +61,43 @@ impl<'s, K: IntKey> IdSet<'s, K> {
     /// Whether most partitions can be bitmap slices.
     pub fn has_slices(&self) -> bool {
         let spans = &self.router.spans;
-        spans
+        let slices = spans
             .iter()
-            .filter(|span| span.bits() <= self.shape.slice_bits)
-            .count()
-            * 2
-            > spans.len()
+            .filter(|span| span.bits() <= self.plan.slice_bits);
+        slices.count() * 2 > spans.len()
     }
 
-    /// A worker's writer to one layer. It may have one at a time.
+    /// A writer to one layer. A worker may have only one writer at a time.
     pub fn writer(&self, layer: usize, worker: &Worker) -> Box<dyn Insert<K> + '_> {
-        Box::new(Writer::new(
+        let buffers = self.buffers.get(worker);
+        Box::new(IdLayerWriter::new(
             &self.router,
             &self.layers[layer],
-            &self.shape,
-            self.bench(worker),
+            buffers,
         ))
     }
 
-    pub(super) fn bench(&self, worker: &Worker) -> MutexGuard<'_, WorkerBuffers<K>> {
-        self.buffers[worker.number()].lock()
+    /// The size of all queues: the total progress that `for_each_part` reports.
+    pub fn bytes(&self) -> u64 {
+        self.layers.iter().map(IdLayer::bytes).sum()
+    }
+
+    /// Calls `visit` with each partition's IDs. Each call is a task, numbered in ID order.
+    pub fn for_each_part(self, progress: &Progress, visit: &VisitSortedIds<K>) -> Result<()> {
+        let finisher = IdSetFinisher {
+            pool: self.pool,
+            plan: self.plan,
+            roles: &self.roles,
+            buffers: &self.buffers,
+            visit,
+            progress,
+        };
+        let mut partitions = into_partitions(&self.router, self.layers);
+        if self.wraps {
+            negatives_first(&mut partitions, |mixed, router| {
+                finisher.repartition(mixed, router)
+            })?;
+        }
+        finisher.finish_all(partitions, self.plan.threads, progress)
     }
 }

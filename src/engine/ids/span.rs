@@ -6,6 +6,7 @@ use crate::key::IntKey;
 use crate::spill::SpillQueue;
 use crate::sys::prefetch;
 
+/// An inclusive range of keys.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span {
     pub first: u64,
@@ -13,8 +14,8 @@ pub struct Span {
 }
 
 impl Span {
-    /// Whether it has keys both with the top bit of 64 set and without.
-    pub fn spans_top_bit(self) -> bool {
+    /// Whether the span has keys on both sides of 2^63.
+    pub fn crosses_top_bit(self) -> bool {
         (self.first ^ self.last) >> 63 == 1
     }
 
@@ -28,16 +29,18 @@ impl Span {
         self.bits().div_ceil(8).max(1) as usize
     }
 
-    /// The length of a bitmap of this span: a power of two.
+    /// The length in words of a bitmap of this span: a power of two.
     pub fn words(self) -> usize {
         1usize << self.bits().saturating_sub(6).min(usize::BITS - 8)
     }
 
+    /// How many keys `staged` holds.
     pub fn count(self, staged: &SpillQueue) -> u64 {
         staged.bytes() / self.width() as u64
     }
 
-    /// Shows `visit` each key staged in `bytes`, less `first`, under high bits that are garbage.
+    /// Calls `visit` with `key - first` for each key staged in `bytes`. Only the low
+    /// [`width`](Self::width) bytes of that offset are valid, so the caller must mask it.
     #[inline(always)]
     pub fn for_each_offset(self, bytes: &[u8], mut visit: impl FnMut(u64)) {
         #[inline(always)]
@@ -71,9 +74,10 @@ impl Span {
         }
     }
 
-    /// Writes the keys staged in `bytes` to the start of `keys`, and returns how many they are.
+    /// Writes the keys staged in `bytes` to the start of `keys`, and returns their number.
     pub fn unpack<K: IntKey>(self, bytes: &[u8], keys: &mut [K]) -> usize {
-        let (mask, mut count) = (u64::MAX >> (64 - 8 * self.width()), 0);
+        let mask = u64::MAX >> (64 - 8 * self.width());
+        let mut count = 0;
         self.for_each_offset(
             bytes,
             #[inline(always)]
@@ -85,27 +89,24 @@ impl Span {
         count
     }
 
-    /// Unpacks as many blocks of `staged` as surely fit in `keys`, and returns the keys' number.
-    pub fn load<K: IntKey>(
-        self,
-        staged: &mut SpillQueue,
-        payload: usize,
-        keys: &mut [K],
-    ) -> Result<usize> {
+    /// Unpacks as many blocks of `staged` as are sure to fit in `keys`. Returns the number of keys.
+    pub fn load<K: IntKey>(self, staged: &mut SpillQueue, keys: &mut [K]) -> Result<usize> {
+        let block_payload = staged.pool().payload() as u64;
         let mut count = 0;
-        while (staged.bytes().min(payload as u64) as usize / self.width()) <= keys.len() - count {
+        while (staged.bytes().min(block_payload) as usize / self.width()) <= keys.len() - count {
             let Some(block) = staged.pop()? else { break };
             count += self.unpack(block.bytes(), &mut keys[count..]);
         }
         Ok(count)
     }
 
-    /// Stages `keys` in memory.
-    pub fn store<K: IntKey>(self, keys: &[K], staged: &mut SpillQueue) -> Result<()> {
+    /// Packs `keys` and appends them to `staged`, without spilling.
+    pub fn stage<K: IntKey>(self, keys: &[K], staged: &mut SpillQueue) -> Result<()> {
         let mut packed = [0; _];
-        keys.chunks(GROUP).try_for_each(|group| {
+        for group in keys.chunks(GROUP) {
             pack(group, self.width(), &mut packed);
-            staged.append_spilling_if(&[&packed[..group.len() * self.width()]], |_| false)
-        })
+            staged.append_spilling_if(&[&packed[..group.len() * self.width()]], |_| false)?;
+        }
+        Ok(())
     }
 }

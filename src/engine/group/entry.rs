@@ -1,38 +1,39 @@
-//! A key and its state in a pile.
+//! How a key and its state are encoded in a spill queue.
 //!
-//! One word holds the position and the length. A key that is long, or has more to its state than
-//! one occurrence, has the largest length there and a further header.
+//! One word holds the position and the key's length, and the key follows. If the key is long, or
+//! the state is more than a single occurrence, the length is `EXTENDED` and a header of varints
+//! comes before the key.
 
 use super::state::KeyState;
 use crate::error::Result;
 use crate::spill::VarintHeader;
 
 const LEN_BITS: u32 = 14;
-const MORE_FOLLOWS: usize = (1 << LEN_BITS) - 1;
+const EXTENDED: usize = (1 << LEN_BITS) - 1;
 
-/// The most that an entry adds to its key.
+/// The maximum length of an entry besides its key.
 pub const OVERHEAD: usize = 48;
 
-/// Gives `put` the parts of an entry.
+/// Calls `put` with the byte slices that make up an entry.
 #[inline(always)]
 pub fn write(key: &[u8], state: KeyState, put: impl FnOnce(&[&[u8]]) -> Result<()>) -> Result<()> {
     let word = |len: usize| (state.position << LEN_BITS | len as u64).to_ne_bytes();
     let high_position = state.position >> (64 - LEN_BITS);
     let extras = u64::from(state.marks) << LEN_BITS | high_position;
-    if key.len() < MORE_FOLLOWS && state.count == 1 && extras | state.payload == 0 {
+    if key.len() < EXTENDED && state.count == 1 && extras | state.payload == 0 {
         return put(&[&word(key.len()), key]);
     }
-    let more = VarintHeader::of([key.len() as u64, state.count, extras, state.payload]);
-    put(&[&word(MORE_FOLLOWS), more.bytes(), key])
+    let header = VarintHeader::of([key.len() as u64, state.count, extras, state.payload]);
+    put(&[&word(EXTENDED), header.bytes(), key])
 }
 
-/// Takes the first entry off `bytes`.
+/// Decodes the first entry of `bytes`, and advances `bytes` past it.
 #[inline(always)]
 pub fn take<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], KeyState)> {
     let (word, mut rest) = bytes.split_first_chunk()?;
     let word = u64::from_ne_bytes(*word);
-    let [len, count, extras, payload] = match word as usize & MORE_FOLLOWS {
-        MORE_FOLLOWS => VarintHeader::take(&mut rest),
+    let [len, count, extras, payload] = match word as usize & EXTENDED {
+        EXTENDED => VarintHeader::take(&mut rest),
         len => [len as u64, 1, 0, 0],
     };
     let key;
@@ -49,6 +50,14 @@ pub fn take<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], KeyState)> {
     ))
 }
 
+/// Like [`take`], but returns the key and the whole entry, to be copied without re-encoding.
+#[inline(always)]
+pub fn take_encoded<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let start = *bytes;
+    let (key, _) = take(bytes)?;
+    Some((key, &start[..start.len() - bytes.len()]))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -60,7 +69,12 @@ mod tests {
         #![proptest_config(seeded(500))]
 
         #[test]
-        fn any_state_survives_an_entry(words: [u64; 3], marks: u32, shift in 0..64, len in 0..20_000usize) {
+        fn any_key_and_state_round_trip(
+            words: [u64; 3],
+            marks: u32,
+            shift in 0..64,
+            len in 0..20_000usize,
+        ) {
             let [position, count, payload] = words.map(|word| word >> shift);
             let state = KeyState { position, count, payload, marks };
             let key = vec![7; len];

@@ -1,72 +1,83 @@
-//! The engine while keys are going in.
+//! The group-by and its writers.
+//!
+//! 1. Each thread takes a [`GroupBy::writer`].
+//! 2. For each batch, the thread calls [`GroupByWriter::hash`], and then [`GroupBy::admit`] in
+//!    batch order. An admitted batch goes to [`GroupByWriter::select`], and any other batch to
+//!    [`GroupByWriter::defer`].
+//! 3. Each thread finishes its writer. [`GroupBy::end_run`] allows another run from step 1.
+//! 4. If any batch was deferred, [`GroupBy::resolve`] or [`GroupBy::for_each_group`] reduces the
+//!    partitions.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::entry;
+use super::merger::EntryMerger;
+use super::reducer::PartitionReducer;
 use super::resident::{Admitted, Resident, Visits};
-use super::resolve::Merger;
-use super::state::{KeepPolicy, Side};
+use super::state::{KeepPolicy, KeyState, Side};
 use super::table::{SeededHasher, group_of};
-use crate::batch::{Batch, BatchSelection, ByteColumn};
-use crate::engine::RecordMemoryPlan;
+use crate::batch::{Batch, BatchSelection, ByteColumn, PositionIndex};
+use crate::engine::memory_plan::RecordMemoryPlan;
+use crate::engine::selection::{Selection, SelectionBuilder, SelectionWriter};
 use crate::error::Result;
-use crate::exec::Worker;
+use crate::exec::{self, Phase, Progress, Worker};
 use crate::memory::{BufferPool, Reservation};
-use crate::spill::{PartitionWriter, Partitions, Shrink, SpillQueue};
+use crate::spill::{EntryBuffer, PartitionWriter, Partitions, Shrink, SpillQueue};
 
 pub struct GroupBy<'s> {
-    pub(super) shape: RecordMemoryPlan,
-    pub(super) policy: KeepPolicy,
-    pub(super) partitions: Partitions<'s>,
-    pub(super) longest_key: AtomicUsize,
+    plan: RecordMemoryPlan,
+    policy: KeepPolicy,
+    partitions: Partitions<'s>,
+    longest_key: AtomicUsize,
     hasher: SeededHasher,
-    resident: Option<Resident>,
-    /// Follows the table, so that the table is freed before its memory is given back.
+    table: Option<Resident>,
+    /// Declared after `table`, so that the table is freed before its memory is given back.
     table_memory: Reservation<'s>,
     has_deferred: AtomicBool,
 }
 
 impl<'s> GroupBy<'s> {
-    /// With `resident_bytes`, which needs a selection that can stream, it judges keys as they come.
+    /// With `table_bytes`, records are selected as they arrive, by an in-memory hash table of that
+    /// size. That needs a policy that can stream.
     pub fn new(
         pool: &'s BufferPool,
-        shape: RecordMemoryPlan,
+        plan: RecordMemoryPlan,
         policy: KeepPolicy,
-        resident_bytes: Option<usize>,
+        table_bytes: Option<usize>,
     ) -> Result<Self> {
         Ok(Self {
-            shape,
+            plan,
             policy,
-            partitions: Partitions::new(pool, shape.fan_out),
+            partitions: Partitions::new(pool, plan.fan_out),
             longest_key: AtomicUsize::new(0),
             hasher: SeededHasher::random(),
-            table_memory: pool.reserve(resident_bytes.map_or(0, |_| shape.table_bytes)),
-            resident: resident_bytes
-                .map(|bytes| Resident::new(bytes, shape.threads))
+            table_memory: pool.reserve(table_bytes.map_or(0, |_| plan.table_bytes)),
+            table: table_bytes
+                .map(|bytes| Resident::new(bytes, plan.threads))
                 .transpose()?,
             has_deferred: false.into(),
         })
     }
 
     pub fn writer(&self) -> Result<GroupByWriter<'_, 's>> {
-        let compactor = Compactor {
-            engine: self,
-            merger: Merger::new(self.policy, self.shape.work_bytes)?,
+        let compactor = GroupByCompactor {
+            group_by: self,
+            merger: EntryMerger::new(self.policy, self.plan.work_bytes)?,
         };
         Ok(GroupByWriter {
-            engine: self,
+            group_by: self,
             hashes: Vec::new(),
             visits: Visits::default(),
-            partitioner: PartitionWriter::new(&self.partitions, compactor),
+            partitions: PartitionWriter::new(&self.partitions, compactor),
         })
     }
 
-    /// Whether a chunk is for [`GroupByWriter::judge`] and not [`GroupByWriter::defer`]. Ask in chunk order.
+    /// Whether the in-memory table takes a batch. Must be called in batch order.
     pub fn admit(&self, keys: ByteColumn, worker: &Worker) -> Result<bool> {
-        let is_admitted = self
-            .resident
-            .as_ref()
-            .map_or(Ok(false), |resident| resident.admit(keys, worker))?;
+        let is_admitted = match &self.table {
+            Some(table) => table.admit(keys, worker)?,
+            None => false,
+        };
         self.has_deferred.fetch_or(!is_admitted, Relaxed);
         Ok(is_admitted)
     }
@@ -75,41 +86,110 @@ impl<'s> GroupBy<'s> {
         self.has_deferred.load(Relaxed)
     }
 
-    /// Whether it judged keys as they came until they no longer fitted.
+    /// Whether there was an in-memory table and the keys outgrew it.
     pub fn has_overflowed(&self) -> bool {
-        self.resident.is_some() && self.has_deferred()
+        self.table.is_some() && self.has_deferred()
     }
 
-    /// Readies it for another run of the thread pool, whose tasks are numbered from 0 again.
+    /// Prepares for another run of the thread pool, whose tasks are numbered from 0 again.
     pub fn end_run(&self) {
-        if let Some(resident) = &self.resident {
-            resident.reset_turns();
+        if let Some(table) = &self.table {
+            table.reset_turns();
         }
+    }
+
+    /// The in-memory table, until all of its keys have moved to the partitions.
+    fn live_table(&self) -> Option<&Resident> {
+        self.table.as_ref().filter(|table| !table.is_gone())
+    }
+
+    /// Selects the records to keep among the deferred ones, which are all in `positions`.
+    /// `sample` is called with a random few of the kept keys.
+    pub fn resolve(
+        self,
+        positions: PositionIndex,
+        sample: impl Fn(&[u8]) + Sync,
+        progress: &Progress,
+    ) -> Result<Selection<'s>> {
+        let policy = self.policy;
+        let pool = self.partitions.pool();
+        let selection = SelectionBuilder::new(pool, positions, self.plan, policy.counts);
+        self.for_each_group(
+            progress,
+            || selection.writer(),
+            #[inline(always)]
+            |writer, partition, key, state| {
+                if !policy.keeps(state) {
+                    return Ok(());
+                }
+                if partition.is_multiple_of(32) {
+                    sample(key);
+                }
+                writer.keep(state.position, state.count)
+            },
+            SelectionWriter::finish,
+        )?;
+        selection.build()
+    }
+
+    /// Calls `visit` once for each deferred key, with the key's partition and its merged state.
+    /// Each thread makes its own `V` with `begin`, and finally passes it to `end`.
+    pub fn for_each_group<V>(
+        self,
+        progress: &Progress,
+        begin: impl Fn() -> V + Sync,
+        visit: impl Fn(&mut V, usize, &[u8], KeyState) -> Result<()> + Sync,
+        end: impl Fn(V) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let partitions = &self.partitions;
+        let longest_entry = self.longest_key.load(Relaxed) + entry::OVERHEAD;
+        let (threads, work_bytes) = self.plan.threads_for(longest_entry);
+        progress.begin(Phase::Compare, Some(partitions.bytes()));
+        exec::run(threads, progress, |worker| {
+            let mut visitor = begin();
+            let mut reducer = PartitionReducer {
+                buffer: EntryBuffer::new(partitions.pool(), longest_entry)?,
+                merger: EntryMerger::new(self.policy, work_bytes)?,
+                // The other half of the thread's open blocks is for the selection.
+                fan_out: self.plan.fan_out / 2,
+                worker,
+            };
+            while let Some(index) = worker.next_of(partitions.len())? {
+                let queue = partitions.with(index, SpillQueue::take);
+                let bytes = queue.bytes();
+                reducer.reduce(queue, &mut |merger: &mut EntryMerger| {
+                    merger.drain(|key, state| visit(&mut visitor, index, key, state))
+                })?;
+                progress.advance(bytes, bytes);
+            }
+            end(visitor)
+        })
     }
 }
 
-/// One thread's way into the engine.
-pub struct GroupByWriter<'e, 's> {
-    engine: &'e GroupBy<'s>,
+/// One thread's writer to a [`GroupBy`].
+pub struct GroupByWriter<'g, 's> {
+    group_by: &'g GroupBy<'s>,
     hashes: Vec<u64>,
     visits: Visits,
-    partitioner: PartitionWriter<'e, 's, Compactor<'e, 's>>,
+    partitions: PartitionWriter<'g, 's, GroupByCompactor<'g, 's>>,
 }
 
 impl GroupByWriter<'_, '_> {
-    /// Its memory for each record of a batch: a hash, and the hash and an index again by shard.
+    /// A writer's memory for each record of a batch: the hash, and a copy of the hash with the
+    /// record's index, grouped by shard.
     pub const BYTES_PER_RECORD: usize = 20;
 
-    /// Comes first for every chunk, before it waits for any turn.
+    /// Hashes a batch's keys. This is a separate step so that it runs before any wait for a turn.
     pub fn hash(&mut self, keys: ByteColumn) {
         self.hashes.clear();
         self.hashes.extend(
             keys.iter()
-                .map(|key| self.engine.hasher.hash(key.unwrap_or_default())),
+                .map(|key| self.group_by.hasher.hash(key.unwrap_or_default())),
         );
     }
 
-    /// Selects the records to write, of a batch that was admitted.
+    /// Selects the records to keep from an admitted batch.
     pub fn select(
         &mut self,
         keys: ByteColumn,
@@ -118,133 +198,122 @@ impl GroupByWriter<'_, '_> {
         worker: &Worker,
     ) -> Result<()> {
         selection.keep_none(keys.len());
-        let (engine, chunk) = (
-            self.engine,
-            Admitted {
-                keys,
-                hashes: &self.hashes,
-                side,
-            },
-        );
-        engine.resident.as_ref().map_or(Ok(()), |resident| {
-            resident.judge(
-                &engine.policy,
-                chunk,
-                &mut self.visits,
-                &mut selection.is_kept,
-                worker,
-            )
-        })
+        let Some(table) = &self.group_by.table else {
+            return Ok(());
+        };
+        let batch = Admitted {
+            keys,
+            hashes: &self.hashes,
+            side,
+        };
+        table.judge(
+            &self.group_by.policy,
+            batch,
+            &mut self.visits,
+            &mut selection.is_kept,
+            worker,
+        )
     }
 
-    /// Keeps the keys until the input has ended.
+    /// Adds a batch's keys to the partitions, after any keys still in the in-memory table.
     pub fn defer(&mut self, batch: &Batch, side: Side) -> Result<()> {
         let Self {
-            engine,
-            partitioner,
+            group_by,
+            partitions,
             ..
         } = self;
         let mut longest = 0;
-        let mut stage = std::convert::identity(
+        // `identity` only provides a place for the closure's attribute.
+        let mut add_entry = std::convert::identity(
             #[inline(always)]
             |hash, key: &[u8], state| {
                 longest = longest.max(key.len());
-                let index = group_of(hash, engine.shape.fan_out);
+                let index = group_of(hash, group_by.plan.fan_out);
                 entry::write(
                     key,
                     state,
                     #[inline(always)]
-                    |parts| partitioner.push(index, parts),
+                    |parts| partitions.push(index, parts),
                 )
             },
         );
-        if let Some(resident) = engine
-            .resident
-            .as_ref()
-            .filter(|resident| !resident.is_gone())
-        {
-            while resident.give_up_shard(|key, state| stage(engine.hasher.hash(key), key, state))? {
-                engine
+        if let Some(table) = group_by.live_table() {
+            while table
+                .give_up_shard(|key, state| add_entry(group_by.hasher.hash(key), key, state))?
+            {
+                group_by
                     .table_memory
-                    .release(engine.shape.table_bytes / resident.shards());
+                    .release(group_by.plan.table_bytes / table.shards());
             }
         }
         for (index, (key, &hash)) in batch.keys.iter().zip(&self.hashes).enumerate() {
             if let Some(key) = key {
-                stage(
-                    hash,
-                    key,
-                    side.state(batch.position + index as u64, batch.payload(index)),
-                )?;
+                let state = side.state(batch.position + index as u64, batch.payload(index));
+                add_entry(hash, key, state)?;
             }
         }
-        engine.longest_key.fetch_max(longest, Relaxed);
+        group_by.longest_key.fetch_max(longest, Relaxed);
         Ok(())
     }
 
-    /// Like [`defer`](Self::defer), for the entries that another engine has merged.
+    /// Like [`defer`](Self::defer), for encoded entries from another group-by.
     pub fn defer_entries(&mut self, mut entries: &[u8]) -> Result<()> {
-        let (
-            Self {
-                engine,
-                partitioner,
-                ..
-            },
-            mut before,
-            mut longest,
-        ) = (self, entries, 0);
-        while let Some((key, _)) = entry::take(&mut entries) {
-            let index = group_of(engine.hasher.hash(key), engine.shape.fan_out);
-            partitioner.push(index, &[&before[..before.len() - entries.len()]])?;
-            (before, longest) = (entries, longest.max(key.len()));
+        let group_by = self.group_by;
+        let mut longest = 0;
+        while let Some((key, encoded)) = entry::take_encoded(&mut entries) {
+            let index = group_of(group_by.hasher.hash(key), group_by.plan.fan_out);
+            self.partitions.push(index, &[encoded])?;
+            longest = longest.max(key.len());
         }
-        engine.longest_key.fetch_max(longest, Relaxed);
+        group_by.longest_key.fetch_max(longest, Relaxed);
         Ok(())
     }
 
     pub fn finish(self) -> Result<()> {
-        self.partitioner.finish().map(drop)
+        self.partitions.finish()?;
+        Ok(())
     }
 }
 
-/// Merges a partition's repeats instead of spilling them.
-struct Compactor<'e, 's> {
-    engine: &'e GroupBy<'s>,
-    merger: Merger,
+/// Shrinks a partition by merging the entries of equal keys.
+struct GroupByCompactor<'g, 's> {
+    group_by: &'g GroupBy<'s>,
+    merger: EntryMerger,
 }
 
-impl Shrink for Compactor<'_, '_> {
+impl Shrink for GroupByCompactor<'_, '_> {
     fn shrink(&mut self, index: usize) -> Result<bool> {
-        let Self { engine, merger } = self;
-        // Until then the resident table has the merger's memory.
-        if engine
-            .resident
-            .as_ref()
-            .is_some_and(|resident| !resident.is_gone())
-        {
+        let Self { group_by, merger } = self;
+        // The in-memory table uses the merger's memory for as long as the table exists.
+        if group_by.live_table().is_some() {
             return Ok(false);
         }
-        engine.partitions.merge_repeats(index, |mut queue| {
-            let mut merged = SpillQueue::new(engine.partitions.pool());
-            let pool = |merger: &mut Merger, merged: &mut SpillQueue| {
-                merger.drain(|key, state| {
-                    entry::write(key, state, |parts| {
-                        merged.append_spilling_if(parts, |_| false)
-                    })
-                })
-            };
-            let mut in_long_entry = false;
+        group_by.partitions.merge_repeats(index, |mut queue| {
+            let mut merged = SpillQueue::new(queue.pool());
+            let mut previous_continues = false;
             while let Some(block) = queue.pop()? {
-                if std::mem::replace(&mut in_long_entry, block.continues()) || in_long_entry {
+                // An entry that spans several blocks is passed on unmerged.
+                let is_in_long_entry = previous_continues || block.continues();
+                previous_continues = block.continues();
+                if is_in_long_entry {
                     merged.keep(block);
                     continue;
                 }
                 let mut entries = block.bytes();
                 while !merger.merge(&mut entries)? {
-                    pool(merger, &mut merged)?;
+                    drain_into(merger, &mut merged)?;
                 }
             }
-            pool(merger, &mut merged).map(|()| merged)
+            drain_into(merger, &mut merged)?;
+            Ok(merged)
         })
     }
+}
+
+fn drain_into(merger: &mut EntryMerger, queue: &mut SpillQueue) -> Result<()> {
+    merger.drain(|key, state| {
+        entry::write(key, state, |parts| {
+            queue.append_spilling_if(parts, |_| false)
+        })
+    })
 }

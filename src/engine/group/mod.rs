@@ -1,15 +1,20 @@
-//! Byte keys: one state and one verdict for each, whatever the options.
+//! Groups records by byte keys, and decides for each key which record to keep.
 //!
-//! While the first record of a key settles its fate and the keys fit, they stay in a *resident*
-//! table and verdicts are given chunk by chunk. Otherwise keys are scattered to partitions by
-//! hash, each partition is merged in a table of its own, and the positions to keep become
-//! [`Selection`], to be applied while the input is replayed. Hashes only place keys: equality is
-//! always of whole keys.
+//! Every key has one [`KeyState`], whatever the options. If the first record of a key decides the
+//! result, keys go into an in-memory hash table for as long as they fit, and records are selected
+//! batch by batch.
+//!
+//! Otherwise keys are *deferred*: they are partitioned by hash, and each partition is reduced in a
+//! hash table once the input has ended. The positions to keep become a
+//! [`Selection`](super::selection::Selection), which is applied while the input is replayed.
+//!
+//! Hashes only place keys. Equality is always decided on whole keys.
 
 mod entry;
 mod group_by;
+mod merger;
+mod reducer;
 mod resident;
-mod resolve;
 mod state;
 mod table;
 

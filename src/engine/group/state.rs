@@ -1,19 +1,20 @@
-//! What is known of a key, and what that means for its records. Every selection option is here.
+//! The state of a key, and the policy that decides from it which record to keep.
 
-/// Merging states gives the same in any order, so they can meet anywhere.
+/// What is known about a key. States can be merged in any order with the same result.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct KeyState {
-    /// Of the record to keep. It means nothing while `count` is 0.
+    /// The position of the record to keep. Meaningless while `count` is 0.
     pub position: u64,
     /// Occurrences in the main input.
     pub count: u64,
     /// The payload of the record to keep.
     pub payload: u64,
+    /// Flags: [`SETTLED`], `IN_EXCEPT_INPUT`, then one for each intersect input that has the key.
     pub marks: u32,
 }
 
 impl KeyState {
-    /// Of a key that has not occurred.
+    /// The state of a key that has not occurred.
     pub const NONE: Self = Self {
         position: 0,
         count: 0,
@@ -22,9 +23,10 @@ impl KeyState {
     };
 }
 
-/// Its record has had its verdict already.
+/// The in-memory table has already kept or dropped the key's first record.
 pub const SETTLED: u32 = 1;
-const EXCEPTED: u32 = 2;
+const IN_EXCEPT_INPUT: u32 = 2;
+const FIRST_INTERSECT_BIT: u32 = 2;
 
 /// Which input a key comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +40,7 @@ pub enum Side {
 impl Side {
     pub const MAX_INTERSECTS: usize = 30;
 
+    /// The state for one occurrence of a key on this side.
     #[inline(always)]
     pub fn state(self, position: u64, payload: u64) -> KeyState {
         match self {
@@ -48,43 +51,45 @@ impl Side {
                 marks: 0,
             },
             Self::Except => KeyState {
-                marks: EXCEPTED,
+                marks: IN_EXCEPT_INPUT,
                 ..KeyState::NONE
             },
             Self::Intersect(number) => KeyState {
-                marks: 4 << number,
+                marks: (1 << FIRST_INTERSECT_BIT) << number,
                 ..KeyState::NONE
             },
         }
     }
 }
 
+/// Every option that affects which records are kept.
 #[derive(Clone, Copy, Debug)]
 pub struct KeepPolicy {
     pub keep_last: bool,
     pub min_count: u64,
     pub max_count: u64,
+    /// How many intersect inputs there are.
     pub intersects: usize,
-    /// Verdicts carry counts.
+    /// The selection includes each kept key's count.
     pub counts: bool,
     /// Records have payloads.
     pub has_payload: bool,
 }
 
 impl KeepPolicy {
-    /// Whether a key's first record can be judged at once, the side files having been read.
+    /// Whether a record can be kept or dropped as it arrives, once the side files have been read.
     pub fn can_stream(&self) -> bool {
         !self.keep_last && !self.needs_counts()
     }
 
     /// Whether it matters how often a key occurs.
     pub fn needs_counts(&self) -> bool {
-        self.counts || (self.min_count, self.max_count) != (1, u64::MAX)
+        self.counts || self.min_count != 1 || self.max_count != u64::MAX
     }
 
-    /// Counting no further than matters spares a hot key's state from being written again.
+    /// Counts stop at the highest value that matters, so a hot key's state is not written again.
     #[inline(always)]
-    fn highest_count(&self) -> u64 {
+    fn count_limit(&self) -> u64 {
         match (self.counts, self.max_count) {
             (true, _) => u64::MAX,
             (false, u64::MAX) => self.min_count,
@@ -97,7 +102,7 @@ impl KeepPolicy {
         let takes_b = a.count == 0 || (b.count > 0 && (b.position > a.position) == self.keep_last);
         KeyState {
             position: if takes_b { b.position } else { a.position },
-            count: (a.count + b.count).min(self.highest_count()),
+            count: (a.count + b.count).min(self.count_limit()),
             payload: if takes_b { b.payload } else { a.payload },
             marks: a.marks | b.marks,
         }
@@ -107,6 +112,6 @@ impl KeepPolicy {
     #[inline(always)]
     pub fn keeps(&self, state: KeyState) -> bool {
         (self.min_count..=self.max_count).contains(&state.count)
-            && state.marks == ((1 << self.intersects) - 1) << 2
+            && state.marks == ((1 << self.intersects) - 1) << FIRST_INTERSECT_BIT
     }
 }

@@ -1,4 +1,4 @@
-//! A hash table of byte keys and their states, which looks ahead so that its misses overlap.
+//! A hash table of byte keys and their states, which prefetches so that cache misses overlap.
 
 use rapidhash::v3::{RapidSecrets, rapidhash_v3_nano_inline, rapidhash_v3_seeded};
 
@@ -13,15 +13,15 @@ const HEADER: usize = 24;
 /// A key's share of the slots just after they have grown.
 const SLOT_COST: usize = 26;
 
-/// The most that an entry costs besides its key.
+/// The maximum memory that an entry takes besides its key.
 pub const COST_PER_KEY: usize = HEADER + 7 + SLOT_COST;
 
-/// A slot numbers entries in units of 8 bytes, in 32 bits.
+/// A slot has 32 bits for an entry's offset, in units of 8 bytes.
 pub const MAX_BYTES: usize = (u32::MAX as usize - 1).saturating_mul(8);
 
 const MIN_SLOTS: usize = 64;
 
-/// How many keys ahead a slot is fetched; its entry is fetched half as far ahead.
+/// How many keys ahead a slot is prefetched. Its entry is prefetched half as far ahead.
 const LOOKAHEAD: usize = 32;
 
 /// Seeded at random, so that no input is slow on every run.
@@ -44,33 +44,35 @@ impl SeededHasher {
     }
 }
 
-/// Which of `count` groups a hash falls in.
+/// Which of `count` partitions or shards a hash falls in.
 #[inline(always)]
 pub fn group_of(hash: u64, count: usize) -> usize {
     ((u64::from(hash as u32) * count as u64) >> 32) as usize
 }
 
+/// Uses linear probing. Entries are appended to one buffer, and never removed singly.
 pub struct KeyTable {
-    /// Empty, or the high half of a hash above one more than an entry's number.
+    /// 0 if empty. Otherwise the high half is that of the hash, and the low half is the entry's
+    /// offset divided by 8, plus 1.
     slots: Scratch<u64>,
     entries: Scratch<u8>,
     len: usize,
-    /// How long `entries` has been before, which is still resident.
-    touched: usize,
+    /// The greatest length of `entries` before a `clear`. Those pages are still resident.
+    high_water_mark: usize,
     /// Huge pages are used past this many bytes of entries.
-    small: usize,
+    huge_pages_from: usize,
     has_payload: bool,
 }
 
 impl KeyTable {
-    /// A table with room for `most_bytes` of entries, with huge pages past `small` bytes of them.
-    pub fn new(most_bytes: usize, small: usize) -> Result<Self> {
+    /// A table with room for `max_bytes` of entries.
+    pub fn new(max_bytes: usize, huge_pages_from: usize) -> Result<Self> {
         Ok(Self {
             slots: Scratch::default(),
-            entries: Scratch::with_huge_pages(most_bytes + 8, small)?,
+            entries: Scratch::with_huge_pages(max_bytes + 8, huge_pages_from)?,
             len: 0,
-            touched: 0,
-            small,
+            high_water_mark: 0,
+            huge_pages_from,
             has_payload: false,
         })
     }
@@ -83,14 +85,15 @@ impl KeyTable {
         }
     }
 
-    /// Raises the limit on entries, if need be, so that all these keys can be new.
+    /// Grows the entry buffer, if necessary, to have room for new keys of `key_lens`. `max_bytes`
+    /// is an upper bound on the room that they need.
     pub fn reserve(
         &mut self,
         max_bytes: usize,
         key_lens: impl Iterator<Item = usize>,
     ) -> Result<()> {
         let spare = self.entries.capacity() - self.entries.len();
-        // Adding up the keys is seldom necessary.
+        // The upper bound usually saves adding up the lengths.
         if max_bytes + 8 <= spare {
             return Ok(());
         }
@@ -98,7 +101,7 @@ impl KeyTable {
         if needed > spare {
             let capacity = self.entries.len() / 4 * 5 + needed + 4;
             self.entries
-                .move_to(Scratch::with_huge_pages(capacity, self.small)?);
+                .move_to(Scratch::with_huge_pages(capacity, self.huge_pages_from)?);
         }
         Ok(())
     }
@@ -107,15 +110,16 @@ impl KeyTable {
         self.len
     }
 
-    /// No less than the memory that the keys take.
+    /// An upper bound on the memory that the keys take.
     pub fn cost(&self) -> usize {
         self.entries.len() + self.len * SLOT_COST
     }
 
-    /// Whether so many new keys of `key_bytes` in all would leave the table within `limit`.
+    /// Whether the table would stay within `limit` bytes after adding `keys` new keys, of
+    /// `key_bytes` in all. Releases unused pages if they would count against the limit.
     pub fn has_room(&mut self, keys: usize, key_bytes: usize, limit: usize) -> bool {
         let slots = slots_for(self.len + keys);
-        // While slots grow, the old ones are there too.
+        // While the slots are being doubled, the old array is in memory too.
         let slot_bytes = if slots > self.slots.capacity() {
             12 * slots
         } else {
@@ -123,9 +127,9 @@ impl KeyTable {
         };
         let overhead = HEADER + 7 + payload_len(self.has_payload);
         let entry_bytes = self.entries.len() + key_bytes + keys * overhead;
-        if slot_bytes + self.touched > limit {
+        if slot_bytes + self.high_water_mark > limit {
             self.entries.release_spare();
-            self.touched = 0;
+            self.high_water_mark = 0;
         }
         slot_bytes + entry_bytes <= limit.min(MAX_BYTES)
     }
@@ -137,13 +141,13 @@ impl KeyTable {
             self.slots = Scratch::default();
         }
         self.slots.fill(0);
-        self.touched = self.touched.max(self.entries.len());
+        self.high_water_mark = self.high_water_mark.max(self.entries.len());
         self.entries.clear();
         self.len = 0;
     }
 
-    /// Merges `entry(i)`, whose key has `hashes[i]`, for each `i`. Tells `merged` the key's count
-    /// before and its state after.
+    /// For each `i`, merges `entry(i)`, whose key hashes to `hashes[i]`. Then calls `merged` with
+    /// `i`, the key's previous count and its new state.
     #[inline(always)]
     pub fn merge_all<'k>(
         &mut self,
@@ -156,14 +160,17 @@ impl KeyTable {
             self.grow(slots_for(self.len + hashes.len()))?;
         }
         let has_payload = self.has_payload;
-        let usual_len = (self.entries.len() / self.len.max(1)).max(HEADER);
-        let (slots, entries) = (&mut self.slots[..], &mut *self.entries);
-        let (shift, mask) = (64 - slots.len().ilog2(), slots.len() - 1);
+        let mean_len = (self.entries.len() / self.len.max(1)).max(HEADER);
+        let slots = &mut self.slots[..];
+        let entries = &mut *self.entries;
+        let shift = 64 - slots.len().ilog2();
+        let mask = slots.len() - 1;
         let home = |hash: u64| ((hash & !0xFFFF_FFFF) >> shift) as usize & mask;
         let offset = |slot: u64| (slot as u32).wrapping_sub(1) as usize * 8;
 
-        // A key that is there is nearly always in one of three slots. Others go at the end.
-        let fetch_entry = std::convert::identity(
+        // A known key is nearly always in one of three slots, and a new key is appended to the
+        // entries. `identity` only provides a place for the closure's attribute.
+        let prefetch_entry = std::convert::identity(
             #[inline(always)]
             |slots: &[u64], entries: &[u8], hash: u64| {
                 let mut likely = entries.len() + 512;
@@ -179,29 +186,27 @@ impl KeyTable {
                 prefetch(
                     entries
                         .as_ptr()
-                        .wrapping_add(likely + (usual_len - 1).min(64)),
+                        .wrapping_add(likely + (mean_len - 1).min(64)),
                 );
                 prefetch(
                     entries
                         .as_ptr()
-                        .wrapping_add(likely + (usual_len - 1).min(128)),
+                        .wrapping_add(likely + (mean_len - 1).min(128)),
                 );
             },
         );
-        hashes
-            .iter()
-            .take(LOOKAHEAD)
-            .for_each(|&hash| prefetch(&slots[home(hash)]));
-        hashes
-            .iter()
-            .take(LOOKAHEAD / 2)
-            .for_each(|&hash| fetch_entry(slots, entries, hash));
+        for &hash in hashes.iter().take(LOOKAHEAD) {
+            prefetch(&slots[home(hash)]);
+        }
+        for &hash in hashes.iter().take(LOOKAHEAD / 2) {
+            prefetch_entry(slots, entries, hash);
+        }
         for (index, &hash) in hashes.iter().enumerate() {
             if let Some(&far) = hashes.get(index + LOOKAHEAD) {
                 prefetch(&slots[home(far)]);
             }
             if let Some(&near) = hashes.get(index + LOOKAHEAD / 2) {
-                fetch_entry(slots, entries, near);
+                prefetch_entry(slots, entries, near);
             }
             let (key, state) = entry(index);
             let mut at = home(hash);
@@ -218,8 +223,8 @@ impl KeyTable {
                     break;
                 }
                 if (slot ^ hash) >> 32 == 0 {
-                    let (known_key, known) = read(&entries[offset(slot)..], has_payload);
-                    if is_same(known_key, key) {
+                    let (known_key, known) = read_entry(&entries[offset(slot)..], has_payload);
+                    if keys_equal(known_key, key) {
                         let state = policy.merge(known, state);
                         if state != known {
                             entries[offset(slot)..][..HEADER]
@@ -246,7 +251,8 @@ impl KeyTable {
         std::iter::from_fn(
             #[inline(always)]
             move || {
-                let (key, state) = (!rest.is_empty()).then(|| read(rest, self.has_payload))?;
+                let (key, state) =
+                    (!rest.is_empty()).then(|| read_entry(rest, self.has_payload))?;
                 rest = &rest[padded_len(key) + payload_len(self.has_payload)..];
                 Some((key, state))
             },
@@ -286,9 +292,10 @@ fn push_entry(entries: &mut Vec<u8>, key: &[u8], state: KeyState) {
     entries.truncate(end);
 }
 
-/// A call to compare, or to copy, would take longer than all else that is done with an ID.
+/// IDs get fixed-length cases here and in `push_entry`, because a call to `memcmp` or `memcpy`
+/// would take longer than all the other work on an ID.
 #[inline(always)]
-fn is_same(a: &[u8], b: &[u8]) -> bool {
+fn keys_equal(a: &[u8], b: &[u8]) -> bool {
     match (a.len(), b.len()) {
         (4, 4) => a[..4] == b[..4],
         (8, 8) => a[..8] == b[..8],
@@ -306,7 +313,7 @@ fn header(state: KeyState, key_len: usize) -> [u8; HEADER] {
 }
 
 #[inline(always)]
-fn read(entry: &[u8], has_payload: bool) -> (&[u8], KeyState) {
+fn read_entry(entry: &[u8], has_payload: bool) -> (&[u8], KeyState) {
     let [position, count, marks_and_len]: [u64; 3] = bytemuck::pod_read_unaligned(&entry[..HEADER]);
     let key = &entry[HEADER..][..marks_and_len as u32 as usize];
     let payload = if has_payload {
@@ -338,11 +345,11 @@ fn payload_len(has_payload: bool) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use super::super::state::Side;
     use super::*;
-    use crate::engine::group::Side;
 
     #[test]
-    fn keys_with_one_hash_stay_apart() {
+    fn different_keys_with_the_same_hash_are_not_merged() {
         let policy = KeepPolicy {
             keep_last: true,
             min_count: 1,

@@ -1,4 +1,4 @@
-//! The algorithms: sets of IDs, grouping by key, sorting and selecting. None knows of any format.
+//! The algorithms: ID sets, grouping by key, sorting and selecting. None depends on a file format.
 
 pub mod group;
 pub mod ids;

@@ -1,53 +1,58 @@
 //! The records to keep, and their counts: collected in any order, read in input order.
 //!
-//! Workers add positions to a [`SelectionBuilder`], each through its own [`SelectionWriter`]. The
-//! positions are numbered from 0 as *rows*, and partitioned by range. [`Selection`] then lays one
-//! range at a time out in an array. A range too long for that is partitioned again, so the number
-//! of rows is not bounded by memory.
+//! 1. Each thread adds the positions to keep through its own [`SelectionBuilder::writer`], and
+//!    finishes the writer. Positions are numbered from 0 as *rows*, and partitioned by range.
+//! 2. [`SelectionBuilder::build`] makes the [`Selection`].
+//! 3. [`Selection::take`] yields the rows in order. It loads one range at a time into an array, the
+//!    *window*. A range that is too long for the window is partitioned again, so memory does not
+//!    limit the number of rows.
 
 use std::ops::Range;
 
+use super::memory_plan::RecordMemoryPlan;
 use crate::batch::{BatchSelection, Position, PositionIndex};
-use crate::engine::RecordMemoryPlan;
 use crate::error::Result;
 use crate::memory::BufferPool;
 use crate::spill::{PartitionWriter, Partitions, SpillQueue};
 use crate::sys::Scratch;
 
-/// An array of so many counts stays in the cache.
-const COMFORTABLE_WINDOW: u64 = 1 << 16;
+/// A window of this many rows stays in the CPU cache.
+const CACHE_SIZED_WINDOW: u64 = 1 << 16;
 
 /// The kept rows of a range, partitioned into shorter ranges.
 struct RowPartitions<'s> {
     partitions: Partitions<'s>,
     rows: Range<u64>,
+    /// Each partition has `2^shift` rows.
     shift: u32,
     fan_out: usize,
     window_bytes: usize,
-    counts: bool,
+    has_counts: bool,
 }
 
 /// A kept row is stored as its offset in its range and, if counts are wanted, its count.
 #[derive(Clone, Copy)]
-struct EntryLayout {
+struct KeptRowLayout {
     shift: u32,
-    counts: bool,
+    has_counts: bool,
 }
 
-impl EntryLayout {
+impl KeptRowLayout {
     fn offset_len(self) -> usize {
         if self.shift <= 32 { 4 } else { 8 }
     }
 
     fn len(self) -> usize {
-        self.offset_len() + if self.counts { 8 } else { 0 }
+        self.offset_len() + if self.has_counts { 8 } else { 0 }
     }
 
+    /// Empties `queue`, and calls `visit` with each row's offset and count.
     fn read(
         self,
         queue: &mut SpillQueue,
         mut visit: impl FnMut(u64, u64) -> Result<()>,
     ) -> Result<()> {
+        // A count that is not stored is an empty slice, which reads as 1.
         let number = |bytes: &[u8]| match *bytes {
             [a, b, c, d] => u32::from_ne_bytes([a, b, c, d]).into(),
             _ => bytes.try_into().map_or(1, u64::from_ne_bytes),
@@ -68,10 +73,10 @@ impl<'s> RowPartitions<'s> {
         rows: Range<u64>,
         fan_out: usize,
         window_bytes: usize,
-        counts: bool,
+        has_counts: bool,
     ) -> Self {
         let len = rows.end - rows.start;
-        let window = COMFORTABLE_WINDOW.min(window_bytes as u64 / 16);
+        let window = CACHE_SIZED_WINDOW.min(window_bytes as u64 / 16);
         let shift = len
             .div_ceil(fan_out as u64)
             .max(window)
@@ -84,14 +89,14 @@ impl<'s> RowPartitions<'s> {
             shift,
             fan_out,
             window_bytes,
-            counts,
+            has_counts,
         }
     }
 
-    fn layout(&self) -> EntryLayout {
-        EntryLayout {
+    fn layout(&self) -> KeptRowLayout {
+        KeptRowLayout {
             shift: self.shift,
-            counts: self.counts,
+            has_counts: self.has_counts,
         }
     }
 
@@ -102,7 +107,7 @@ impl<'s> RowPartitions<'s> {
         }
     }
 
-    /// The first range comes last.
+    /// The ranges in reverse order, to be pushed on a stack.
     fn into_ranges(self) -> impl Iterator<Item = RowRange<'s>> {
         let layout = self.layout();
         let Self { rows, shift, .. } = self;
@@ -123,20 +128,20 @@ impl<'s> RowPartitions<'s> {
 
 struct RowRange<'s> {
     rows: Range<u64>,
-    layout: EntryLayout,
+    layout: KeptRowLayout,
     queue: SpillQueue<'s>,
 }
 
 struct KeptRowWriter<'b, 's> {
     partitions: PartitionWriter<'b, 's, ()>,
-    layout: EntryLayout,
+    layout: KeptRowLayout,
 }
 
 impl KeptRowWriter<'_, '_> {
-    /// `row` counts from the start of all the partitions.
+    /// `row` is relative to the start of the first partition.
     #[inline(always)]
     fn keep(&mut self, row: u64, count: u64) -> Result<()> {
-        let EntryLayout { shift, counts } = self.layout;
+        let KeptRowLayout { shift, has_counts } = self.layout;
         let offset = row & ((1 << shift) - 1);
         let room = self
             .partitions
@@ -146,7 +151,7 @@ impl KeptRowWriter<'_, '_> {
         } else {
             room[..8].copy_from_slice(&offset.to_ne_bytes());
         }
-        if counts && let Some(last) = room.last_chunk_mut() {
+        if has_counts && let Some(last) = room.last_chunk_mut() {
             *last = count.to_ne_bytes();
         }
         Ok(())
@@ -159,13 +164,12 @@ pub struct SelectionBuilder<'s> {
 }
 
 impl<'s> SelectionBuilder<'s> {
-    /// A writer takes half of a thread's open blocks. The selection is read in the threads' work
-    /// memory.
+    /// A writer takes half of a thread's open blocks. The window takes all threads' work memory.
     pub fn new(
         pool: &'s BufferPool,
         positions: PositionIndex,
         plan: RecordMemoryPlan,
-        counts: bool,
+        has_counts: bool,
     ) -> Self {
         let window_bytes = plan.threads * plan.work_bytes;
         let rows = RowPartitions::new(
@@ -173,7 +177,7 @@ impl<'s> SelectionBuilder<'s> {
             0..positions.len(),
             plan.fan_out / 2,
             window_bytes,
-            counts,
+            has_counts,
         );
         Self { positions, rows }
     }
@@ -185,17 +189,18 @@ impl<'s> SelectionBuilder<'s> {
         }
     }
 
+    /// Drops the rows, so that their temporary space can be used again.
     pub fn discard(self) -> Result<()> {
-        self.rows
-            .partitions
-            .into_queues()
-            .try_for_each(|mut queue| queue.discard())
+        for mut queue in self.rows.partitions.into_queues() {
+            queue.discard()?;
+        }
+        Ok(())
     }
 
     pub fn build(self) -> Result<Selection<'s>> {
         Ok(Selection {
             fan_out: self.rows.fan_out,
-            counts: self.rows.counts,
+            has_counts: self.rows.has_counts,
             window: Scratch::new(self.rows.window_bytes / 8)?,
             taken: 0,
             ranges: self.rows.into_ranges().collect(),
@@ -220,10 +225,10 @@ impl SelectionWriter<'_, '_> {
 }
 
 pub struct Selection<'s> {
-    /// The next range is the last.
+    /// A stack, with the next range on top.
     ranges: Vec<RowRange<'s>>,
     fan_out: usize,
-    counts: bool,
+    has_counts: bool,
     /// The count of each row of one range, or 0 if the row is dropped.
     window: Scratch<u64>,
     /// How many rows of the window have been taken.
@@ -231,7 +236,7 @@ pub struct Selection<'s> {
 }
 
 impl Selection<'_> {
-    /// Makes `batch` the selection of the next `rows` rows.
+    /// Sets `batch` to the selection of the next `rows` rows.
     pub fn take(&mut self, mut rows: usize, batch: &mut BatchSelection) -> Result<()> {
         batch.keep_none(0);
         while rows > 0 {
@@ -241,7 +246,7 @@ impl Selection<'_> {
             let rest = &self.window[self.taken..];
             let counts = &rest[..rows.min(rest.len())];
             batch.is_kept.extend(counts.iter().map(|&count| count > 0));
-            if self.counts {
+            if self.has_counts {
                 batch.counts.extend_from_slice(counts);
             }
             self.taken += counts.len();
@@ -250,7 +255,7 @@ impl Selection<'_> {
         Ok(())
     }
 
-    /// Leaves the window empty if the next range has to be partitioned again.
+    /// Loads the next range. If the range is too long, partitions it and leaves the window empty.
     fn next_window(&mut self) -> Result<()> {
         let RowRange {
             rows,
@@ -272,7 +277,7 @@ impl Selection<'_> {
             rows,
             self.fan_out,
             window.capacity() * 8,
-            layout.counts,
+            layout.has_counts,
         );
         let mut writer = finer.writer();
         layout.read(&mut queue, |offset, count| writer.keep(offset, count))?;

@@ -1,4 +1,4 @@
-//! Deals entries out to parts by their keys.
+//! Partitions entries by key range.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -7,102 +7,101 @@ use parking_lot::Mutex;
 use super::entry;
 use super::in_memory::COST_PER_ENTRY;
 use super::splitters::Splitters;
+use crate::engine::ranges::SharedQueue;
 use crate::error::Result;
-use crate::exec;
-use crate::exec::Progress;
+use crate::exec::{self, Progress};
 use crate::memory::BufferPool;
 use crate::spill::{EntryBuffer, PartitionWriter, Partitions, SpillQueue};
 
-/// Entries whose keys lie between two splitters.
-pub struct Part<'s> {
+/// The entries whose keys lie between two splitters.
+pub struct SortPartition<'s> {
     pub queue: SpillQueue<'s>,
     pub entries: u64,
-    pub longest: usize,
+    /// An upper bound: the longest entry in any partition of the same partitioner.
+    pub longest_entry: usize,
 }
 
-impl Part<'_> {
-    /// The memory that sorting it takes.
-    pub fn cost(&self) -> u64 {
+impl SortPartition<'_> {
+    /// The memory needed to sort the partition.
+    pub fn sort_bytes(&self) -> u64 {
         self.queue.bytes() + self.entries * COST_PER_ENTRY as u64
     }
 }
 
 pub struct RangePartitioner<'s> {
     splitters: Splitters,
-    parts: Partitions<'s>,
-    entries: Mutex<Vec<u64>>,
-    longest: AtomicUsize,
+    partitions: Partitions<'s>,
+    entry_counts: Mutex<Vec<u64>>,
+    longest_entry: AtomicUsize,
 }
 
 impl<'s> RangePartitioner<'s> {
     pub fn new(pool: &'s BufferPool, splitters: Splitters) -> Self {
-        let (parts, entries) = (
-            Partitions::new(pool, splitters.parts()),
-            Mutex::new(vec![0; splitters.parts()]),
-        );
         Self {
+            partitions: Partitions::new(pool, splitters.partitions()),
+            entry_counts: Mutex::new(vec![0; splitters.partitions()]),
+            longest_entry: 0.into(),
             splitters,
-            parts,
-            entries,
-            longest: 0.into(),
         }
     }
 
     pub fn writer(&self) -> SortWriter<'_, 's> {
         SortWriter {
             partitioner: self,
-            parts: PartitionWriter::new(&self.parts, ()),
-            entries: vec![0; self.parts.len()],
-            longest: 0,
+            partitions: PartitionWriter::new(&self.partitions, ()),
+            entry_counts: vec![0; self.partitions.len()],
+            longest_entry: 0,
         }
     }
 
-    /// Deals out all of `part`.
-    pub fn deal(&self, part: Part<'s>, threads: usize, progress: &Progress) -> Result<()> {
-        let queue = Mutex::new(part.queue);
+    /// Adds every entry of `source`, on `threads` threads.
+    pub fn add_all(
+        &self,
+        source: SortPartition<'s>,
+        threads: usize,
+        progress: &Progress,
+    ) -> Result<()> {
+        let queue = SharedQueue::new(source.queue);
         exec::run(threads, progress, |worker| {
-            let (mut writer, mut parcel) = (
-                self.writer(),
-                EntryBuffer::new(self.parts.pool(), part.longest)?,
-            );
-            while worker
-                .check()
-                .and_then(|()| queue.lock().pop_entries(&mut parcel))?
-            {
-                entry::all(parcel.bytes())
-                    .try_for_each(|entry| writer.add(entry.key, &[entry.whole]))?;
+            let mut writer = self.writer();
+            let mut buffer = EntryBuffer::new(self.partitions.pool(), source.longest_entry)?;
+            while queue.pop_entries(&mut buffer, worker)? {
+                for entry in entry::all(buffer.bytes()) {
+                    writer.add(entry.key, &[entry.encoded])?;
+                }
             }
             writer.finish()
         })
     }
 
     pub fn bytes(&self) -> u64 {
-        self.parts.bytes()
+        self.partitions.bytes()
     }
 
-    pub fn longest(&self) -> usize {
-        self.longest.load(Relaxed)
+    pub fn longest_entry(&self) -> usize {
+        self.longest_entry.load(Relaxed)
     }
 
-    pub fn into_parts(self) -> Vec<Part<'s>> {
-        let (queues, longest) = (self.parts.into_queues(), self.longest.into_inner());
-        queues
-            .zip(self.entries.into_inner())
-            .map(|(queue, entries)| Part {
+    pub fn into_partitions(self) -> Vec<SortPartition<'s>> {
+        let longest_entry = self.longest_entry.into_inner();
+        self.partitions
+            .into_queues()
+            .zip(self.entry_counts.into_inner())
+            .map(|(queue, entries)| SortPartition {
                 queue,
                 entries,
-                longest,
+                longest_entry,
             })
             .collect()
     }
 }
 
-/// One thread's way into a sorter.
-pub struct SortWriter<'d, 's> {
-    partitioner: &'d RangePartitioner<'s>,
-    parts: PartitionWriter<'d, 's, ()>,
-    entries: Vec<u64>,
-    longest: usize,
+/// One thread's writer to a sorter.
+pub struct SortWriter<'a, 's> {
+    partitioner: &'a RangePartitioner<'s>,
+    partitions: PartitionWriter<'a, 's, ()>,
+    entry_counts: Vec<u64>,
+    longest_entry: usize,
 }
 
 impl SortWriter<'_, '_> {
@@ -117,24 +116,29 @@ impl SortWriter<'_, '_> {
         )
     }
 
+    /// Adds the encoded entry that `parts` make up.
     #[inline(always)]
-    fn add(&mut self, key: &[u8], entry: &[&[u8]]) -> Result<()> {
-        let index = self.partitioner.splitters.part_of(key);
-        self.entries[index] += 1;
-        self.longest = self
-            .longest
-            .max(entry.iter().map(|piece| piece.len()).sum());
-        self.parts.push(index, entry)
+    fn add(&mut self, key: &[u8], parts: &[&[u8]]) -> Result<()> {
+        let index = self.partitioner.splitters.partition_of(key);
+        self.entry_counts[index] += 1;
+        let len = parts.iter().map(|part| part.len()).sum();
+        self.longest_entry = self.longest_entry.max(len);
+        self.partitions.push(index, parts)
     }
 
     pub fn finish(self) -> Result<()> {
-        self.partitioner
-            .entries
+        let partitioner = self.partitioner;
+        for (total, count) in partitioner
+            .entry_counts
             .lock()
             .iter_mut()
-            .zip(self.entries)
-            .for_each(|(total, more)| *total += more);
-        self.partitioner.longest.fetch_max(self.longest, Relaxed);
-        self.parts.finish()
+            .zip(self.entry_counts)
+        {
+            *total += count;
+        }
+        partitioner
+            .longest_entry
+            .fetch_max(self.longest_entry, Relaxed);
+        self.partitions.finish()
     }
 }

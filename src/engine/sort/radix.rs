@@ -1,44 +1,39 @@
-//! Sorts what fits in the cache by an integer key.
+//! A radix sort by an integer key, for items that fit in the CPU cache.
 //!
 //! Two counting passes order the items by their highest varying bits, which leaves few out of
-//! place, and an insertion sort finishes. A long run that those bits do not tell apart is sorted
-//! afresh by its own highest varying bits.
+//! place, and an insertion sort finishes. A long run of items that tie on those bits is sorted
+//! recursively, by its own highest varying bits.
 
+use crate::key::IntKey;
 use crate::sys::vectorized;
 
 const MAX_DIGIT_BITS: u32 = 11;
-const TOO_FEW_TO_COUNT: usize = 200;
-const LONGEST_INSERTION: usize = 24;
+/// Fewer items than this go to a comparison sort.
+const MIN_RADIX_ITEMS: usize = 200;
+/// How far the insertion sort moves an item before it gives up.
+const MAX_INSERTION_DISTANCE: usize = 24;
 
 /// `spare` is at least as long as `items`.
 pub fn sort_by_key<T: Copy>(items: &mut [T], spare: &mut [T], key: impl Fn(T) -> u64 + Copy) {
-    if items.len() < TOO_FEW_TO_COUNT {
+    if items.len() < MIN_RADIX_ITEMS {
         return items.sort_unstable_by_key(|&item| key(item));
     }
     let spare = &mut spare[..items.len()];
-    let Some((least, shift)) = vectorized!(_ => order_by_high_bits(items, spare, key)) else {
+    let Some((min, shift)) = vectorized!(_ => order_by_high_bits(items, spare, key)) else {
         return;
     };
-    let high_bits = |item| (key(item) - least) >> shift;
+    let high_bits = |item| (key(item) - min) >> shift;
     let mut next = 1;
     while let Some(stuck) = insert_from(items, next, key) {
         let tied = high_bits(items[stuck]);
-        let start = stuck
-            - items[..stuck]
-                .iter()
-                .rev()
-                .take_while(|&&item| high_bits(item) == tied)
-                .count();
-        next = stuck
-            + items[stuck..]
-                .iter()
-                .take_while(|&&item| high_bits(item) == tied)
-                .count();
+        let is_tied = |&&item: &&T| high_bits(item) == tied;
+        let start = stuck - items[..stuck].iter().rev().take_while(is_tied).count();
+        next = stuck + items[stuck..].iter().take_while(is_tied).count();
         sort_by_key(&mut items[start..next], spare, key);
     }
 }
 
-/// Returns the least key and how many low bits are still unsorted, if any are.
+/// Returns the minimum key and how many low bits are still unsorted, or `None` if all are sorted.
 #[inline(always)]
 fn order_by_high_bits<T: Copy>(
     items: &mut [T],
@@ -48,16 +43,16 @@ fn order_by_high_bits<T: Copy>(
     if items.is_sorted_by_key(|&item| key(item)) {
         return None;
     }
-    let (least, most) = items.iter().fold((u64::MAX, 0), |(least, most), &item| {
-        (least.min(key(item)), most.max(key(item)))
+    let (min, max) = items.iter().fold((u64::MAX, 0), |(min, max), &item| {
+        (min.min(key(item)), max.max(key(item)))
     });
-    let varying = u64::BITS - (most - least).leading_zeros();
+    let varying = u64::BITS - (max - min).leading_zeros();
     let digit_bits = (items.len().ilog2() / 2 + 2)
         .min(MAX_DIGIT_BITS)
         .min(varying.div_ceil(2));
     let shift = varying.saturating_sub(2 * digit_bits);
     let mask = ((1 << digit_bits) - 1) & ((1 << MAX_DIGIT_BITS) - 1);
-    let digit = |item, shift: u32| ((key(item) - least) >> shift) as usize & mask;
+    let digit = |item, shift: u32| ((key(item) - min) >> shift) as usize & mask;
 
     let [mut low, mut high] = [[0u32; 1 << MAX_DIGIT_BITS]; 2];
     for_each_ahead(
@@ -69,15 +64,17 @@ fn order_by_high_bits<T: Copy>(
         },
     );
     for counts in [&mut low, &mut high] {
-        counts[..=mask]
-            .iter_mut()
-            .fold(0, |start, count| start + std::mem::replace(count, start));
+        // Turn each count into the start of its bucket.
+        let mut start = 0;
+        for count in &mut counts[..=mask] {
+            start += std::mem::replace(count, start);
+        }
     }
     distribute(items, spare, &mut low, |item| digit(item, shift));
     distribute(spare, items, &mut high, |item| {
         digit(item, shift + digit_bits)
     });
-    (shift > 0).then_some((least, shift))
+    (shift > 0).then_some((min, shift))
 }
 
 #[inline(always)]
@@ -107,7 +104,9 @@ fn for_each_ahead<T: Copy>(items: &[T], mut visit: impl FnMut(T)) {
             visit(item);
         }
     }
-    rest.iter().copied().for_each(visit);
+    for &item in rest {
+        visit(item);
+    }
 }
 
 /// Insertion sort from `start` on. Stops at an item that has far to go, and returns its index.
@@ -117,7 +116,8 @@ fn insert_from<T: Copy>(items: &mut [T], start: usize, key: impl Fn(T) -> u64) -
         if key(item) >= key(items[index - 1]) {
             continue;
         }
-        if index > LONGEST_INSERTION && key(item) < key(items[index - LONGEST_INSERTION]) {
+        if index > MAX_INSERTION_DISTANCE && key(item) < key(items[index - MAX_INSERTION_DISTANCE])
+        {
             return Some(index);
         }
         let mut hole = index;
@@ -131,7 +131,7 @@ fn insert_from<T: Copy>(items: &mut [T], start: usize, key: impl Fn(T) -> u64) -
 }
 
 /// Sorts `keys`, moves the distinct ones to the front and returns their number.
-pub fn sort_distinct<K: crate::key::IntKey>(keys: &mut [K], spare: &mut [K]) -> usize {
+pub fn sort_distinct<K: IntKey>(keys: &mut [K], spare: &mut [K]) -> usize {
     sort_by_key(keys, spare, K::into);
     let Some(mut previous) = keys.first().copied() else {
         return 0;
@@ -159,12 +159,13 @@ mod tests {
         #![proptest_config(seeded(200))]
 
         #[test]
-        fn agrees_with_a_tree_whichever_bits_vary(
+        fn agrees_with_a_btree_set_whichever_bits_vary(
             raw in prop::collection::vec((any::<u64>(), 0..4usize), 0..5000),
             masks in [any::<u64>(), any::<u64>(), any::<u64>(), any::<u64>()],
             shifts in [0..64u32, 0..64, 0..64, 0..64],
         ) {
-            let mut keys: Vec<u64> = raw.iter().map(|&(key, kind)| key & masks[kind] >> shifts[kind]).collect();
+            let mask = |kind: usize| masks[kind] >> shifts[kind];
+            let mut keys: Vec<u64> = raw.iter().map(|&(key, kind)| key & mask(kind)).collect();
             let expected: BTreeSet<_> = keys.iter().copied().collect();
             let count = sort_distinct(&mut keys, &mut vec![0; raw.len()]);
             prop_assert!(keys[..count].iter().eq(&expected));

@@ -3,7 +3,12 @@
 mod ordered;
 mod pool;
 mod progress;
+mod sequencer;
+#[cfg(test)]
+mod sequencer_model;
+mod sync;
 
-pub use ordered::{OrderedConsumer, PerWorker};
-pub use pool::{POLL_INTERVAL, Sequencer, Worker, run, run_from, run_here, threads};
+pub use ordered::OrderedConsumer;
+pub use pool::{POLL_INTERVAL, PerWorker, Worker, run, run_from, run_here, threads};
 pub use progress::{Phase, Progress, Snapshot};
+pub use sequencer::Sequencer;

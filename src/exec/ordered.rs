@@ -1,8 +1,9 @@
 //! Hands the results of parallel tasks to one consumer, in task order.
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
-use super::pool::{Sequencer, Worker};
+use super::pool::Worker;
+use super::sequencer::Sequencer;
 use crate::error::Result;
 
 /// A consumer that each task has to itself in turn.
@@ -41,27 +42,5 @@ impl<C> OrderedConsumer<C> {
 
     pub fn into_inner(self) -> C {
         self.consumer.into_inner()
-    }
-}
-
-/// One value for each thread of a pool, such as its buffers, that lasts from run to run.
-pub struct PerWorker<T>(Vec<Mutex<T>>);
-
-impl<T> PerWorker<T> {
-    pub fn new(threads: usize, make: impl Fn() -> Result<T>) -> Result<Self> {
-        let values = (0..threads).map(|_| make().map(Mutex::new));
-        Ok(Self(values.collect::<Result<_>>()?))
-    }
-
-    pub fn threads(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn get(&self, worker: &Worker) -> MutexGuard<'_, T> {
-        self.0[worker.number()].lock()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = MutexGuard<'_, T>> {
-        self.0.iter().map(Mutex::lock)
     }
 }

@@ -1,34 +1,35 @@
 //! Worker threads that share numbered tasks.
 //!
-//! Tasks run in any order, and pass a [`Sequencer`] in the order of their numbers. When one
-//! fails, later ones stop and earlier ones finish, so the error reported is the first in the
-//! input at any number of threads.
+//! Tasks run in any order, and pass a [`Sequencer`](super::Sequencer) in the order of their
+//! numbers. When a task fails, later tasks stop and earlier tasks finish, so the error reported is
+//! the first in the input at any number of threads.
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::progress::Progress;
 use crate::error::{Error, Result};
 use crate::memory::MIB;
 use crate::sys;
 
-/// How long a blocked thread sleeps between looks at whether to give up.
+/// How often a blocked thread checks whether the job has failed or been cancelled.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// A turn usually comes sooner than a sleeping thread could be woken.
-const SPIN: Duration = Duration::from_micros(100);
+/// With less of the cap than this, another thread's buffers cost more than the thread gains.
+const MIN_CAP_PER_THREAD: usize = 32 * MIB;
 
-/// How many threads to work with: `wanted`, else one for each core, but no more than would give
-/// more under `cap` than their buffers take from it.
+/// How many threads to work with: `wanted`, or else one for each core, as far as `cap` allows.
+/// Any cap allows two.
 pub fn threads(wanted: Option<NonZeroUsize>, cap: usize) -> usize {
     let wanted = wanted
         .or_else(|| thread::available_parallelism().ok())
         .map_or(1, usize::from);
-    wanted.min((cap / (32 * MIB)).max(2))
+    wanted.min((cap / MIN_CAP_PER_THREAD).max(2))
 }
 
 /// Runs `work` on `threads` threads, this one included.
@@ -48,49 +49,39 @@ pub fn run_from(
     progress: &Progress,
     work: impl Fn(&Worker) -> Result<()> + Sync,
 ) -> Result<()> {
-    let crew = Pool::new(first_task, progress);
-    let shift = |number| {
-        let worker = Worker {
-            crew: &crew,
-            number,
-            task: first_task.into(),
-        };
-        if let Err(error) = work(&worker) {
-            crew.fail(worker.task(), error);
-        }
-    };
+    let pool = ThreadPool::new(first_task, progress);
+    let run_worker = |number| pool.run_worker(number, &work);
     thread::scope(|scope| {
         for number in 1..threads {
-            if let Err(error) = sys::thread_builder().spawn_scoped(scope, move || shift(number)) {
-                crew.fail(0, Error::Refused(error));
+            let builder = sys::thread_builder().name("extdedup-worker".into());
+            if let Err(error) = builder.spawn_scoped(scope, move || run_worker(number)) {
+                pool.fail(0, Error::Refused(error));
             }
         }
-        shift(0);
+        run_worker(0);
     });
-    crew.failure.into_inner().map_or(Ok(()), Err)
+    pool.into_result()
 }
 
 /// Runs `work` on this thread alone.
 pub fn run_here(progress: &Progress, work: impl FnOnce(&Worker) -> Result<()>) -> Result<()> {
-    let crew = Pool::new(0, progress);
-    let outcome = work(&Worker {
-        crew: &crew,
-        number: 0,
-        task: 0.into(),
-    });
-    crew.failure.into_inner().map_or(outcome, Err)
+    let pool = ThreadPool::new(0, progress);
+    pool.run_worker(0, work);
+    pool.into_result()
 }
 
-struct Pool<'a> {
+/// What the workers of one run share.
+pub(super) struct ThreadPool<'a> {
     progress: &'a Progress,
     first_task: u64,
     next_task: AtomicU64,
+    /// The earliest task that has failed, or `u64::MAX`.
     failed_task: AtomicU64,
     failure: Mutex<Option<Error>>,
 }
 
-impl<'a> Pool<'a> {
-    fn new(first_task: u64, progress: &'a Progress) -> Self {
+impl<'a> ThreadPool<'a> {
+    pub(super) fn new(first_task: u64, progress: &'a Progress) -> Self {
         Self {
             progress,
             first_task,
@@ -100,36 +91,56 @@ impl<'a> Pool<'a> {
         }
     }
 
+    pub(super) fn run_worker(&self, number: usize, work: impl FnOnce(&Worker) -> Result<()>) {
+        let worker = Worker {
+            pool: self,
+            number,
+            task: Cell::new(self.first_task),
+        };
+        if let Err(error) = work(&worker) {
+            self.fail(worker.task(), error);
+        }
+    }
+
     fn fail(&self, task: u64, error: Error) {
         let mut failure = self.failure.lock();
-        if task < self.failed_task.fetch_min(task, Ordering::Relaxed) {
+        if task < self.failed_task.fetch_min(task, Relaxed) {
             *failure = Some(error);
         }
     }
+
+    #[cfg(test)]
+    pub(super) fn has_failed(&self) -> bool {
+        self.failure.lock().is_some()
+    }
+
+    pub(super) fn into_result(self) -> Result<()> {
+        self.failure.into_inner().map_or(Ok(()), Err)
+    }
 }
 
-/// One thread of a crew, and the task it is on.
+/// One thread of a pool, and the task that it is working on.
 pub struct Worker<'a> {
-    crew: &'a Pool<'a>,
+    pool: &'a ThreadPool<'a>,
     number: usize,
-    task: std::cell::Cell<u64>,
+    task: Cell<u64>,
 }
 
 impl Worker<'_> {
     /// Takes the next task, and returns its index within this run.
     pub fn next_task(&self) -> Result<usize> {
-        self.task
-            .set(self.crew.next_task.fetch_add(1, Ordering::Relaxed));
+        self.task.set(self.pool.next_task.fetch_add(1, Relaxed));
         self.check()?;
-        Ok((self.task() - self.crew.first_task) as usize)
+        Ok((self.task() - self.pool.first_task) as usize)
     }
 
-    /// Takes the next task number, unless all `count` tasks are taken.
+    /// Takes the next task, unless all `count` tasks are taken.
     pub fn next_of(&self, count: usize) -> Result<Option<usize>> {
-        self.next_task().map(|task| (task < count).then_some(task))
+        let task = self.next_task()?;
+        Ok((task < count).then_some(task))
     }
 
-    /// Which of the crew's threads this is, from 0.
+    /// Which of the pool's threads this is, from 0.
     pub fn number(&self) -> usize {
         self.number
     }
@@ -139,121 +150,81 @@ impl Worker<'_> {
     }
 
     pub fn progress(&self) -> &Progress {
-        self.crew.progress
+        self.pool.progress
     }
 
-    /// Reports this task's failure ahead of returning it, as a holder of a lock must.
+    /// Records this task's failure at once, and returns an error to pass up in its place. The
+    /// holder of a lock needs this, so that the next holder sees the failure.
     pub fn fail(&self, error: Error) -> Error {
-        self.crew.fail(self.task(), error);
+        self.pool.fail(self.task(), error);
         Error::Cancelled
     }
 
-    /// Fails if the job is cancelled or an earlier task has failed.
+    /// Fails if the job is cancelled, or this task or an earlier one has failed.
     pub fn check(&self) -> Result<()> {
-        if self.crew.failed_task.load(Ordering::Relaxed) <= self.task() {
+        if self.pool.failed_task.load(Relaxed) <= self.task() {
             return Err(Error::Cancelled);
         }
-        self.crew.progress.check()
+        self.pool.progress.check()
     }
 }
 
 impl Drop for Worker<'_> {
-    /// A panic must not leave the others waiting for a turn that never comes.
+    /// A panic must not leave other workers waiting for a turn that never comes.
     fn drop(&mut self) {
         if thread::panicking() {
-            self.crew.fail(0, Error::Cancelled);
+            self.pool.fail(0, Error::Cancelled);
         }
     }
 }
 
-/// Lets tasks through one at a time, by number. Every task must pass it.
-#[derive(Default)]
-#[repr(align(128))]
-pub struct Sequencer {
-    turn: AtomicU64,
-    sleepers: Mutex<()>,
-    passed: Condvar,
-}
+/// One value for each thread of a pool, such as its buffers, that lasts from run to run.
+pub struct PerWorker<T>(Vec<Mutex<T>>);
 
-impl Sequencer {
-    pub fn is_open_to(&self, worker: &Worker) -> bool {
-        self.is_at(worker.task())
+impl<T> PerWorker<T> {
+    pub fn new(threads: usize, make: impl Fn() -> Result<T>) -> Result<Self> {
+        let values = (0..threads).map(|_| make().map(Mutex::new));
+        Ok(Self(values.collect::<Result<_>>()?))
     }
 
-    fn is_at(&self, turn: u64) -> bool {
-        self.turn.load(Ordering::Acquire) == turn
+    pub fn threads(&self) -> usize {
+        self.0.len()
     }
 
-    /// Readies it for another crew, whose tasks start from 0 again.
-    pub fn reset(&self) {
-        self.turn.store(0, Ordering::Release);
+    pub fn get(&self, worker: &Worker) -> MutexGuard<'_, T> {
+        self.0[worker.number()].lock()
     }
 
-    /// Returns when all earlier tasks have passed.
-    pub fn wait(&self, worker: &Worker) -> Result<()> {
-        self.wait_for(worker.task(), worker)
-    }
-
-    fn wait_for(&self, turn: u64, worker: &Worker) -> Result<()> {
-        if self.is_at(turn) {
-            return Ok(());
-        }
-        let began = Instant::now();
-        while began.elapsed() < SPIN {
-            if self.is_at(turn) {
-                return Ok(());
-            }
-            thread::yield_now();
-        }
-        let mut asleep = self.sleepers.lock();
-        while !self.is_at(turn) {
-            worker.check()?;
-            self.passed.wait_for(&mut asleep, POLL_INTERVAL);
-        }
-        Ok(())
-    }
-
-    /// Runs `step` in this task's turn and, if it succeeds, lets the next task through.
-    pub fn pass<T>(&self, worker: &Worker, step: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.pass_at(worker.task(), worker, step)
-    }
-
-    /// The same for turns that are numbered on from one crew to the next.
-    pub fn pass_at<T>(
-        &self,
-        turn: u64,
-        worker: &Worker,
-        step: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        self.wait_for(turn, worker)?;
-        let result = step()?;
-        self.turn.store(turn + 1, Ordering::Release);
-        drop(self.sleepers.lock());
-        self.passed.notify_all();
-        Ok(result)
+    pub fn iter(&self) -> impl Iterator<Item = MutexGuard<'_, T>> {
+        self.0.iter().map(Mutex::lock)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::usage;
+    use crate::exec::Sequencer;
 
     #[test]
     fn tasks_pass_in_order_up_to_the_first_that_fails() {
-        let (sequencer, passed) = (Sequencer::default(), Mutex::new(Vec::new()));
-        let outcome = run(5, &Progress::default(), |worker| {
-            while let Some(task) = worker.next_of(1000)? {
-                if task >= 700 {
-                    return Err(Error::Usage(task.to_string().into()));
+        for threads in [5, 16, 64, 100] {
+            let sequencer = Sequencer::default();
+            let passed = Mutex::new(Vec::new());
+            let outcome = run(threads, &Progress::default(), |worker| {
+                while let Some(task) = worker.next_of(1000)? {
+                    if task >= 700 {
+                        return usage(task.to_string());
+                    }
+                    sequencer.pass(worker, || {
+                        passed.lock().push(task);
+                        Ok(())
+                    })?;
                 }
-                sequencer.pass(worker, || {
-                    passed.lock().push(task);
-                    Ok(())
-                })?;
-            }
-            Ok(())
-        });
-        assert_eq!(outcome.unwrap_err().to_string(), "700");
-        assert_eq!(passed.into_inner(), Vec::from_iter(0..700));
+                Ok(())
+            });
+            assert_eq!(outcome.unwrap_err().to_string(), "700");
+            assert_eq!(passed.into_inner(), Vec::from_iter(0..700));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! How far a job is, and the switch that stops it. Nothing here prints.
+//! How far a job is, and the flag that cancels it. Nothing here prints.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Message, Result};
 
-/// A stretch of a job. A job goes through those that it needs, some of them more than once.
+/// A part of a job. A job goes through the phases that it needs, some of them more than once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Phase {
@@ -38,18 +38,18 @@ pub struct Snapshot {
     pub bytes: u64,
     /// The share of this phase that is done, from 0 to 1. A pipe's is unknown.
     pub fraction: Option<f64>,
-    /// Records were coming out of a pipe as they arrived, but its keys have outgrown memory: the
-    /// rest follows at the end of input.
+    /// Records from a pipe were written as they arrived, but the keys have outgrown memory. The
+    /// remaining records are written at the end of the input.
     pub output_deferred: bool,
 }
 
 /// A handle on a job for another thread: clone it, then poll it or cancel with it.
 #[derive(Clone, Debug, Default)]
-pub struct Progress(Arc<Shared>);
+pub struct Progress(Arc<ProgressState>);
 
 #[derive(Debug, Default)]
-struct Shared {
-    stage: Mutex<Option<Stage>>,
+struct ProgressState {
+    current: Mutex<Option<CurrentPhase>>,
     work_done: AtomicU64,
     bytes: AtomicU64,
     output_deferred: AtomicBool,
@@ -58,7 +58,7 @@ struct Shared {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Stage {
+struct CurrentPhase {
     phase: Phase,
     began: Instant,
     work: Option<u64>,
@@ -67,8 +67,8 @@ struct Stage {
 impl Progress {
     /// Where the job is, once it has begun.
     pub fn snapshot(&self) -> Option<Snapshot> {
-        let stage = self.0.stage.lock();
-        let Stage { phase, began, work } = (*stage)?;
+        let current = self.0.current.lock();
+        let CurrentPhase { phase, began, work } = (*current)?;
         let done = self.0.work_done.load(Relaxed);
         Some(Snapshot {
             phase,
@@ -79,7 +79,7 @@ impl Progress {
         })
     }
 
-    /// What the job has had to tell its user since the last call, such as that it made a new store.
+    /// The job's notices since the last call, such as that it has made a new store.
     pub fn take_notices(&self) -> Vec<Message> {
         std::mem::take(&mut self.0.notices.lock())
     }
@@ -111,10 +111,10 @@ impl Progress {
         }
     }
 
-    /// Starts a phase that is done after `work` units, whatever a unit is to it.
+    /// Starts a phase that is done after `work` units. Each phase chooses its own unit.
     pub(crate) fn begin(&self, phase: Phase, work: Option<u64>) {
-        let mut stage = self.0.stage.lock();
-        *stage = Some(Stage {
+        let mut current = self.0.current.lock();
+        *current = Some(CurrentPhase {
             phase,
             began: Instant::now(),
             work,

@@ -1,7 +1,13 @@
-//! The table that gives verdicts as chunks arrive, for as long as the keys fit.
+//! The in-memory hash table, which selects records as chunks arrive, for as long as the keys fit.
 //!
-//! It is in shards, each behind a turnstile. A chunk visits them all in one order, so chunks
-//! follow each other through like a pipeline and each shard meets its keys in input order.
+//! The table has shards, each behind a sequencer. Every chunk visits the shards in the same order,
+//! so chunks follow each other as in a pipeline, and each shard meets its keys in input order.
+//!
+//! The order of calls:
+//!
+//! 1. [`Resident::admit`] for each chunk, in chunk order.
+//! 2. [`Resident::judge`] for each admitted chunk, on any thread.
+//! 3. Once a chunk has been refused, [`Resident::give_up_shard`] until no shard is left.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -15,45 +21,54 @@ use crate::exec::{Sequencer, Worker};
 use crate::memory::MIB;
 use crate::sys::HUGE_PAGE;
 
+/// More shards let more threads into the table at once, but every chunk must visit them all, and
+/// each visit moves a few cache lines between cores. Threads spend much of their time outside the
+/// table, decoding and writing.
+const MAX_SHARDS: usize = 32;
+
 pub struct Resident {
-    shards: Vec<(Sequencer, Mutex<Option<KeyTable>>)>,
-    /// What is left, if every key of every admitted chunk turns out to be new.
+    shards: Vec<TableShard>,
+    /// The bytes left, if every key of every admitted chunk turns out to be new.
     room: AtomicUsize,
-    closed: AtomicBool,
+    is_closed: AtomicBool,
     shards_left: AtomicUsize,
 }
 
-fn cost(keys: ByteColumn) -> usize {
+struct TableShard {
+    sequencer: Sequencer,
+    /// `None` once the shard has been given up. Until then the sequencer admits one thread at a
+    /// time, so no thread waits for this lock.
+    table: Mutex<Option<KeyTable>>,
+}
+
+/// The bytes that `keys` take in the table if they are all new.
+fn max_cost(keys: ByteColumn) -> usize {
     keys.total_bytes() + keys.len() * COST_PER_KEY
 }
 
 impl Resident {
     pub fn new(bytes: usize, threads: usize) -> Result<Self> {
-        let count = (threads * 2).clamp(4, 64);
-        let uses_huge_pages = bytes / count >= 16 * MIB;
+        let count = (threads * 2).clamp(4, MAX_SHARDS);
         // A shard also holds its old slots for a moment while they grow.
-        let slack = bytes / count / 4
-            + if uses_huge_pages {
-                count * HUGE_PAGE
-            } else {
-                0
-            };
-        let (room, small) = (
-            (bytes - slack).min(MAX_BYTES),
-            if uses_huge_pages { MIB } else { usize::MAX },
-        );
-        // Long keys can overfill a shard, which then moves to a larger allocation.
-        let shard = |_| {
-            Ok((
-                Sequencer::default(),
-                Mutex::new(Some(KeyTable::new(room / count, small)?)),
-            ))
+        let mut slack = bytes / count / 4;
+        let mut small_page_bytes = usize::MAX;
+        if bytes / count >= 16 * MIB {
+            slack += count * HUGE_PAGE;
+            small_page_bytes = MIB;
+        }
+        let room = (bytes - slack).min(MAX_BYTES);
+        let new_shard = |_| {
+            // Long keys can overfill a shard, which then moves to a larger allocation.
+            let table = KeyTable::new(room / count, small_page_bytes)?;
+            Ok(TableShard {
+                sequencer: Sequencer::default(),
+                table: Mutex::new(Some(table)),
+            })
         };
-        let shards = (0..count).map(shard).collect::<Result<_>>()?;
         Ok(Self {
-            shards,
+            shards: (0..count).map(new_shard).collect::<Result<_>>()?,
             room: room.into(),
-            closed: false.into(),
+            is_closed: false.into(),
             shards_left: count.into(),
         })
     }
@@ -62,70 +77,68 @@ impl Resident {
         self.shards.len()
     }
 
+    /// Prepares for another run of the thread pool, whose tasks start from 0 again.
     pub fn reset_turns(&self) {
-        self.shards
-            .iter()
-            .for_each(|(sequencer, _)| sequencer.reset());
+        for shard in &self.shards {
+            shard.sequencer.reset();
+        }
     }
 
+    /// Whether every shard has been given up and freed.
     pub fn is_gone(&self) -> bool {
         self.shards_left.load(Relaxed) == 0
     }
 
-    /// Asked for each chunk in order. After the first no, which waits for earlier chunks to leave
-    /// the table, all answers are no.
+    /// Reserves room for a chunk's keys. After the first refusal, every chunk is refused.
     pub fn admit(&self, keys: ByteColumn, worker: &Worker) -> Result<bool> {
         let take_room = || {
             self.room
-                .fetch_update(Relaxed, Relaxed, |room| room.checked_sub(cost(keys)))
+                .fetch_update(Relaxed, Relaxed, |room| room.checked_sub(max_cost(keys)))
                 .is_ok()
         };
-        if self.closed.load(Relaxed) {
+        if self.is_closed.load(Relaxed) {
             return Ok(false);
         }
         if take_room() {
             return Ok(true);
         }
-        self.shards[self.shards.len() - 1].0.wait(worker)?;
-        let admitted = take_room();
-        self.closed.store(!admitted, Relaxed);
-        Ok(admitted)
+        // Earlier chunks give back the room that they did not use when they leave the last shard.
+        self.shards[self.shards.len() - 1].sequencer.wait(worker)?;
+        let is_admitted = take_room();
+        self.is_closed.store(!is_admitted, Relaxed);
+        Ok(is_admitted)
     }
 
-    /// Sets `is_kept` for each record of an admitted chunk that is to be written.
+    /// Adds an admitted chunk's keys, and sets `is_kept` for each record that is to be written.
     pub fn judge(
         &self,
         policy: &KeepPolicy,
         chunk: Admitted,
-        visits: &mut Visits,
+        by_shard: &mut Visits,
         is_kept: &mut [bool],
         worker: &Worker,
     ) -> Result<()> {
         let Admitted { keys, hashes, side } = chunk;
-        visits.sort(keys, hashes, self.shards.len());
-        let mut unused = cost(keys);
-        for (shard, (sequencer, table)) in self.shards.iter().enumerate() {
-            let (hashes, indexes) = visits.of(shard);
-            sequencer.pass(worker, || {
-                let mut table = table.lock();
+        by_shard.fill(keys, hashes, self.shards.len());
+        let mut unused_room = max_cost(keys);
+        for (number, shard) in self.shards.iter().enumerate() {
+            let (hashes, indexes) = by_shard.of_shard(number);
+            let key = |at: usize| keys.get(indexes[at] as usize).unwrap_or_default();
+            // A record that is selected at once needs no position.
+            let entry = |at: usize| (key(at), side.state(0, 0));
+            shard.sequencer.pass(worker, || {
+                let mut table = shard.table.lock();
                 let table = table
                     .as_mut()
-                    .expect("shards go only after the last admitted chunk");
-                let before = table.cost();
-                // Positions are of no use for a key that is judged at once.
-                let entry = |at: usize| {
-                    (
-                        keys.get(indexes[at] as usize).unwrap_or_default(),
-                        side.state(0, 0),
-                    )
-                };
-                table.reserve(cost(keys), (0..indexes.len()).map(|at| entry(at).0.len()))?;
+                    .expect("shards are given up only after the last admitted chunk");
+                let cost_before = table.cost();
+                table.reserve(max_cost(keys), (0..indexes.len()).map(|at| key(at).len()))?;
                 table.merge_all(policy, hashes, entry, |at, count_before, state| {
                     is_kept[indexes[at] as usize] = count_before == 0 && policy.keeps(state);
                 })?;
-                unused -= table.cost() - before;
-                if shard + 1 == self.shards.len() {
-                    self.room.fetch_add(unused, Relaxed);
+                unused_room -= table.cost() - cost_before;
+                if number + 1 == self.shards.len() {
+                    self.room.fetch_add(unused_room, Relaxed);
                 }
                 Ok(())
             })?;
@@ -133,30 +146,23 @@ impl Resident {
         Ok(())
     }
 
-    /// Empties a shard that nobody else has taken, and returns whether there was one.
+    /// Gives `take` the entries of a shard that no other thread has taken, and frees the shard.
+    /// Returns false if there is no such shard.
     pub fn give_up_shard(
         &self,
         mut take: impl FnMut(&[u8], KeyState) -> Result<()>,
     ) -> Result<bool> {
-        let Some(table) = self
-            .shards
-            .iter()
-            .find_map(|(_, table)| table.lock().take())
-        else {
+        let mut shards = self.shards.iter();
+        let Some(table) = shards.find_map(|shard| shard.table.lock().take()) else {
             return Ok(false);
         };
+        let already_decided = KeyState {
+            marks: SETTLED,
+            ..KeyState::NONE
+        };
         for (key, state) in table.iter() {
-            take(
-                key,
-                if state.count > 0 {
-                    KeyState {
-                        marks: SETTLED,
-                        ..KeyState::NONE
-                    }
-                } else {
-                    state
-                },
-            )?;
+            let is_decided = state.count > 0;
+            take(key, if is_decided { already_decided } else { state })?;
         }
         drop(table);
         self.shards_left.fetch_sub(1, Relaxed);
@@ -164,6 +170,7 @@ impl Resident {
     }
 }
 
+/// A chunk for which the table has reserved room.
 pub struct Admitted<'a> {
     pub keys: ByteColumn<'a>,
     pub hashes: &'a [u64],
@@ -175,12 +182,14 @@ pub struct Admitted<'a> {
 pub struct Visits {
     hashes: Vec<u64>,
     indexes: Vec<u32>,
+    /// Where each shard's group ends.
     ends: Vec<usize>,
 }
 
 impl Visits {
-    fn sort(&mut self, keys: ByteColumn, hashes: &[u64], shards: usize) {
-        let present = || {
+    /// A counting sort, which leaves out the records that have no key.
+    fn fill(&mut self, keys: ByteColumn, hashes: &[u64], shards: usize) {
+        let keyed_records = || {
             hashes
                 .iter()
                 .zip(keys.iter())
@@ -190,21 +199,29 @@ impl Visits {
         };
         self.hashes.resize(hashes.len(), 0);
         self.indexes.resize(hashes.len(), 0);
+        // Each item is first a shard's count, then its start, and at last its end.
         self.ends.clear();
         self.ends.resize(shards, 0);
-        present().for_each(|(_, hash)| self.ends[group_of(hash, shards)] += 1);
-        self.ends
-            .iter_mut()
-            .fold(0, |start, count| start + std::mem::replace(count, start));
-        for (index, hash) in present() {
+        for (_, hash) in keyed_records() {
+            self.ends[group_of(hash, shards)] += 1;
+        }
+        let mut start = 0;
+        for item in &mut self.ends {
+            let count = *item;
+            *item = start;
+            start += count;
+        }
+        for (index, hash) in keyed_records() {
             let at = &mut self.ends[group_of(hash, shards)];
-            (self.hashes[*at], self.indexes[*at]) = (hash, index as u32);
+            self.hashes[*at] = hash;
+            self.indexes[*at] = index as u32;
             *at += 1;
         }
     }
 
-    fn of(&self, shard: usize) -> (&[u64], &[u32]) {
-        let range = shard.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[shard];
-        (&self.hashes[range.clone()], &self.indexes[range])
+    fn of_shard(&self, shard: usize) -> (&[u64], &[u32]) {
+        let start = if shard == 0 { 0 } else { self.ends[shard - 1] };
+        let end = self.ends[shard];
+        (&self.hashes[start..end], &self.indexes[start..end])
     }
 }

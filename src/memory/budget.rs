@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::error::option_name::MEM;
 use crate::error::{Error, Result, display_size, usage};
 use crate::sys;
 
@@ -10,14 +11,14 @@ pub(crate) const KIB: usize = 1 << 10;
 pub(crate) const MIB: usize = 1 << 20;
 
 /// Code, libraries, stacks and small allocations: what is resident besides the job's buffers.
-/// A debug build has more code. Under a large cap it is doubled, for code that is mapped and not run.
-const PROGRAM: usize = if cfg!(debug_assertions) {
+/// A debug build has more code.
+const PROGRAM_BYTES: usize = if cfg!(debug_assertions) {
     6400 * KIB
 } else {
     5 * MIB
 };
 
-/// A number of bytes, written as `--mem` takes it.
+/// A number of bytes, which can be parsed from text such as `512M`, `1.5G`, `1GB` or `50%`.
 ///
 /// ```
 /// use extdedup::Size;
@@ -33,7 +34,7 @@ impl Size {
     /// The smallest cap that a job accepts.
     pub const MIN_CAP: Self = Self::mib(16);
 
-    /// So many times 2^20 bytes.
+    /// `count` times 2^20 bytes.
     pub const fn mib(count: u64) -> Self {
         Self(count << 20)
     }
@@ -94,31 +95,32 @@ impl Budget {
     pub fn new(cap: Size) -> Result<Self> {
         if cap < Size::MIN_CAP {
             return usage(format!(
-                "--mem {cap} is too small: the least is {}",
+                "{} is too small: the least is {}",
+                MEM.set(&cap.to_string()),
                 Size::MIN_CAP
             ));
         }
         // Address space is mapped for the whole cap, which a system refuses beyond its memory.
-        let small = cap <= Size::mib(256);
-        let cap = if small {
+        let bytes = if cap <= Size::mib(256) {
             cap.0
         } else {
             cap.0.min(sys::machine_memory())
-        } as usize;
-        Ok(Self::unchecked(cap))
+        };
+        Ok(Self::unchecked(bytes as usize))
     }
 
-    /// For asking what a larger cap would allow.
+    /// A budget that ignores the machine's memory, to find out what a larger cap would allow.
     pub fn unchecked(cap: usize) -> Self {
-        // Lists of blocks grow with the cap.
+        // A large cap also allows for code that is mapped but never run.
         let program = if cap < 128 * MIB {
-            PROGRAM
+            PROGRAM_BYTES
         } else {
-            2 * PROGRAM
+            2 * PROGRAM_BYTES
         };
+        let block_lists = cap / 128;
         Self {
             cap,
-            left: cap.saturating_sub(program + cap / 128),
+            left: cap.saturating_sub(program + block_lists),
         }
     }
 
@@ -147,28 +149,17 @@ mod tests {
         }
         assert_eq!("1.5G".parse::<Size>().unwrap(), Size(3 << 29));
         assert_eq!("20MB".parse::<Size>().unwrap(), Size(20_000_000));
-        assert!(
-            "50%"
-                .parse::<Size>()
-                .unwrap()
-                .0
-                .abs_diff(sys::machine_memory() / 2)
-                <= 1
-        );
+        let half: Size = "50%".parse().unwrap();
+        assert!(half.0.abs_diff(sys::machine_memory() / 2) <= 1);
     }
 
     #[test]
-    fn what_is_no_size_is_refused() {
+    fn invalid_sizes_are_refused() {
         for text in ["", "G", "-1G", "1X", "1.2.3M", "101%", "1e3M"] {
             assert!(text.parse::<Size>().is_err(), "{text}");
         }
-        assert!(
-            "512"
-                .parse::<Size>()
-                .unwrap_err()
-                .to_string()
-                .contains("512M")
-        );
+        let error = "512".parse::<Size>().unwrap_err();
+        assert!(error.to_string().contains("512M"));
     }
 
     #[test]

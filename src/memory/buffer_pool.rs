@@ -1,59 +1,43 @@
-//! The blocks of a job and the disk behind them.
+//! A job's blocks of memory, and the temporary files that they spill to.
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::MIB;
-use super::temp_files::Disk;
+use super::temp_files::TempFiles;
 use crate::error::{Error, Result};
-use crate::sys::{Arena, Page, PageWriter};
-
-/// One cache line, so that a block's payload is aligned like the block.
-pub const HEADER: usize = 64;
+use crate::sys::{Arena, BLOCK_HEADER_LEN, Block};
 
 pub struct BufferPool {
     arena: Arena,
-    pub disk: Disk,
+    pub temp_files: TempFiles,
     block_len: usize,
-    /// Blocks in piles. Those being filled or read are planned for apart from these.
-    pub held: AtomicUsize,
-    may_hold: AtomicUsize,
+    /// How many blocks spill queues hold in memory. The plan counts blocks that are being filled
+    /// or read separately.
+    pub queued_blocks: AtomicUsize,
+    max_queued_blocks: AtomicUsize,
 }
 
 impl BufferPool {
-    /// A store whose piles may hold `queue_bytes`, in a job whose memory cap is `cap`.
+    /// A pool whose spill queues may hold `queue_bytes`, in a job whose memory cap is `cap`.
     pub fn new(block_len: usize, queue_bytes: usize, cap: usize, folder: PathBuf) -> Result<Self> {
-        // Below a large budget, a huge page's rounding costs more than it saves.
-        let small_pages = if cap < 32 * MIB { cap } else { 4 * MIB };
+        // Under a small cap, a huge page's rounding costs more than it saves.
+        let small_page_bytes = if cap < 32 * MIB { cap } else { 4 * MIB };
         Ok(Self {
-            arena: Arena::new(cap, block_len, small_pages),
-            disk: Disk::new(folder, block_len),
+            arena: Arena::new(cap, block_len, small_page_bytes),
+            temp_files: TempFiles::new(folder, block_len),
             block_len,
-            held: AtomicUsize::new(0),
-            may_hold: AtomicUsize::new(queue_bytes / block_len),
+            queued_blocks: AtomicUsize::new(0),
+            max_queued_blocks: AtomicUsize::new(queue_bytes / block_len),
         })
     }
 
     /// An empty block.
     pub fn block(&self) -> Result<Block<'_>> {
-        Ok(Block {
-            page: self.page()?,
-            len: 0,
-            continues: false,
-        })
-    }
-
-    pub fn open_block(&self) -> Result<OpenBlock<'_>> {
-        Ok(OpenBlock {
-            page: PageWriter::new(self.page()?),
-            len: 0,
-        })
-    }
-
-    fn page(&self) -> Result<Page<'_>> {
-        let overdrawn = || Error::Refused(io::Error::other("the memory plan was exceeded"));
-        self.arena.take()?.ok_or_else(overdrawn)
+        let exhausted = || Error::Refused(io::Error::other("the memory plan was exceeded"));
+        let page = self.arena.take()?.ok_or_else(exhausted)?;
+        Ok(Block::new(page))
     }
 
     pub fn block_len(&self) -> usize {
@@ -62,28 +46,28 @@ impl BufferPool {
 
     /// How many bytes a block can carry.
     pub fn payload(&self) -> usize {
-        self.block_len - HEADER
+        self.block_len - BLOCK_HEADER_LEN
     }
 
-    /// The bytes that piles may hold in memory.
+    /// The bytes that spill queues may hold in memory.
     pub fn capacity(&self) -> usize {
-        self.may_hold.load(Relaxed) * self.block_len
+        self.max_queued_blocks.load(Relaxed) * self.block_len
     }
 
     /// Takes up to `bytes` from what queues may hold, until the reservation is dropped.
     pub fn reserve(&self, bytes: usize) -> Reservation<'_> {
-        let blocks = take_up_to(&self.may_hold, bytes / self.block_len);
+        let blocks = take_up_to(&self.max_queued_blocks, bytes / self.block_len);
         Reservation {
             pool: self,
             blocks: blocks.into(),
         }
     }
 
-    /// How many more blocks piles hold than they may.
+    /// How many blocks the spill queues hold beyond their capacity.
     pub fn excess(&self) -> usize {
-        self.held
+        self.queued_blocks
             .load(Relaxed)
-            .saturating_sub(self.may_hold.load(Relaxed))
+            .saturating_sub(self.max_queued_blocks.load(Relaxed))
     }
 
     pub fn is_full(&self) -> bool {
@@ -91,11 +75,11 @@ impl BufferPool {
     }
 
     pub fn spilled_bytes(&self) -> u64 {
-        self.disk.bytes_written()
+        self.temp_files.bytes_written()
     }
 
     pub fn peak_temp_bytes(&self) -> u64 {
-        self.disk.peak_bytes()
+        self.temp_files.peak_bytes()
     }
 }
 
@@ -109,7 +93,7 @@ impl Reservation<'_> {
     /// Gives `bytes` back early.
     pub fn release(&self, bytes: usize) {
         let blocks = take_up_to(&self.blocks, bytes / self.pool.block_len);
-        self.pool.may_hold.fetch_add(blocks, Relaxed);
+        self.pool.max_queued_blocks.fetch_add(blocks, Relaxed);
     }
 }
 
@@ -119,74 +103,9 @@ impl Drop for Reservation<'_> {
     }
 }
 
-/// Subtracts as much of `wanted` as `counter` has, and returns that.
+/// Subtracts up to `wanted` from `counter`, and returns the amount subtracted.
 fn take_up_to(counter: &AtomicUsize, wanted: usize) -> usize {
     let (Ok(before) | Err(before)) =
         counter.fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(wanted)));
     before.min(wanted)
-}
-
-/// A page of the arena, filled from the front.
-pub struct Block<'s> {
-    pub page: Page<'s>,
-    pub len: usize,
-    pub continues: bool,
-}
-
-impl Block<'_> {
-    pub fn bytes(&self) -> &[u8] {
-        &self.page[HEADER..][..self.len]
-    }
-
-    /// Whether the next block of its pile carries on with the same entry.
-    pub fn continues(&self) -> bool {
-        self.continues
-    }
-
-    #[inline(always)]
-    pub fn room(&self) -> usize {
-        self.page.len() - HEADER - self.len
-    }
-
-    /// Lengthens the block by `len` bytes for the caller to fill.
-    #[inline(always)]
-    pub fn extend(&mut self, len: usize) -> &mut [u8] {
-        self.len += len;
-        &mut self.page[HEADER + self.len - len..][..len]
-    }
-}
-
-/// A block that one thread is filling.
-pub struct OpenBlock<'s> {
-    page: PageWriter<'s>,
-    len: usize,
-}
-
-impl<'s> OpenBlock<'s> {
-    #[inline(always)]
-    pub fn room(&self) -> usize {
-        self.page.len() - HEADER - self.len
-    }
-
-    /// Lengthens the block by `len` bytes for the caller to fill.
-    #[inline(always)]
-    pub fn extend(&mut self, len: usize) -> &mut [u8] {
-        self.len += len;
-        &mut self.page.tail_mut(HEADER + self.len - len)[..len]
-    }
-
-    /// Appends `bytes` without bringing the block into the cache.
-    #[inline(always)]
-    pub fn stream(&mut self, bytes: &[u8]) {
-        self.page.stream(HEADER + self.len, bytes);
-        self.len += bytes.len();
-    }
-
-    pub fn finish(self) -> Block<'s> {
-        Block {
-            page: self.page.finish(),
-            len: self.len,
-            continues: false,
-        }
-    }
 }

@@ -6,5 +6,5 @@ mod temp_files;
 
 pub use budget::Size;
 pub(crate) use budget::{Budget, KIB, MIB};
-pub use buffer_pool::{Block, BufferPool, HEADER, OpenBlock, Reservation};
-pub use temp_files::Slot;
+pub use buffer_pool::{BufferPool, Reservation};
+pub use temp_files::TempSlot;

@@ -11,30 +11,33 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result, display_path};
 
-/// Writers of one file wait for each other, so slots are dealt out over several.
+/// Writers of one file wait for each other, so slots are spread over several files.
 const FILES: usize = 8;
 
-pub type Slot = u64;
+/// The number of a block's place on disk.
+pub type TempSlot = u64;
 
-pub struct Disk {
+pub struct TempFiles {
     folder: PathBuf,
     slot_len: usize,
     files: [OnceLock<File>; FILES],
-    slots: Mutex<Slots>,
+    slots: Mutex<SlotAllocator>,
     bytes_written: AtomicU64,
     #[cfg(test)]
     pub faults: crate::testing::Faults,
 }
 
+/// The free list spills into freed slots, so that its memory does not grow with the files.
 #[derive(Default)]
-struct Slots {
+struct SlotAllocator {
     ever_used: u64,
-    free: Vec<Slot>,
-    /// A slot that holds an earlier `free` list, which ends with the shelf before it.
-    shelf: Option<Slot>,
+    free: Vec<TempSlot>,
+    /// A slot that holds an earlier `free` list. The last item of that list is the slot of the
+    /// list before it, or `TempSlot::MAX`.
+    spilled_list: Option<TempSlot>,
 }
 
-impl Disk {
+impl TempFiles {
     /// Does not touch `folder` until the first write.
     pub fn new(folder: PathBuf, slot_len: usize) -> Self {
         Self {
@@ -57,51 +60,61 @@ impl Disk {
         self.slots.lock().ever_used * self.slot_len as u64
     }
 
-    pub fn allocate(&self) -> Result<Slot> {
+    pub fn allocate(&self) -> Result<TempSlot> {
         let mut slots = self.slots.lock();
         if let Some(slot) = slots.free.pop() {
             return Ok(slot);
         }
-        let Some(shelf) = slots.shelf else {
+        let Some(spilled_list) = slots.spilled_list else {
             slots.ever_used += 1;
             return Ok(slots.ever_used - 1);
         };
-        slots.free.resize(self.slot_len / size_of::<Slot>(), 0);
-        self.read(shelf, bytemuck::cast_slice_mut(&mut slots.free))?;
-        slots.shelf = slots.free.pop().filter(|&before| before != Slot::MAX);
-        Ok(shelf)
+        slots.free.resize(self.slot_len / size_of::<TempSlot>(), 0);
+        self.read(spilled_list, bytemuck::cast_slice_mut(&mut slots.free))?;
+        slots.spilled_list = slots
+            .free
+            .pop()
+            .filter(|&previous| previous != TempSlot::MAX);
+        Ok(spilled_list)
     }
 
-    pub fn free(&self, slot: Slot) -> Result<()> {
+    pub fn free(&self, slot: TempSlot) -> Result<()> {
         let mut slots = self.slots.lock();
-        if (slots.free.len() + 1) * size_of::<Slot>() < self.slot_len {
+        if (slots.free.len() + 1) * size_of::<TempSlot>() < self.slot_len {
             slots.free.push(slot);
             return Ok(());
         }
-        let before = slots.shelf.replace(slot).unwrap_or(Slot::MAX);
-        slots.free.push(before);
+        let previous = slots.spilled_list.replace(slot).unwrap_or(TempSlot::MAX);
+        slots.free.push(previous);
         let written = self.write(slot, bytemuck::cast_slice(&slots.free));
         slots.free.clear();
         written
     }
 
-    pub fn write(&self, slot: Slot, bytes: &[u8]) -> Result<()> {
+    pub fn write(&self, slot: TempSlot, bytes: &[u8]) -> Result<()> {
         self.bytes_written.fetch_add(bytes.len() as u64, Relaxed);
         self.access(slot, |file, offset| file.write_all_at(bytes, offset))
     }
 
-    pub fn read(&self, slot: Slot, bytes: &mut [u8]) -> Result<()> {
+    pub fn read(&self, slot: TempSlot, bytes: &mut [u8]) -> Result<()> {
         self.access(slot, |file, offset| file.read_exact_at(bytes, offset))
     }
 
-    fn access(&self, slot: Slot, call: impl FnOnce(&File, u64) -> io::Result<()>) -> Result<()> {
+    fn access(
+        &self,
+        slot: TempSlot,
+        call: impl FnOnce(&File, u64) -> io::Result<()>,
+    ) -> Result<()> {
         let attempt = || {
             #[cfg(test)]
             self.faults.next_call()?;
             let cell = &self.files[slot as usize % FILES];
             let file = match cell.get() {
                 Some(file) => file,
-                None => tempfile::tempfile_in(&self.folder).map(|new| cell.get_or_init(|| new))?,
+                None => {
+                    let created = tempfile::tempfile_in(&self.folder)?;
+                    cell.get_or_init(|| created)
+                }
             };
             call(file, slot / FILES as u64 * self.slot_len as u64)
         };
@@ -112,16 +125,19 @@ impl Disk {
     }
 }
 
-impl Drop for Disk {
+impl Drop for TempFiles {
     /// Closing a file frees its cached pages, which is slow enough to share with a second thread.
     fn drop(&mut self) {
-        let close =
-            |files: &mut [OnceLock<File>]| files.iter_mut().for_each(|file| drop(file.take()));
+        let close = |files: &mut [OnceLock<File>]| {
+            for file in files {
+                file.take();
+            }
+        };
         if self.bytes_written() > 1 << 24 {
-            let (theirs, ours) = self.files.split_at_mut(FILES / 2);
+            let (first_half, second_half) = self.files.split_at_mut(FILES / 2);
             std::thread::scope(|scope| {
-                let _ = crate::sys::thread_builder().spawn_scoped(scope, || close(theirs));
-                close(ours);
+                let _ = crate::sys::thread_builder().spawn_scoped(scope, || close(first_half));
+                close(second_half);
             });
         }
     }
@@ -135,12 +151,14 @@ mod tests {
 
     #[test]
     fn freed_slots_come_back_even_when_their_list_has_spilled() {
-        let disk = Disk::new(std::env::temp_dir(), 64);
+        let files = TempFiles::new(std::env::temp_dir(), 64);
         for _ in 0..3 {
-            let slots: BTreeSet<_> = (0..500).map(|_| disk.allocate().unwrap()).collect();
+            let slots: BTreeSet<_> = (0..500).map(|_| files.allocate().unwrap()).collect();
             assert_eq!(slots, (0..500).collect());
-            slots.into_iter().for_each(|slot| disk.free(slot).unwrap());
-            assert!(disk.slots.lock().free.len() < 8);
+            for slot in slots {
+                files.free(slot).unwrap();
+            }
+            assert!(files.slots.lock().free.len() < 8);
         }
     }
 }

@@ -1,4 +1,7 @@
-//! Piles that several threads fill at once, and what happens when memory runs out.
+//! Spill queues that several threads fill at once, and what happens when memory runs out.
+//!
+//! Each thread makes a [`PartitionWriter`], adds entries, and calls [`PartitionWriter::finish`].
+//! After that, [`Partitions::into_queues`] gives the queues to their readers.
 
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU32, Ordering::Relaxed};
 
@@ -6,17 +9,20 @@ use parking_lot::Mutex;
 
 use super::queue::SpillQueue;
 use crate::error::Result;
-use crate::memory::{Block, BufferPool, OpenBlock};
+use crate::memory::BufferPool;
+use crate::sys::{Block, StreamingBlock, prefetch};
 
-/// Merging repeats that turn out not to be there may take one part in this many of the work.
-const WASTE_ALLOWED: isize = 32;
+/// After a merge that frees too little, this many times its blocks are spilled without merging.
+const MERGE_BACKOFF: isize = 32;
 
 pub struct Partitions<'s> {
     pool: &'s BufferPool,
     queues: Vec<Mutex<SpillQueue<'s>>>,
-    /// Each pile's blocks in memory, to be read without its lock.
+    /// How many blocks each queue has in memory, to be read without the queue's lock.
     in_memory: Vec<AtomicU32>,
+    /// Whether each partition's last merge freed enough to be worth repeating.
     merging_paid: Vec<AtomicBool>,
+    /// In blocks. While this is negative, only partitions whose last merge paid are merged.
     merge_credit: AtomicIsize,
 }
 
@@ -45,6 +51,7 @@ impl<'s> Partitions<'s> {
         self.queues.iter().map(|queue| queue.lock().bytes()).sum()
     }
 
+    /// Runs `change` on a partition's queue, under its lock.
     pub fn with<T>(&self, index: usize, change: impl FnOnce(&mut SpillQueue<'s>) -> T) -> T {
         let mut queue = self.queues[index].lock();
         let result = change(&mut queue);
@@ -59,7 +66,7 @@ impl<'s> Partitions<'s> {
     }
 
     /// Has `merge` take a partition's blocks that are in memory and put them back with fewer
-    /// repeats, unless that has not been paying. Returns whether it freed a third of them.
+    /// repeats, unless merging has not been paying. Returns whether a third was freed.
     pub fn merge_repeats(
         &self,
         index: usize,
@@ -78,7 +85,7 @@ impl<'s> Partitions<'s> {
         self.merging_paid[index].store(paid, Relaxed);
         if !paid {
             self.merge_credit
-                .fetch_min(-blocks * WASTE_ALLOWED, Relaxed);
+                .fetch_min(-blocks * MERGE_BACKOFF, Relaxed);
         }
         let shrank = paid && (merged.blocks() as isize) < blocks;
         self.with(index, |queue| {
@@ -89,7 +96,8 @@ impl<'s> Partitions<'s> {
         })
     }
 
-    /// Adds a block that may be nearly empty, so that many such do not fill the store.
+    /// Adds a partly filled block. One that is under half full is copied, so that many such blocks
+    /// do not fill the pool.
     fn add_partial(&self, index: usize, block: Block<'s>) -> Result<()> {
         self.with(index, |queue| {
             if block.room() < block.bytes().len() {
@@ -100,21 +108,21 @@ impl<'s> Partitions<'s> {
         })
     }
 
-    /// Has others chosen to make room, until this partition next changes.
+    /// Keeps a partition from being chosen to shrink or spill, until it next changes.
     pub fn pass_over(&self, index: usize) {
         self.in_memory[index].store(0, Relaxed);
     }
 
-    /// Shrinks or spills the partitions with the most in memory until the store has room.
-    fn relieve(&self, shrink: &mut impl Shrink) -> Result<()> {
+    /// Shrinks or spills the partitions with the most blocks in memory until the pool has room.
+    fn make_room(&self, shrink: &mut impl Shrink) -> Result<()> {
         while self.pool.is_full() {
-            let most = self
+            let largest = self
                 .in_memory
                 .iter()
                 .map(|blocks| blocks.load(Relaxed))
                 .enumerate()
                 .max_by_key(|&(_, blocks)| blocks);
-            let Some((index, 1..)) = most else { break };
+            let Some((index, 1..)) = largest else { break };
             self.pass_over(index);
             if !shrink.shrink(index)? {
                 self.with(index, SpillQueue::evict)?;
@@ -131,7 +139,7 @@ pub trait Shrink {
         Ok(false)
     }
 
-    /// The partition has grown to so many blocks.
+    /// The partition has grown to `blocks` blocks.
     fn grown(&mut self, _index: usize, _blocks: usize) -> Result<()> {
         Ok(())
     }
@@ -142,7 +150,7 @@ impl Shrink for () {}
 /// One thread's open block for each partition.
 pub struct PartitionWriter<'p, 's, S> {
     partitions: &'p Partitions<'s>,
-    open: Vec<Option<OpenBlock<'s>>>,
+    open: Vec<Option<StreamingBlock<'s>>>,
     shrink: S,
 }
 
@@ -169,7 +177,7 @@ impl<'p, 's, S: Shrink> PartitionWriter<'p, 's, S> {
     }
 
     #[inline(always)]
-    fn block_with_room(&mut self, index: usize, len: usize) -> Result<&mut OpenBlock<'s>> {
+    fn block_with_room(&mut self, index: usize, len: usize) -> Result<&mut StreamingBlock<'s>> {
         if self.open[index]
             .as_ref()
             .is_none_or(|block| block.room() < len)
@@ -193,8 +201,8 @@ impl<'p, 's, S: Shrink> PartitionWriter<'p, 's, S> {
             room = rest;
         }
         // The partition's next entries will land here.
-        crate::sys::prefetch(room.as_ptr().wrapping_add(64));
-        crate::sys::prefetch(room.as_ptr().wrapping_add(128));
+        prefetch(room.as_ptr().wrapping_add(64));
+        prefetch(room.as_ptr().wrapping_add(128));
         Ok(())
     }
 
@@ -206,9 +214,9 @@ impl<'p, 's, S: Shrink> PartitionWriter<'p, 's, S> {
                 queue.blocks()
             });
             self.shrink.grown(index, blocks)?;
-            self.partitions.relieve(&mut self.shrink)?;
+            self.partitions.make_room(&mut self.shrink)?;
         }
-        self.open[index] = Some(self.partitions.pool.open_block()?);
+        self.open[index] = Some(StreamingBlock::new(self.partitions.pool.block()?));
         Ok(())
     }
 
@@ -217,7 +225,7 @@ impl<'p, 's, S: Shrink> PartitionWriter<'p, 's, S> {
         for (index, block) in self.open.into_iter().enumerate() {
             if let Some(block) = block {
                 self.partitions.add_partial(index, block.finish())?;
-                self.partitions.relieve(&mut self.shrink)?;
+                self.partitions.make_room(&mut self.shrink)?;
             }
         }
         Ok(self.shrink)

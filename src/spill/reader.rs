@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use super::queue::SpillQueue;
 use crate::error::Result;
-use crate::memory::Block;
+use crate::sys::Block;
 
 pub struct QueueReader<'s> {
     pub queue: SpillQueue<'s>,

@@ -1,6 +1,6 @@
 //! Integers in as few bytes as they need: seven bits in each, the lowest first.
 
-/// Room for the header of any entry.
+/// The integers that start a spilled entry, encoded on the stack.
 pub struct VarintHeader {
     bytes: [u8; 40],
     len: usize,
@@ -20,7 +20,8 @@ impl VarintHeader {
         for mut value in values {
             while value >= 0x80 {
                 header.bytes[header.len] = value as u8 | 0x80;
-                (header.len, value) = (header.len + 1, value >> 7);
+                header.len += 1;
+                value >>= 7;
             }
             header.bytes[header.len] = value as u8;
             header.len += 1;
@@ -36,12 +37,14 @@ impl VarintHeader {
     /// Takes a header's values off the front of `bytes`.
     #[inline(always)]
     pub fn take<const N: usize>(bytes: &mut &[u8]) -> [u64; N] {
-        let (mut values, mut at) = ([0; N], 0);
+        let mut values = [0; N];
+        let mut at = 0;
         for value in &mut values {
             let mut shift = 0;
             while bytes[at] >= 0x80 {
                 *value |= u64::from(bytes[at] & 0x7F) << shift;
-                (at, shift) = (at + 1, shift + 7);
+                at += 1;
+                shift += 7;
             }
             *value |= u64::from(bytes[at]) << shift;
             at += 1;
@@ -51,6 +54,7 @@ impl VarintHeader {
     }
 }
 
+/// Appends `value` to `bytes`.
 #[inline(always)]
 pub fn put(mut value: u64, bytes: &mut Vec<u8>) {
     while value >= 0x80 {
@@ -60,6 +64,7 @@ pub fn put(mut value: u64, bytes: &mut Vec<u8>) {
     bytes.push(value as u8);
 }
 
+/// Like [`put`], for an integer of up to 71 bits.
 #[inline(always)]
 pub fn put_wide(value: u128, bytes: &mut Vec<u8>) {
     match u64::try_from(value) {
@@ -71,10 +76,11 @@ pub fn put_wide(value: u128, bytes: &mut Vec<u8>) {
     }
 }
 
-/// Unlike a header's, these bytes come from a file and may be anything.
+/// Takes an integer off the front of `bytes`, which may come from a damaged file.
 #[inline(always)]
 pub fn take(bytes: &mut &[u8]) -> Option<u64> {
-    let (mut value, mut shift) = (0, 0);
+    let mut value = 0;
+    let mut shift = 0;
     loop {
         let byte = *bytes.split_off_first()?;
         value |= u64::from(byte & 0x7F).checked_shl(shift)?;
@@ -85,7 +91,7 @@ pub fn take(bytes: &mut &[u8]) -> Option<u64> {
     }
 }
 
-/// Of up to 71 bits.
+/// Like [`take`], for an integer of up to 71 bits.
 #[inline(always)]
 pub fn take_wide(bytes: &mut &[u8]) -> Option<u128> {
     match *bytes.split_off_first()? {

@@ -4,8 +4,8 @@
 //! that spans pages has two safeguards:
 //!
 //! - A watchdog process cuts the file back at once if this process dies.
-//! - An undo record, in an extended attribute, has the next run do that if both die, as they do in
-//!   a power cut or when a container is killed.
+//! - An undo record, in an extended attribute, has the next run cut the file back if both
+//!   processes die, as they do in a power cut or when a container is killed.
 
 use std::fs::File;
 use std::io::{self, PipeWriter};
@@ -68,12 +68,12 @@ pub fn undo_torn_append(file: &File) -> io::Result<()> {
 /// shares the file's lock, so the next run waits for it.
 struct Watchdog {
     child: libc::pid_t,
-    /// The system closes it when this process ends, which wakes the child.
+    /// The system closes this pipe when this process ends, which wakes the child.
     _alive: PipeWriter,
 }
 
 impl Watchdog {
-    /// `None` if the system refuses another process, which leaves it to the undo record.
+    /// `None` if the system refuses another process, in which case only the undo record protects.
     fn start(file: &File, len: u64) -> Option<Self> {
         let (watched, alive) = io::pipe().ok()?;
         // SAFETY: the child only calls `watch`, which keeps to what is allowed after a fork.
@@ -90,7 +90,7 @@ impl Watchdog {
             },
             child => {
                 // SAFETY: the call takes no pointers. In its own group, the child outlives a
-                // signal to ours.
+                // signal to this process's group.
                 unsafe { libc::setpgid(child, child) };
                 Some(Self {
                     child,
@@ -101,10 +101,12 @@ impl Watchdog {
     }
 }
 
-/// The child's whole life.
+/// Waits for the parent's end of the pipe to close, and then truncates `file` to `len` bytes.
 ///
 /// # Safety
-/// Call only in the child of a fork. It makes only async-signal-safe calls, and never returns.
+///
+/// Call only in the child of a fork, with open descriptors. This function makes only
+/// async-signal-safe calls.
 unsafe fn watch(watched: RawFd, alive: RawFd, file: RawFd, len: u64) -> ! {
     // SAFETY: `byte` is one writable byte, and no other call takes a pointer.
     unsafe {
@@ -118,7 +120,7 @@ unsafe fn watch(watched: RawFd, alive: RawFd, file: RawFd, len: u64) -> ! {
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        // SAFETY: the child is ours and has not been waited for, so its number is still its own.
+        // SAFETY: the child is ours and has not been waited for, so its ID has not been reused.
         unsafe {
             libc::kill(self.child, libc::SIGKILL);
             while libc::waitpid(self.child, std::ptr::null_mut(), 0) < 0

@@ -9,19 +9,19 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Once, OnceLock};
 
 /// A node of a list that only grows, so that the handler can walk it without a lock.
-struct Slot {
+struct RangeNode {
     is_taken: AtomicBool,
     /// 0 unless `len` is valid.
     start: AtomicUsize,
     len: AtomicUsize,
     has_faulted: AtomicBool,
-    next: OnceLock<Box<Slot>>,
+    next: OnceLock<Box<RangeNode>>,
 }
 
-static FIRST_SLOT: Slot = Slot::new();
+static FIRST_NODE: RangeNode = RangeNode::new();
 static PREVIOUS_ACTION: OnceLock<libc::sigaction> = OnceLock::new();
 
-impl Slot {
+impl RangeNode {
     const fn new() -> Self {
         Self {
             is_taken: AtomicBool::new(false),
@@ -33,8 +33,8 @@ impl Slot {
     }
 }
 
-/// While it lives, a fault in its range is survived.
-pub struct Registration(&'static Slot);
+/// While a registration lives, the process survives a fault in its range.
+pub struct Registration(&'static RangeNode);
 
 impl Registration {
     /// # Safety
@@ -44,15 +44,15 @@ impl Registration {
     pub unsafe fn new(start: *const u8, len: usize) -> Self {
         static INSTALL: Once = Once::new();
         INSTALL.call_once(install_handler);
-        let mut slot = &FIRST_SLOT;
-        while slot.is_taken.swap(true, SeqCst) {
-            slot = slot.next.get_or_init(|| Box::new(Slot::new()));
+        let mut node = &FIRST_NODE;
+        while node.is_taken.swap(true, SeqCst) {
+            node = node.next.get_or_init(|| Box::new(RangeNode::new()));
         }
         let offset_in_page = start.addr() % rustix::param::page_size();
-        slot.has_faulted.store(false, SeqCst);
-        slot.len.store(offset_in_page + len, SeqCst);
-        slot.start.store(start.addr() - offset_in_page, SeqCst);
-        Self(slot)
+        node.has_faulted.store(false, SeqCst);
+        node.len.store(offset_in_page + len, SeqCst);
+        node.start.store(start.addr() - offset_in_page, SeqCst);
+        Self(node)
     }
 
     #[inline(always)]
@@ -70,7 +70,7 @@ impl Drop for Registration {
     }
 }
 
-type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+type SignalHandler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 fn install_handler() {
     // SAFETY: zeros are a valid `sigaction`, and the handler makes only async-signal-safe calls.
@@ -78,7 +78,7 @@ fn install_handler() {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(libc::SIGBUS, std::ptr::null(), &mut action);
         PREVIOUS_ACTION.get_or_init(|| action);
-        action.sa_sigaction = on_bus_error as Handler as usize;
+        action.sa_sigaction = on_bus_error as SignalHandler as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         libc::sigaction(libc::SIGBUS, &action, std::ptr::null_mut());
     }
@@ -88,7 +88,10 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *
     // SAFETY: the kernel passes a valid `info`, which has an address if it has this code.
     let is_ours =
         unsafe { (*info).si_code == libc::BUS_ADRERR && map_zeros_over((*info).si_addr().addr()) };
-    let Some(previous) = PREVIOUS_ACTION.get().filter(|_| !is_ours) else {
+    if is_ours {
+        return;
+    }
+    let Some(previous) = PREVIOUS_ACTION.get() else {
         return;
     };
     // SAFETY: `previous` came from the kernel, and its flags say which type its handler has.
@@ -99,27 +102,26 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *
                 libc::raise(signal);
             }
             handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
-                std::mem::transmute::<usize, Handler>(handler)(signal, info, context)
+                std::mem::transmute::<usize, SignalHandler>(handler)(signal, info, context)
             }
             handler => std::mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
         }
     }
 }
 
-/// Replaces the registered range that has `address`. False if there is none.
+/// Maps zeros over the registered range that contains `address`. False if there is none.
 fn map_zeros_over(address: usize) -> bool {
     use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
-    for slot in std::iter::successors(Some(&FIRST_SLOT), |slot| slot.next.get().map(Box::as_ref)) {
-        let (start, len) = (slot.start.load(SeqCst), slot.len.load(SeqCst));
-        // Another thread may have reused the slot between those two loads.
-        if start == 0 || slot.start.load(SeqCst) != start || address.wrapping_sub(start) >= len {
+    for node in std::iter::successors(Some(&FIRST_NODE), |node| node.next.get().map(Box::as_ref)) {
+        let start = node.start.load(SeqCst);
+        let len = node.len.load(SeqCst);
+        // Another thread may have reused the node between those two loads.
+        if start == 0 || node.start.load(SeqCst) != start || address.wrapping_sub(start) >= len {
             continue;
         }
-        slot.has_faulted.store(true, SeqCst);
-        let (access, flags) = (
-            ProtFlags::READ | ProtFlags::WRITE,
-            MapFlags::PRIVATE | MapFlags::FIXED,
-        );
+        node.has_faulted.store(true, SeqCst);
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        let flags = MapFlags::PRIVATE | MapFlags::FIXED;
         // SAFETY: `Registration::new` allows it, and the faulting thread is borrowing the mapping.
         return unsafe { mmap_anonymous(start as *mut c_void, len, access, flags) }.is_ok();
     }
@@ -133,14 +135,14 @@ mod tests {
     use crate::sys::Mapping;
 
     #[test]
-    fn a_fault_in_a_mapping_of_ours_is_noted() {
+    fn a_fault_in_a_registered_mapping_is_noted() {
         let file = tempfile::tempfile().unwrap();
         file.set_len(1 << 20).unwrap();
-        let [mut cut, untouched] =
+        let [mut touched, untouched] =
             [(); 2].map(|()| Mapping::new(&file, 64..1 << 20, true).unwrap());
         file.set_len(0).unwrap();
-        cut.or_word(1 << 19, 1);
-        assert!(cut.has_faulted() && !untouched.has_faulted());
+        touched.or_word(1 << 19, 1);
+        assert!(touched.has_faulted() && !untouched.has_faulted());
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use fearless_simd::Level;
 
-/// The best vector instructions of this processor, unless `EXTDEDUP_SIMD` names lesser ones.
+/// The best vector instructions of this processor, unless `EXTDEDUP_SIMD` names an older set.
 pub fn simd_level() -> Level {
     static LEVEL: LazyLock<Level> =
         LazyLock::new(|| match std::env::var("EXTDEDUP_SIMD").as_deref() {
@@ -18,8 +18,8 @@ pub fn simd_level() -> Level {
     *LEVEL
 }
 
-/// Compiles an expression once for each instruction set and runs the best. What it calls must be
-/// `#[inline(always)]` to be compiled along with it.
+/// Compiles an expression once for each instruction set and runs the best copy. Functions that
+/// the expression calls must be `#[inline(always)]` to be compiled along with it.
 ///
 /// There is no copy for SSE alone: code is resident memory, and such processors are long gone.
 macro_rules! vectorized {
@@ -35,7 +35,8 @@ macro_rules! vectorized {
         }
     };
     ($token:expr, $simd:pat => $body:expr) => {{
-        let (token, $simd) = ($token, $token);
+        let token = $token;
+        let $simd = token;
         fearless_simd::Simd::vectorize(token, #[inline(always)] || $body)
     }};
 }

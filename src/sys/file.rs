@@ -1,4 +1,4 @@
-//! File calls that the standard library lacks. Those that only Linux has do nothing elsewhere.
+//! File calls that the standard library lacks. Calls that only Linux has do nothing elsewhere.
 #![cfg_attr(not(target_os = "linux"), allow(unused_variables, unused_mut))]
 
 use std::fs::File;
@@ -44,7 +44,8 @@ impl io::Read for FileFrom<'_> {
     }
 }
 
-/// Asks for no times: Linux would then have the next write note a new one, which is slow.
+/// A file's inode number and length. This avoids asking for timestamps, because Linux would then
+/// make the next write record a new timestamp, which is slow.
 pub fn inode_and_len(folder: &File, name: &str) -> io::Result<(u64, u64)> {
     use rustix::fs::AtFlags;
     #[cfg(target_os = "linux")]
@@ -57,7 +58,8 @@ pub fn inode_and_len(folder: &File, name: &str) -> io::Result<(u64, u64)> {
             StatxFlags::INO | StatxFlags::SIZE,
         ) {
             Err(Errno::NOSYS) => {}
-            stat => return Ok(stat.map(|stat| (stat.stx_ino, stat.stx_size))?),
+            Err(error) => return Err(error.into()),
+            Ok(stat) => return Ok((stat.stx_ino, stat.stx_size)),
         }
     }
     let stat = rustix::fs::statat(folder, name, AtFlags::empty())?;
@@ -79,9 +81,9 @@ pub fn advise_sequential(file: &File) {
     let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::Sequential);
 }
 
-/// Brings `range` into the page cache without copying it anywhere, unless its end is there.
+/// Brings `range` into the page cache without copying it anywhere, unless its end is cached.
 ///
-/// `fadvise` would too, but in single pages, which are slower both to fill and to read.
+/// `fadvise` would also do that, but in single pages, which are slower both to fill and to read.
 pub fn load_into_cache(file: &File, mut range: Range<u64>) {
     #[cfg(target_os = "linux")]
     if !is_cached(file, range.end - 1)
@@ -98,25 +100,16 @@ fn is_cached(file: &File, offset: u64) -> bool {
     rustix::io::preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], offset, flags).is_ok()
 }
 
-/// Sets the disk's blocks aside for `range` and changes no byte, where the file system can.
+/// Allocates disk space for `range` without changing any byte, if the file system can.
 pub fn reserve_space(file: &File, range: Range<u64>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if !range.is_empty() {
-        let reserve = || {
-            rustix::fs::fallocate(
-                file,
-                rustix::fs::FallocateFlags::KEEP_SIZE,
-                range.start,
-                range.end - range.start,
-            )
-        };
-        return Ok(retry_on_intr(reserve).or_else(|error| {
-            if error == Errno::OPNOTSUPP {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })?);
+        use rustix::fs::{FallocateFlags, fallocate};
+        let len = range.end - range.start;
+        match retry_on_intr(|| fallocate(file, FallocateFlags::KEEP_SIZE, range.start, len)) {
+            Ok(()) | Err(Errno::OPNOTSUPP) => {}
+            Err(error) => return Err(error.into()),
+        }
     }
     Ok(())
 }
@@ -127,15 +120,13 @@ pub fn widen_pipe(file: &File) {
     let _ = rustix::pipe::fcntl_setpipe_size(file, 1 << 20);
 }
 
-/// Has the disk start on `range`, so that a later sync finds little left to do.
+/// Starts writing `range` to disk, so that a later sync finds little left to do.
 pub fn start_writeback(file: &File, range: Range<u64>) {
     #[cfg(target_os = "linux")]
     // SAFETY: the call takes an open descriptor and no pointers.
     unsafe {
-        let (descriptor, len) = (
-            std::os::fd::AsRawFd::as_raw_fd(file),
-            range.end - range.start,
-        );
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
+        let len = range.end - range.start;
         libc::sync_file_range(
             descriptor,
             range.start as _,

@@ -1,4 +1,4 @@
-//! A range of a file that other processes may be changing, as memory.
+//! Maps a range of a file that other processes may be changing.
 //!
 //! No reference to that memory leaves this file, and every access is atomic or volatile.
 
@@ -14,9 +14,10 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::bus_error::Registration;
 
+/// The length of a cache line.
 pub const LINE: usize = 64;
 
-/// A volatile access to an array takes one instruction for each element, so these are wide.
+/// A volatile access to an array takes one instruction for each element, so the elements are wide.
 #[cfg(target_arch = "x86_64")]
 type WideLine = std::arch::x86_64::__m512i;
 #[cfg(target_arch = "aarch64")]
@@ -24,8 +25,8 @@ type WideLine = [std::arch::aarch64::uint8x16_t; 4];
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 type WideLine = [u64; 8];
 
-/// All of it may become resident. An offset that is out of range or misaligned panics, as does a
-/// write to a read-only one.
+/// The whole mapping may become resident. An offset that is out of range or misaligned panics, as
+/// does a write to a read-only mapping.
 pub struct Mapping {
     /// Declared first, to be dropped before the memory is unmapped.
     registration: Registration,
@@ -35,34 +36,34 @@ pub struct Mapping {
     one_thread: PhantomData<Cell<()>>,
 }
 
+fn options_for(range: Range<u64>) -> MmapOptions {
+    let mut options = MmapOptions::new();
+    options.offset(range.start);
+    options.len((range.end - range.start) as usize);
+    options
+}
+
 impl Mapping {
     /// Until [`load`](Self::load), only the pages that are touched are read.
     pub fn new(file: &File, range: Range<u64>, is_writable: bool) -> io::Result<Self> {
-        let mut options = MmapOptions::new();
-        options
-            .offset(range.start)
-            .len((range.end - range.start) as usize);
+        let options = options_for(range);
         let map = if is_writable {
             options.map_raw(file)
         } else {
             options.map_raw_read_only(file)
         }?;
-        Ok(Self::of(map, is_writable))
+        Ok(Self::register(map, is_writable))
     }
 
-    /// A mapping whose writes stay in this process. Linux discards them if the file is truncated to
-    /// before their page, even if it then grows again.
+    /// A mapping whose writes stay in this process. Linux discards them if the file is truncated
+    /// to before their page, even if it then grows again.
     pub fn private(file: &File, range: Range<u64>) -> io::Result<Self> {
-        let mut options = MmapOptions::new();
-        options
-            .offset(range.start)
-            .len((range.end - range.start) as usize);
         // SAFETY: a changing file is a danger only to references, and the raw map gives none.
-        let map = unsafe { options.map_copy(file) }?;
-        Ok(Self::of(map.into(), true))
+        let map = unsafe { options_for(range).map_copy(file) }?;
+        Ok(Self::register(map.into(), true))
     }
 
-    fn of(map: MmapRaw, is_writable: bool) -> Self {
+    fn register(map: MmapRaw, is_writable: bool) -> Self {
         let _ = map.advise(Advice::Random);
         // SAFETY: `map` outlives the registration, and nothing relies on its bytes staying.
         let registration = unsafe { Registration::new(map.as_ptr(), map.len()) };
@@ -78,26 +79,25 @@ impl Mapping {
         self.map.len()
     }
 
-    /// Whether an access has met the end of a truncated file, or a failing or full disk. Since then,
-    /// reads have given zeros and writes have been lost.
+    /// Whether an access has met the end of a truncated file, or a failing or full disk. Since
+    /// then, reads have given zeros and writes have been lost.
     #[inline(always)]
     pub fn has_faulted(&self) -> bool {
         self.registration.has_faulted()
     }
 
-    /// Reads all of it in sequence, which is faster than page by page as each is touched.
+    /// Reads the whole mapping in sequence, which is faster than a fault for each page.
     pub fn load(&self, will_write: bool) {
         let _ = self.map.advise(Advice::Normal);
         #[cfg(target_os = "linux")]
-        for advice in [
-            Advice::HugePage,
-            if will_write {
+        {
+            let populate = if will_write {
                 Advice::PopulateWrite
             } else {
                 Advice::PopulateRead
-            },
-        ] {
-            let _ = self.map.advise(advice);
+            };
+            let _ = self.map.advise(Advice::HugePage);
+            let _ = self.map.advise(populate);
         }
         let _ = will_write;
     }
@@ -107,6 +107,7 @@ impl Mapping {
         super::prefetch(self.map.as_ptr().wrapping_add(offset));
     }
 
+    /// The address of a `T` at `offset`, after checking its range, its alignment and the access.
     #[inline(always)]
     fn at<T>(&self, offset: usize, will_write: bool) -> *mut T {
         let address = self.map.as_mut_ptr().wrapping_add(offset).cast::<T>();
@@ -115,17 +116,19 @@ impl Mapping {
         address
     }
 
-    /// A copy of a cache line. Any of its bytes may be from before or after another process's write.
+    /// A copy of a cache line. Each byte may be from before or after another process's write.
     #[inline(always)]
     pub fn line(&self, offset: usize) -> [u8; LINE] {
-        // SAFETY: `at` has checked the range and the alignment, and any bytes suit both types.
+        // SAFETY: `at` has checked the range and the alignment, and any bytes are valid for both
+        // types.
         unsafe { std::mem::transmute(self.at::<WideLine>(offset, false).read_volatile()) }
     }
 
-    /// Undoes what another process has written to the line since it was read.
+    /// Overwrites a cache line, including what another process has written since it was read.
     #[inline(always)]
     pub fn set_line(&mut self, offset: usize, line: [u8; LINE]) {
-        // SAFETY: `at` has checked the range, the alignment and the access; any bytes suit both types.
+        // SAFETY: `at` has checked the range, the alignment and the access. Any bytes are valid
+        // for both types.
         unsafe {
             let line = std::mem::transmute::<[u8; LINE], WideLine>(line);
             self.at::<WideLine>(offset, true).write_volatile(line)

@@ -1,8 +1,10 @@
-//! The processor and the operating system. All of the crate's `unsafe` is here.
+//! The processor and the operating system. All of the library's `unsafe` is here.
 
+mod advice;
 mod append;
 mod arena;
 mod attributes;
+mod block;
 mod bus_error;
 mod cpu;
 mod file;
@@ -11,9 +13,11 @@ mod pipe;
 mod process;
 mod scratch;
 
+pub use advice::HUGE_PAGE;
 pub use append::{append_whole, undo_torn_append};
-pub use arena::{Arena, Page, PageWriter};
+pub use arena::Arena;
 pub use attributes::copy_attributes;
+pub use block::{BLOCK_HEADER_LEN, Block, StreamingBlock};
 pub(crate) use cpu::vectorized;
 pub use cpu::{prefetch, simd_level};
 pub use file::{
@@ -23,4 +27,4 @@ pub use file::{
 pub use mapping::{LINE, Mapping};
 pub use pipe::{PipeState, is_open_for_writing, pipe_state};
 pub use process::{machine_memory, peak_resident_bytes, random_id, thread_builder};
-pub use scratch::{HUGE_PAGE, Scratch};
+pub use scratch::Scratch;

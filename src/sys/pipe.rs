@@ -13,6 +13,7 @@ use rustix::io::Errno;
 pub enum PipeState {
     /// The reader has taken all that was written.
     Drained,
+    /// Some bytes are waiting for the reader.
     Unread,
     /// The reader has gone, and left bytes unread.
     Abandoned,
@@ -31,15 +32,14 @@ pub fn pipe_state(pipe: &File, limit: Duration) -> io::Result<PipeState> {
     }
     // Closing a socket discards what is unread, but first sets an error on the other end.
     let unread = socket_backlog(pipe)?;
-    Ok(
-        if poll_for_hangup(pipe, Duration::ZERO)?.contains(PollFlags::ERR) {
-            PipeState::Abandoned
-        } else if unread == 0 {
-            PipeState::Drained
-        } else {
-            PipeState::Unread
-        },
-    )
+    let events = poll_for_hangup(pipe, Duration::ZERO)?;
+    Ok(if events.contains(PollFlags::ERR) {
+        PipeState::Abandoned
+    } else if unread == 0 {
+        PipeState::Drained
+    } else {
+        PipeState::Unread
+    })
 }
 
 fn poll_for_hangup(pipe: &File, limit: Duration) -> io::Result<PollFlags> {
@@ -51,22 +51,20 @@ fn poll_for_hangup(pipe: &File, limit: Duration) -> io::Result<PollFlags> {
 }
 
 /// The bytes that the peer has not read or, over TCP, not acknowledged.
+#[cfg(target_os = "linux")]
 fn socket_backlog(socket: &File) -> io::Result<libc::c_int> {
+    let descriptor = std::os::fd::AsRawFd::as_raw_fd(socket);
     let mut bytes: libc::c_int = 0;
-    #[cfg(target_os = "linux")]
     // SAFETY: this request writes one integer, to the address that it is given.
-    if unsafe {
-        libc::ioctl(
-            std::os::fd::AsRawFd::as_raw_fd(socket),
-            libc::TIOCOUTQ,
-            &mut bytes,
-        )
-    } < 0
-    {
+    if unsafe { libc::ioctl(descriptor, libc::TIOCOUTQ, &mut bytes) } < 0 {
         return Err(io::Error::last_os_error());
     }
-    let _ = (socket, &mut bytes);
     Ok(bytes)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn socket_backlog(_socket: &File) -> io::Result<libc::c_int> {
+    Ok(0)
 }
 
 pub fn is_open_for_writing(file: &File) -> io::Result<bool> {

@@ -1,12 +1,13 @@
-//! How much memory there is, and how much this process has used.
+//! This process: the memory that it may use and has used, its threads, and random IDs.
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::sync::LazyLock;
 
-/// A number that no other thread or process gets, a forked one included, and that is not 0.
+/// A random number that differs even in a forked process. It is never 0 or `u64::MAX`.
 pub fn random_id() -> u64 {
     let unique = (std::process::id(), std::time::SystemTime::now());
-    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), unique).clamp(1, u64::MAX - 1)
+    RandomState::new().hash_one(unique).clamp(1, u64::MAX - 1)
 }
 
 /// The machine's memory or, if that is less, the limit of this process's container.
@@ -18,14 +19,14 @@ pub fn machine_memory() -> u64 {
         let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
         let physical = (pages as u64).saturating_mul(rustix::param::page_size() as u64);
         let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        group_limit(&groups, Path::new("/sys/fs/cgroup"))
+        cgroup_limit(&groups, Path::new("/sys/fs/cgroup"))
             .map_or(physical, |limit| limit.min(physical))
     });
     *BYTES
 }
 
-/// The lowest memory limit on any of `groups`, of either version, or on their parents.
-fn group_limit(groups: &str, root: &Path) -> Option<u64> {
+/// The lowest memory limit of the cgroups (version 1 or 2) in `groups`, and of their parents.
+fn cgroup_limit(groups: &str, root: &Path) -> Option<u64> {
     let limit_of = |line: &str| {
         let (root, file, group) = match line.split_once(':')?.1.split_once(":/")? {
             ("", group) => (root.into(), "memory.max", group),
@@ -33,11 +34,8 @@ fn group_limit(groups: &str, root: &Path) -> Option<u64> {
             _ => return None,
         };
         let read = |group| {
-            std::fs::read_to_string(root.join(group).join(file))
-                .ok()?
-                .trim()
-                .parse()
-                .ok()
+            let text = std::fs::read_to_string(root.join(group).join(file)).ok()?;
+            text.trim().parse().ok()
         };
         Path::new(group).ancestors().filter_map(read).min()
     };
@@ -52,10 +50,8 @@ pub fn peak_resident_bytes() -> u64 {
     let value = status
         .lines()
         .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    value
-        .and_then(|kib| kib.trim().parse::<u64>().ok())
-        .unwrap_or(0)
-        << 10
+    let kib = value.and_then(|kib| kib.trim().parse::<u64>().ok());
+    kib.unwrap_or(0) << 10
 }
 
 /// The most memory that has been resident in this process.
@@ -70,7 +66,7 @@ pub fn peak_resident_bytes() -> u64 {
     (usage.ru_maxrss as u64) << if cfg!(target_vendor = "apple") { 0 } else { 10 }
 }
 
-/// A stack below the size of a huge page can never be backed by one.
+/// Builds threads whose stacks are too small to be backed by a huge page.
 pub fn thread_builder() -> std::thread::Builder {
     std::thread::Builder::new().stack_size(1 << 20)
 }
@@ -84,10 +80,10 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         std::fs::create_dir_all(root.path().join("pod/app")).unwrap();
         std::fs::write(root.path().join("pod/app/memory.max"), "max\n").unwrap();
-        assert_eq!(group_limit("0::/pod/app\n", root.path()), None);
+        assert_eq!(cgroup_limit("0::/pod/app\n", root.path()), None);
         std::fs::write(root.path().join("pod/memory.max"), "5000\n").unwrap();
         assert_eq!(
-            group_limit("1:cpu:/other\n0::/pod/app\n", root.path()),
+            cgroup_limit("1:cpu:/other\n0::/pod/app\n", root.path()),
             Some(5000)
         );
     }

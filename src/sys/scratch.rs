@@ -3,9 +3,8 @@
 use std::io;
 use std::ops::{Deref, DerefMut};
 
+use super::advice::{HUGE_PAGE, PageAdvice, advise_pages};
 use crate::error::{Error, Result};
-
-pub const HUGE_PAGE: usize = 2 << 20;
 
 /// How many bytes are copied at a time when a vector moves.
 const MOVE_STEP: usize = 512 << 10;
@@ -22,21 +21,21 @@ impl<T: Copy> Scratch<T> {
         items.try_reserve_exact(capacity).map_err(refused)?;
         let mut scratch = Self(items);
         if capacity * size_of::<T>() >= HUGE_PAGE {
-            scratch.advise(0, Advice::SmallPages);
+            scratch.advise(0, PageAdvice::SmallPages);
         }
         Ok(scratch)
     }
 
-    /// Uses huge pages past the first `small` items, so up to one of them more is resident than
-    /// was touched, though never more than the capacity.
-    pub fn with_huge_pages(capacity: usize, small: usize) -> Result<Self> {
+    /// Uses huge pages past the first `small_items` items. Up to one huge page more than was
+    /// touched may then be resident, though never more than the capacity.
+    pub fn with_huge_pages(capacity: usize, small_items: usize) -> Result<Self> {
         let mut scratch = Self::new(capacity)?;
-        scratch.advise(small, Advice::HugePages);
+        scratch.advise(small_items, PageAdvice::HugePages);
         Ok(scratch)
     }
 
-    /// Moves the items to `larger`, which is empty, and becomes that. Pages are given back as they
-    /// are copied, so that the items are never resident twice.
+    /// Moves the items to `larger`, which is empty and then replaces `self`. Pages are given back
+    /// as they are copied, so that the items are never resident twice.
     pub fn move_to(&mut self, mut larger: Self)
     where
         T: bytemuck::Pod,
@@ -44,8 +43,8 @@ impl<T: Copy> Scratch<T> {
         for part in self.0.chunks_mut(MOVE_STEP / size_of::<T>()) {
             larger.extend_from_slice(part);
             let (start, len) = whole_pages(part);
-            // SAFETY: the range lies in `part`, which is not read again, and zeros are valid for `T`.
-            unsafe { advise_pages(start, len, Advice::Release) };
+            // SAFETY: the range lies in `part`, which is not read again, and zeros are a valid `T`.
+            unsafe { advise_pages(start, len, PageAdvice::Release) };
         }
         *self = larger;
     }
@@ -53,15 +52,15 @@ impl<T: Copy> Scratch<T> {
     /// Empties the vector and gives back the pages past its first `keep` items.
     pub fn release(&mut self, keep: usize) {
         self.0.clear();
-        self.advise(keep, Advice::Release);
+        self.advise(keep, PageAdvice::Release);
     }
 
     /// Gives back the pages past the vector's length.
     pub fn release_spare(&mut self) {
-        self.advise(0, Advice::Release);
+        self.advise(0, PageAdvice::Release);
     }
 
-    /// The first `len` items, of which those never written are `T::default()`.
+    /// The first `len` items, after lengthening the vector with `T::default()` if need be.
     pub fn first_mut(&mut self, len: usize) -> &mut [T]
     where
         T: Default,
@@ -73,7 +72,7 @@ impl<T: Copy> Scratch<T> {
     }
 
     /// Applies `advice` to the whole pages of the spare capacity past `skip` items.
-    fn advise(&mut self, skip: usize, advice: Advice) {
+    fn advise(&mut self, skip: usize, advice: PageAdvice) {
         let Some(spare) = self.0.spare_capacity_mut().get_mut(skip..) else {
             return;
         };
@@ -90,49 +89,16 @@ fn whole_pages<T>(items: &mut [T]) -> (*mut u8, usize) {
     let page = rustix::param::page_size();
     let before_first_page = items.as_ptr().addr().wrapping_neg() % page;
     let len = size_of_val(items).saturating_sub(before_first_page) / page * page;
-    (
-        items
-            .as_mut_ptr()
-            .cast::<u8>()
-            .wrapping_add(before_first_page),
-        len,
-    )
-}
-
-pub(super) enum Advice {
-    SmallPages,
-    HugePages,
-    Release,
-}
-
-/// Advice that the system does not take is no error.
-///
-/// # Safety
-/// The caller owns the page-aligned range and, for `Release`, needs none of its contents.
-pub(super) unsafe fn advise_pages(start: *mut u8, len: usize, advice: Advice) {
-    use rustix::mm::Advice as System;
-    let advice = match advice {
-        #[cfg(target_os = "linux")]
-        Advice::SmallPages => System::LinuxNoHugepage,
-        #[cfg(target_os = "linux")]
-        Advice::HugePages => System::LinuxHugepage,
-        #[cfg(target_os = "linux")]
-        Advice::Release => System::LinuxDontNeed,
-        #[cfg(not(target_os = "linux"))]
-        Advice::Release => System::DontNeed,
-        #[cfg(not(target_os = "linux"))]
-        _ => return,
-    };
-    // SAFETY: passed on to the caller.
-    let _ = unsafe { rustix::mm::madvise(start.cast(), len, advice) };
+    let start = items.as_mut_ptr().cast::<u8>();
+    (start.wrapping_add(before_first_page), len)
 }
 
 impl<T: Copy> Drop for Scratch<T> {
     fn drop(&mut self) {
         self.release(0);
         if self.0.capacity() * size_of::<T>() >= HUGE_PAGE {
-            // The allocator may hand this range to someone who touches one byte of it.
-            self.advise(0, Advice::SmallPages);
+            // A small value that the allocator later puts here must not cost a huge page.
+            self.advise(0, PageAdvice::SmallPages);
         }
     }
 }

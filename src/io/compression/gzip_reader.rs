@@ -4,12 +4,12 @@ use std::io::{self, BufRead, Read};
 
 use flate2::bufread::GzDecoder;
 
-pub struct Members<R> {
-    /// `None` after the last.
+pub struct GzipReader<R> {
+    /// `None` after the last member.
     member: Option<GzDecoder<R>>,
 }
 
-impl<R: BufRead> Members<R> {
+impl<R: BufRead> GzipReader<R> {
     pub fn new(reader: R) -> Self {
         Self {
             member: Some(GzDecoder::new(reader)),
@@ -17,22 +17,26 @@ impl<R: BufRead> Members<R> {
     }
 }
 
-impl<R: BufRead> Read for Members<R> {
+impl<R: BufRead> Read for GzipReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(member) = &mut self.member {
             let len = member.read(buffer)?;
             if len > 0 || buffer.is_empty() {
                 return Ok(len);
             }
-            let has_another = skip_zeros(member.get_mut())?;
-            let ended = self.member.take().filter(|_| has_another);
-            self.member = ended.map(|member| GzDecoder::new(member.into_inner()));
+            self.member = if skip_zeros(member.get_mut())? {
+                self.member
+                    .take()
+                    .map(|ended| GzDecoder::new(ended.into_inner()))
+            } else {
+                None
+            };
         }
         Ok(0)
     }
 }
 
-/// Returns whether anything follows them.
+/// Returns whether anything follows the zeros.
 fn skip_zeros(reader: &mut impl BufRead) -> io::Result<bool> {
     loop {
         let bytes = reader.fill_buf()?;

@@ -16,6 +16,7 @@ mod signals;
 mod suppression;
 mod tables;
 mod terminal;
+mod threads;
 mod vectors;
 
 use common::*;

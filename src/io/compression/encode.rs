@@ -1,6 +1,6 @@
 //! Encoders, and the level and threads that the memory cap allows them.
 
-use std::io::{self, Write};
+use std::io;
 
 use super::codec::Compression;
 use super::gzip_writer::{self, GzipWriter};
@@ -52,7 +52,8 @@ pub struct EncoderPlan {
 }
 
 impl EncoderPlan {
-    /// Makes the encoder and starts its threads, so that no write has to start any.
+    /// Makes the encoder, whose threads last until it is closed. gzip starts its threads here. zstd
+    /// starts its threads with the first bytes, and ignores an empty write before that.
     pub fn stage<'a>(
         self,
         next: Box<dyn OutputStage + 'a>,
@@ -72,8 +73,6 @@ impl EncoderPlan {
                     encoder.multithread(threads as u32)?;
                     encoder
                         .set_parameter(zstd::stream::raw::CParameter::JobSize(ZSTD_JOB as u32))?;
-                    // zstd starts its threads in the first write, even an empty one.
-                    let _written = encoder.write(&[])?;
                 }
                 Box::new(encoder)
             }

@@ -1,4 +1,4 @@
-//! A worker's chunk, where it stands, and how long it may be.
+//! A worker's chunk of records, its position in the inputs, and the limits on its size.
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -6,40 +6,44 @@ use super::framing::PREAMBLE_LIMIT;
 use crate::error::Result;
 use crate::sys::Scratch;
 
+/// Buffer sizes from the memory plan. All but `max_records` are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct ChunkLimits {
     /// How much to read at once.
     pub usual: usize,
-    /// The length of the reader thread's buffers.
+    /// The length of each of the reader thread's buffers.
     pub piece: usize,
-    /// The length that every worker has room for. Only one at a time holds a longer chunk.
+    /// The capacity of each worker's buffer. Only one worker at a time may hold a longer chunk.
     pub worker_capacity: usize,
     pub longest_record: usize,
-    /// The format may need a whole record to open an input.
+    /// The format may need to see a whole record before it can open an input.
     pub has_long_head: bool,
     pub max_records: usize,
+    /// What the decompressor may use.
     pub decoder_memory: usize,
 }
 
 impl ChunkLimits {
-    /// A record's line end, or the separator and indent before it, is no part of its length.
-    const FRAME: usize = 2;
+    /// A record's length does not count its line end, or the separator and indent before it.
+    const RECORD_OVERHEAD: usize = 2;
 
-    pub(super) fn too_long(&self) -> usize {
-        (self.longest_record + Self::FRAME).max(self.worker_capacity) + 1
+    /// The shortest length that is too long for a chunk of records.
+    pub(super) fn overlong_len(&self) -> usize {
+        (self.longest_record + Self::RECORD_OVERHEAD).max(self.worker_capacity) + 1
     }
 
+    /// The capacity of the one buffer for long chunks.
     pub fn longest_chunk(&self) -> usize {
-        // Binary formats' heads are short.
-        self.too_long().max(if self.longest_record > 0 {
-            PREAMBLE_LIMIT
+        // Binary formats have no long records, and their preambles are short.
+        if self.longest_record == 0 {
+            self.overlong_len()
         } else {
-            0
-        })
+            self.overlong_len().max(PREAMBLE_LIMIT)
+        }
     }
 
-    /// The most of an input's start that its format is shown.
-    pub(super) fn longest_head(&self) -> usize {
+    /// How many bytes from the start of an input its format may look at.
+    pub(super) fn max_head_len(&self) -> usize {
         if self.has_long_head {
             self.longest_chunk()
         } else {
@@ -47,24 +51,26 @@ impl ChunkLimits {
         }
     }
 
+    /// How many bytes may be read past the end of a chunk, and kept for the next chunk.
     pub fn max_put_back(&self) -> usize {
-        (self.longest_record / 8 + self.usual).max(self.longest_head())
+        (self.longest_record / 8 + self.usual).max(self.max_head_len())
     }
 }
 
-/// Where a chunk stands among the inputs.
+/// A chunk's position in the inputs.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ChunkPlace {
+    /// The index of the input.
     pub input: usize,
-    /// Of its first byte in the input, once that is decoded.
+    /// The offset of the chunk in the decoded input.
     pub offset: u64,
-    /// Of its first byte, from 1.
+    /// The line on which the chunk starts, counting from 1.
     pub line: u64,
-    /// The number of its first record within the input. Blank lines may take up numbers too.
+    /// The number of the chunk's first record within the input. Blank lines may use up numbers.
     pub row: u64,
     pub records: usize,
     pub ends_input: bool,
-    /// Where it can be read again, if the input is a plain file.
+    /// Where the chunk can be read again, if the input is a plain file.
     pub file_offset: Option<u64>,
 }
 
@@ -72,45 +78,44 @@ pub struct ChunkPlace {
 pub struct Chunk<'s> {
     pub bytes: Scratch<u8>,
     pub place: ChunkPlace,
-
-    long_turn: Option<MutexGuard<'s, ()>>,
+    /// Held while the buffer is larger than [`ChunkLimits::worker_capacity`].
+    long_chunk_guard: Option<MutexGuard<'s, ()>>,
 }
 
 impl<'s> Chunk<'s> {
     pub(super) fn new(limits: &ChunkLimits) -> Result<Self> {
-        let bytes = Scratch::new(limits.worker_capacity)?;
         Ok(Self {
-            bytes,
+            bytes: Scratch::new(limits.worker_capacity)?,
             place: ChunkPlace::default(),
-
-            long_turn: None,
+            long_chunk_guard: None,
         })
     }
 
-    /// Whether the worker must give back what it grew for this chunk before it takes another.
+    /// Whether the buffer has grown for a long record. If so, the worker must free all that it
+    /// allocated for this chunk before it takes another.
     pub fn is_long(&self) -> bool {
-        self.long_turn.is_some()
+        self.long_chunk_guard.is_some()
     }
 
+    /// Empties the buffer. A long chunk's buffer shrinks, and another worker's may then grow.
     pub fn clear(&mut self, limits: &ChunkLimits) -> Result<()> {
         self.bytes.clear();
-
         if self.is_long() {
             self.bytes = Scratch::new(limits.worker_capacity)?;
-            self.long_turn = None;
+            self.long_chunk_guard = None;
         }
         Ok(())
     }
 
-    /// Waits for `long_turn` if `len` bytes are more than every worker has room for.
-    pub(super) fn make_room(
+    /// Grows the buffer if it cannot hold `len` bytes, after waiting for `long_chunk_lock`.
+    pub(super) fn reserve(
         &mut self,
         len: usize,
         limits: &ChunkLimits,
-        long_turn: &'s Mutex<()>,
+        long_chunk_lock: &'s Mutex<()>,
     ) -> Result<()> {
         if len > limits.worker_capacity && !self.is_long() {
-            self.long_turn = Some(long_turn.lock());
+            self.long_chunk_guard = Some(long_chunk_lock.lock());
             self.bytes.move_to(Scratch::new(limits.longest_chunk())?);
         }
         Ok(())

@@ -1,121 +1,142 @@
-//! Files that are not read, known by their first bytes.
+//! Recognises container formats by their first bytes, and tells the user how to convert them.
 
-use crate::error::{Error, Result};
+use crate::error::option_name::FORMAT;
+use crate::error::{InputErrorKind, Result};
 
-const AS_CSV: &str = "export it as CSV";
+const SAVE_AS_CSV: &str = "save it as CSV, as `soffice --convert-to csv` does";
+const UNPACK_TAR: &str = "unpack it with `tar -xf`, or pipe it through `tar -xOf`";
 
-/// Where the signature is, the signature, what the file is, and how to get at its records.
-const CONTAINERS: [(usize, &[u8], &str, &str); 14] = [
-    (
-        0,
-        b"PK\x03\x04",
-        "a zip archive",
-        "unpack it with `unzip`, or pipe it through `unzip -p`",
-    ),
-    (
-        0,
-        b"PK\x05\x06",
-        "an empty zip archive",
-        "`unzip` finds nothing in it",
-    ),
-    (
-        257,
-        b"ustar\0",
-        "a tar archive",
-        "unpack it with `tar -xf`, or pipe it through `tar -xOf`",
-    ),
-    (
-        257,
-        b"ustar  \0",
-        "a tar archive",
-        "unpack it with `tar -xf`, or pipe it through `tar -xOf`",
-    ),
-    (
-        0,
-        b"7z\xBC\xAF\x27\x1C",
-        "a 7z archive",
-        "unpack it with `7z x`",
-    ),
-    (
-        0,
-        b"Rar!\x1A\x07",
-        "a RAR archive",
-        "unpack it with `unrar x`",
-    ),
-    (
-        0,
-        b"\x04\x22\x4D\x18",
-        "compressed with LZ4",
-        "pipe it through `lz4 -dc`",
-    ),
-    (
-        0,
-        b"\x1F\x9D",
-        "compressed with `compress`",
-        "pipe it through `zcat`",
-    ),
-    (
-        0,
-        b"PAR1\x15",
-        "a Parquet file",
-        "export it as CSV, as `duckdb -csv -c \"FROM 'FILE'\"` does",
-    ),
-    (0, b"ARROW1\0", "an Arrow file", AS_CSV),
-    (
-        0,
-        b"Obj\x01",
-        "an Avro file",
-        "convert it with `avro-tools tojson`",
-    ),
-    (
-        0,
-        b"SQLite format 3\0",
-        "an SQLite database",
-        "export a table with `sqlite3 -csv -header`",
-    ),
-    (
-        0,
-        b"\xD0\xCF\x11\xE0",
-        "an xls workbook",
-        "save it as CSV, as `soffice --convert-to csv` does",
-    ),
-    (
-        0,
-        b"\x93NUMPY",
-        "a NumPy array",
-        "name it .npy, or say --format npy",
-    ),
+const TAR_SIGNATURE_OFFSET: usize = 257;
+
+/// Where the name of a zip archive's first member starts.
+const ZIP_MEMBER_OFFSET: usize = 30;
+
+/// An office file is a zip archive whose first member has one of these names.
+const OFFICE_MEMBERS: [&[u8]; 5] = [
+    b"[Content_Types].xml",
+    b"_rels/",
+    b"docProps/",
+    b"xl/",
+    b"mimetypeapplication/vnd.oasis",
 ];
 
-/// Refuses a file that starts with `start` if it is one of these.
+struct ContainerFormat {
+    /// Where in the file the signature is.
+    offset: usize,
+    signature: &'static [u8],
+    description: &'static str,
+    /// How to get at the records.
+    advice: &'static str,
+}
+
+const NUMPY_SIGNATURE: &[u8] = b"\x93NUMPY";
+
+const CONTAINERS: [ContainerFormat; 13] = [
+    ContainerFormat {
+        offset: 0,
+        signature: b"PK\x03\x04",
+        description: "a zip archive",
+        advice: "unpack it with `unzip`, or pipe it through `unzip -p`",
+    },
+    ContainerFormat {
+        offset: 0,
+        signature: b"PK\x05\x06",
+        description: "an empty zip archive",
+        advice: "`unzip` finds nothing in it",
+    },
+    ContainerFormat {
+        offset: TAR_SIGNATURE_OFFSET,
+        signature: b"ustar\0",
+        description: "a tar archive",
+        advice: UNPACK_TAR,
+    },
+    ContainerFormat {
+        offset: TAR_SIGNATURE_OFFSET,
+        signature: b"ustar  \0",
+        description: "a tar archive",
+        advice: UNPACK_TAR,
+    },
+    ContainerFormat {
+        offset: 0,
+        signature: b"7z\xBC\xAF\x27\x1C",
+        description: "a 7z archive",
+        advice: "unpack it with `7z x`",
+    },
+    ContainerFormat {
+        offset: 0,
+        signature: b"Rar!\x1A\x07",
+        description: "a RAR archive",
+        advice: "unpack it with `unrar x`",
+    },
+    ContainerFormat {
+        offset: 0,
+        signature: b"\x04\x22\x4D\x18",
+        description: "compressed with LZ4",
+        advice: "pipe it through `lz4 -dc`",
+    },
+    ContainerFormat {
+        offset: 0,
+        signature: b"\x1F\x9D",
+        description: "compressed with `compress`",
+        advice: "pipe it through `zcat`",
+    },
+    ContainerFormat {
+        offset: 0,
+        signature: b"PAR1\x15",
+        description: "a Parquet file",
+        advice: "export it as CSV, as `duckdb -csv -c \"FROM 'FILE'\"` does",
+    },
+    ContainerFormat {
+        offset: 0,
+        signature: b"ARROW1\0",
+        description: "an Arrow file",
+        advice: "export it as CSV",
+    },
+    ContainerFormat {
+        offset: 0,
+        signature: b"Obj\x01",
+        description: "an Avro file",
+        advice: "convert it with `avro-tools tojson`",
+    },
+    ContainerFormat {
+        offset: 0,
+        signature: b"SQLite format 3\0",
+        description: "an SQLite database",
+        advice: "export a table with `sqlite3 -csv -header`",
+    },
+    ContainerFormat {
+        offset: 0,
+        signature: b"\xD0\xCF\x11\xE0",
+        description: "an xls workbook",
+        advice: SAVE_AS_CSV,
+    },
+];
+
+/// Fails if `start`, the first bytes of the input `name`, shows a container format.
 pub fn refuse_container(start: &[u8], name: &str) -> Result<()> {
-    let has = |offset: usize, signature: &[u8]| {
+    let has_at = |offset: usize, bytes: &[u8]| {
         start
             .get(offset..)
-            .is_some_and(|rest| rest.starts_with(signature))
+            .is_some_and(|rest| rest.starts_with(bytes))
     };
-    let Some(&(_, _, mut kind, mut advice)) = CONTAINERS
+    let refuse = |description: &str, advice: &str| {
+        let problem = format!("this is {description}, which extdedup does not read; {advice}");
+        Err(InputErrorKind::Unsupported.at(name, problem))
+    };
+    let found = CONTAINERS
         .iter()
-        .find(|(offset, signature, ..)| has(*offset, signature))
-    else {
-        return Ok(());
-    };
-    // A workbook is a zip archive, whose first member's name starts at byte 30.
-    let members: [&[u8]; 5] = [
-        b"[Content_Types].xml",
-        b"_rels/",
-        b"docProps/",
-        b"xl/",
-        b"mimetypeapplication/vnd.oasis",
-    ];
-    if start.starts_with(b"PK") && members.iter().any(|member| has(30, member)) {
-        (kind, advice) = (
-            "an xlsx or other office file",
-            "save it as CSV, as `soffice --convert-to csv` does",
-        );
+        .find(|format| has_at(format.offset, format.signature));
+    let is_office_file = start.starts_with(b"PK")
+        && OFFICE_MEMBERS
+            .iter()
+            .any(|member| has_at(ZIP_MEMBER_OFFSET, member));
+    match found {
+        Some(_) if is_office_file => refuse("an xlsx or other office file", SAVE_AS_CSV),
+        Some(format) => refuse(format.description, format.advice),
+        None if start.starts_with(NUMPY_SIGNATURE) => {
+            let advice = format!("name it .npy, or say {}", FORMAT.set("npy"));
+            refuse("a NumPy array", &advice)
+        }
+        None => Ok(()),
     }
-    Err(Error::malformed(
-        name,
-        format!("this is {kind}, which extdedup does not read; {advice}"),
-    ))
 }

@@ -1,30 +1,33 @@
-//! What a source asks of a format: where the records start, and where each ends.
+//! What a source asks of a format: where the records start, and where each record ends.
 
 use crate::memory::KIB;
 
-/// The most bytes that a format may look at to find what stands above an input's records.
+/// How many bytes a format may look at to find the preamble: the header, comments or whatever else
+/// comes before an input's first record.
 pub const PREAMBLE_LIMIT: usize = 512 * KIB;
 
 /// How a format divides one input into records.
 pub trait Framing: Send + Sync {
-    /// The length of every record, if they all have one.
+    /// The length of every record, if the format has fixed-width records.
     fn width(&self) -> Option<usize>;
 
-    /// The longest start of `bytes` that is at most `most` whole records. `bytes` starts at a
-    /// record. `at_end` says that the input ends with it, which ends a last record too.
-    fn cut(&self, bytes: &[u8], at_end: bool, most: usize) -> Cut;
+    /// The longest prefix of `bytes` that consists of at most `max_records` whole records. `bytes`
+    /// starts at a record. If `at_end`, the input ends with `bytes`, and so does its last record.
+    fn cut(&self, bytes: &[u8], at_end: bool, max_records: usize) -> Cut;
 
-    /// A byte that no record ends before the next of, to measure an over-long one by.
+    /// The byte that ends a record. Used to count the preamble's lines, and to measure a record
+    /// that is too long to buffer.
     fn terminator(&self) -> u8;
 
-    /// What besides its length can make a record seem too long.
+    /// Text for the error about a record that is too long, naming another likely cause.
     fn overlong_hint(&self) -> &'static str;
 }
 
+/// The size of a run of whole records.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cut {
     pub len: usize,
-    /// No fewer than there are; blank lines may be counted.
+    /// An upper bound, since blank lines may be counted.
     pub records: usize,
     pub lines: usize,
 }
@@ -34,24 +37,25 @@ pub struct Head<'a> {
     pub input: usize,
     pub name: &'a str,
     pub bytes: &'a [u8],
+    /// `bytes` is the whole input.
     pub at_end: bool,
-    /// More can be had without waiting for a live pipe.
+    /// More bytes can be read without waiting for a live pipe.
     pub has_more: bool,
-    /// It had a byte-order mark, or was transcoded.
+    /// The input had a byte-order mark, or was transcoded.
     pub has_bom: bool,
 }
 
 impl Head<'_> {
-    /// Whether asking for more would be in vain.
+    /// Whether the format must decide from these bytes, because it will be shown no more.
     pub fn is_all_there_is(&self) -> bool {
         self.at_end || self.bytes.len() >= PREAMBLE_LIMIT
     }
 }
 
-/// What a format made of a [`Head`].
+/// What a format found in a [`Head`].
 pub struct Preamble<F> {
     pub framing: F,
-    /// The bytes above the first record.
+    /// The number of bytes before the first record.
     pub len: usize,
     /// How many bytes of records follow, if the preamble says.
     pub body_len: Option<u64>,

@@ -9,17 +9,17 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
 
-use crate::error::{Error, Result, display_path};
+use crate::error::{Error, InputErrorKind, Result, display_path};
 
 /// Something to read. Paths convert into this, and `-` is standard input.
 #[non_exhaustive]
 pub enum Input<'a> {
-    /// A file, pipe or device. Its extension can name a format, and binary data's compression.
+    /// A file, pipe or device. Its extension can name a format and, for binary data, a compression.
     Path(PathBuf),
     /// This process's standard input.
     Stdin,
-    /// Any reader. It is read on a thread of its own, and a job that fails or is cancelled
-    /// returns once the read under way has.
+    /// Any reader. It is read on a thread of its own. A job that fails or is cancelled waits for
+    /// the current `read` call to return.
     Reader(Box<dyn Read + Send + 'a>),
 }
 
@@ -29,7 +29,7 @@ impl<'a> Input<'a> {
         Self::Reader(Box::new(reader))
     }
 
-    /// The path, if this is one.
+    /// The path, if the input is one.
     pub fn path(&self) -> Option<&Path> {
         if let Self::Path(path) = self {
             Some(path)
@@ -50,10 +50,8 @@ impl<'a> Input<'a> {
         };
         let metadata = metadata.map_err(|error| Error::io("read", &self.to_string(), error))?;
         if metadata.is_dir() {
-            return Err(Error::malformed(
-                self.to_string(),
-                "this is a folder; name the files in it",
-            ));
+            let problem = "this is a folder; name the files in it";
+            return Err(InputErrorKind::Unsupported.at(self.to_string(), problem));
         }
         Ok(metadata.is_file().then(|| known_len(&metadata)))
     }
@@ -61,7 +59,7 @@ impl<'a> Input<'a> {
     /// Opens a path or standard input.
     pub(super) fn open(&self) -> io::Result<File> {
         match self {
-            // Opening a named pipe would otherwise wait for its writer, past the end of the job.
+            // A blocking open of a named pipe would wait for a writer, even after the job ends.
             Self::Path(path) => File::options()
                 .read(true)
                 .custom_flags(libc::O_NONBLOCK)
@@ -72,11 +70,11 @@ impl<'a> Input<'a> {
     }
 }
 
-/// A file's length, or 0 if it must be read to its end to tell. Files under `/proc` say that they
-/// are empty, and those under `/sys` that they are a page long; neither takes any room.
+/// A file's length, or 0 if only reading the file can tell. Files under `/proc` claim to be empty
+/// and files under `/sys` claim to be a page long, but neither kind has any disk blocks.
 pub(super) fn known_len(metadata: &Metadata) -> u64 {
-    const LARGEST_PAGE: u64 = 64 << 10;
-    if metadata.blocks() == 0 && metadata.len() <= LARGEST_PAGE {
+    const MAX_PAGE_SIZE: u64 = 64 << 10;
+    if metadata.blocks() == 0 && metadata.len() <= MAX_PAGE_SIZE {
         0
     } else {
         metadata.len()

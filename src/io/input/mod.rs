@@ -1,27 +1,35 @@
-//! Inputs as numbered chunks of whole records.
+//! Reads inputs as numbered chunks of whole records.
 //!
-//! A reader thread opens the inputs in turn. It hands over a plain file as a range, which workers
-//! read for themselves into their own caches, and anything else as bytes, already decompressed
-//! and transcoded. Workers take turns at the [`Source`] to cut the next [`Chunk`].
+//! A reader thread opens the inputs in turn. It hands over a plain file (a regular file that needs
+//! no decoding) as a byte range, which the workers read themselves so that the bytes land in their
+//! own CPU caches. It hands over any other input as bytes, already decompressed and transcoded.
+//! Workers take turns at the [`Source`] to cut the next [`Chunk`].
+//!
+//! ```text
+//! probe -> reader (its own thread) -> stream -> chunker -> source -> workers
+//! ```
 
 mod chunk;
 mod chunker;
 mod container;
-mod feed;
-mod forecast;
+mod file_range;
 mod framing;
 mod location;
+mod pause;
+mod pipe;
+mod prefetch;
 mod probe;
 mod reader;
 mod replay;
+mod source;
+mod stream;
 mod transcode;
 
 pub use chunk::{Chunk, ChunkLimits, ChunkPlace};
-pub use chunker::Source;
 pub use container::refuse_container;
 pub use framing::{Cut, Framing, Head, PREAMBLE_LIMIT, Preamble};
 pub use location::Input;
 pub use probe::InputProbe;
-pub use reader::{Origin, PIECES, Text, Transform};
-
-pub use transcode::UTF8_BOM;
+pub use reader::{Origin, PIECES, Transform};
+pub use source::Source;
+pub use transcode::{Text, UTF8_BOM};

@@ -1,26 +1,28 @@
 //! Reads a chunk a second time.
 //!
-//! [`Chunk::token`] describes a chunk. Later, [`Source::begin_reload`] readies a worker's chunk for
-//! it, the caller appends any bytes that it had to keep, and [`Source::finish_reload`] reads the
-//! rest from the file.
+//! 1. In the first pass, [`Chunk::token`] gives a token, and the bytes that the caller must keep
+//!    because they cannot be read again.
+//! 2. Later, [`Source::begin_reload`] prepares a worker's buffer for the token's chunk.
+//! 3. The caller appends the bytes that it kept.
+//! 4. [`Source::finish_reload`] reads the chunk if it is in a plain file, and checks its checksum.
 
 use std::fs::File;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, ChunkPlace};
-use super::chunker::Source;
-use super::feed::read_range;
+use super::file_range::FileRange;
 use super::framing::Framing;
+use super::source::Source;
 use crate::error::{Error, InputErrorKind, Result};
 
 /// A chunk's place, length and checksum.
 pub type ChunkToken = [u64; 9];
 
 /// Stands for the file offset of a chunk that is not in a plain file.
-const SPOOLED: u64 = u64::MAX;
+const NO_FILE_OFFSET: u64 = u64::MAX;
 
 impl Chunk<'_> {
-    /// Also returns the bytes that the caller must keep, since they cannot be read again.
+    /// Returns the chunk's token, and the bytes that the caller must keep.
     pub fn token(&self) -> (ChunkToken, &[u8]) {
         let place = &self.place;
         let token = [
@@ -30,18 +32,14 @@ impl Chunk<'_> {
             place.row,
             place.records as u64,
             place.ends_input.into(),
-            place.file_offset.unwrap_or(SPOOLED),
+            place.file_offset.unwrap_or(NO_FILE_OFFSET),
             self.bytes.len() as u64,
             self.checksum(),
         ];
-        (
-            token,
-            if place.file_offset.is_none() {
-                &self.bytes
-            } else {
-                &[]
-            },
-        )
+        match place.file_offset {
+            Some(_) => (token, &[]),
+            None => (token, &self.bytes),
+        }
     }
 
     fn checksum(&self) -> u64 {
@@ -53,7 +51,8 @@ impl Chunk<'_> {
 }
 
 impl<F: Framing> Source<'_, F> {
-    /// `chunk` must have been cleared. Call this in task order, since a long chunk waits for room.
+    /// `chunk` must have been cleared. Call this in task order, since a long chunk waits until no
+    /// other worker holds one.
     pub fn begin_reload<'s>(&'s self, token: &ChunkToken, chunk: &mut Chunk<'s>) -> Result<()> {
         let [
             input,
@@ -73,9 +72,9 @@ impl<F: Framing> Source<'_, F> {
             row,
             records: records as usize,
             ends_input: ends_input != 0,
-            file_offset: (file_offset != SPOOLED).then_some(file_offset),
+            file_offset: (file_offset != NO_FILE_OFFSET).then_some(file_offset),
         };
-        self.make_room(chunk, len as usize)
+        self.context.reserve(chunk, len as usize)
     }
 
     pub fn finish_reload(&self, token: &ChunkToken, chunk: &mut Chunk) -> Result<()> {
@@ -84,12 +83,11 @@ impl<F: Framing> Source<'_, F> {
             return Ok(());
         };
         let name = self.name(chunk.place.input);
-        read_range(
-            &*self.reopen(chunk.place.input)?,
-            start..start + len,
-            &mut chunk.bytes,
-            name,
-        )?;
+        let stored = FileRange {
+            file: self.reopen(chunk.place.input)?,
+            range: start..start + len,
+        };
+        stored.read(&mut chunk.bytes, name)?;
         if chunk.checksum() != checksum {
             let problem = "it changed while it was being read; run again when nothing writes to it";
             return Err(InputErrorKind::Changed.at(name, problem));
@@ -98,18 +96,20 @@ impl<F: Framing> Source<'_, F> {
     }
 
     fn reopen(&self, input: usize) -> Result<Arc<File>> {
-        let record = &self.inputs[input];
-        if let Some(file) = record.kept_open.get() {
+        let info = &self.context.inputs[input];
+        if let Some(file) = info.kept_open.get() {
             return Ok(file.clone());
         }
-        let mut last = self.reopened.lock();
-        if let Some((open, file)) = &*last
-            && *open == input
+        let mut last = self.last_reopened.lock();
+        if let Some((last_input, file)) = &*last
+            && *last_input == input
         {
             return Ok(file.clone());
         }
-        let file = File::open(record.path.clone().unwrap_or_default())
-            .map_err(|error| Error::io("read", &record.name, error))?;
-        Ok(last.insert((input, file.into())).1.clone())
+        let file = File::open(info.path.clone().unwrap_or_default())
+            .map_err(|error| Error::io("read", &info.name, error))?;
+        let file = Arc::new(file);
+        *last = Some((input, file.clone()));
+        Ok(file)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-/// A writer that has something to do at the end, and then ends the writer behind it.
+/// One writer in the chain.
 pub trait OutputStage: Write + Send {
+    /// Writes anything that is buffered and any trailer, and then closes the next stage.
     fn close(self: Box<Self>) -> io::Result<()>;
 }
 
@@ -12,10 +13,9 @@ pub struct Direct<W>(pub W);
 
 impl<W: Write> Write for Direct<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0
-            .write_all(bytes)
-            .and_then(|()| self.flush())
-            .map(|()| bytes.len())
+        self.0.write_all(bytes)?;
+        self.flush()?;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,7 +1,9 @@
-//! A file that runs add to, one run at a time.
+//! A file that jobs append to, one job at a time.
 //!
-//! Records wait in a spool until [`AppendFile::commit`], which the job calls once they are safely
-//! in its output.
+//! 1. [`AppendFile::lock`] waits for other jobs, and rolls back an append that a crash cut short.
+//! 2. Records written to [`AppendFile::sink`] wait in a spool.
+//! 3. Once those records are safely in its output, the job calls [`AppendFile::commit`]. Steps 2
+//!    and 3 may repeat.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, BufWriter, Write};
@@ -9,35 +11,36 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use encoding_rs::{Encoding, UTF_8};
 use parking_lot::Mutex;
 
 use super::deferred::{Deferred, SpoolOptions};
-use super::{Sink, staged};
-use crate::error::{Error, Result, display_path};
-use crate::exec::POLL_INTERVAL;
-use crate::exec::Progress;
+use super::file::sync;
+use super::sink::Sink;
+use crate::error::{Error, InputErrorKind, Result, display_path};
+use crate::exec::{POLL_INTERVAL, Progress};
 use crate::io::Direct;
 use crate::memory::KIB;
 use crate::sys;
 
-/// Holds the file's lock from before it is read until the last record is in it.
+/// Holds the file's lock from before the job reads the file until its last record is appended.
 pub struct AppendFile {
     name: String,
     file: File,
-    /// What ends a record, unless they are binary.
+    /// The byte that ends a record, or `None` for binary records.
     line_end: Option<u8>,
-    spool: Spool,
+    spool: SharedSpool,
 }
 
 #[derive(Clone)]
-struct Spool(Arc<Mutex<Deferred>>);
+struct SharedSpool(Arc<Mutex<Deferred>>);
 
 impl AppendFile {
-    /// Makes the file if it is absent.
+    /// Creates the file if it does not exist.
     pub fn lock(
         path: &Path,
         line_end: Option<u8>,
-        spooling: &SpoolOptions,
+        spool_options: &SpoolOptions,
         progress: &Progress,
     ) -> Result<Self> {
         let name = display_path(path);
@@ -56,14 +59,12 @@ impl AppendFile {
             std::thread::sleep(POLL_INTERVAL);
         }
         sys::undo_torn_append(&file).map_err(failed)?;
-        let mark = byte_order_mark(&file).map_err(failed)?;
-        if line_end.is_some() && mark.is_some_and(|(encoding, _)| encoding != encoding_rs::UTF_8) {
-            return Err(Error::malformed(
-                name,
-                "it is UTF-16, and what is appended is UTF-8; save it as UTF-8",
-            ));
+        let bom = read_bom(&file).map_err(failed)?;
+        if line_end.is_some() && bom.is_some_and(|(encoding, _)| encoding != UTF_8) {
+            let problem = "it is UTF-16, and what is appended is UTF-8; save it as UTF-8";
+            return Err(InputErrorKind::Unsupported.at(name, problem));
         }
-        let spool = Spool(Arc::new(Mutex::new(Deferred::new(spooling))));
+        let spool = SharedSpool(Arc::new(Mutex::new(Deferred::new(spool_options))));
         Ok(Self {
             name,
             file,
@@ -72,13 +73,10 @@ impl AppendFile {
         })
     }
 
-    /// Takes the records for the next commit.
+    /// A sink that collects the records for the next commit.
     pub fn sink<'a>(&self) -> Sink<'a> {
-        Sink::new(
-            self.name.clone(),
-            Box::new(Direct(self.spool.clone())),
-            None,
-        )
+        let stage = Box::new(Direct(self.spool.clone()));
+        Sink::new(self.name.clone(), stage, None)
     }
 
     /// Adds all the waiting records to the file, or none.
@@ -88,7 +86,7 @@ impl AppendFile {
     }
 
     pub fn sync(&self) -> Result<()> {
-        staged::sync(&self.file).map_err(|error| Error::io("append to", &self.name, error))
+        sync(&self.file).map_err(|error| Error::io("append to", &self.name, error))
     }
 
     fn append_spool(&self) -> io::Result<()> {
@@ -102,19 +100,18 @@ impl AppendFile {
         let write = || {
             // The buffer makes a short append one write.
             let mut out = BufWriter::with_capacity(64 * KIB, &self.file);
-            let written = out
-                .write_all(line_end)
-                .and_then(|()| spool.release(&mut out));
-            written.and_then(|()| out.flush())
+            out.write_all(line_end)?;
+            spool.release(&mut out)?;
+            out.flush()
         };
-        sys::append_whole(&self.file, line_end.len() as u64 + len, write, staged::sync)
+        sys::append_whole(&self.file, line_end.len() as u64 + len, write, sync)
     }
 
-    /// The line end that the file's last line lacks, if it does.
+    /// The line end to write first, if the file's last line has none.
     fn missing_line_end(&self) -> io::Result<Option<u8>> {
         let len = self.file.metadata()?.len();
-        let mark_len = byte_order_mark(&self.file)?.map_or(0, |(_, len)| len as u64);
-        if len <= mark_len {
+        let bom_len = read_bom(&self.file)?.map_or(0, |(_, len)| len as u64);
+        if len <= bom_len {
             return Ok(None);
         }
         let mut last = [0];
@@ -123,13 +120,14 @@ impl AppendFile {
     }
 }
 
-fn byte_order_mark(file: &File) -> io::Result<Option<(&'static encoding_rs::Encoding, usize)>> {
+/// The encoding that the file's byte-order mark names, and the length of the mark.
+fn read_bom(file: &File) -> io::Result<Option<(&'static Encoding, usize)>> {
     let mut start = [0; 3];
     file.read_at(&mut start, 0)?;
-    Ok(encoding_rs::Encoding::for_bom(&start))
+    Ok(Encoding::for_bom(&start))
 }
 
-impl Write for Spool {
+impl Write for SharedSpool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.lock().write(bytes)
     }

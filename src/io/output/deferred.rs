@@ -1,4 +1,5 @@
-//! A place for output to wait: a body for its header, or appended records for the job to succeed.
+//! Holds output back, in memory or on disk: a body until its header is known, or records to append
+//! until the job has succeeded.
 
 use std::io::{self, Seek, Write};
 use std::path::PathBuf;
@@ -10,20 +11,20 @@ use crate::error::{Error, display_path};
 #[derive(Clone, Debug)]
 pub struct SpoolOptions {
     pub folder: PathBuf,
-    /// A body longer than this waits on disk.
+    /// Output of more than this many bytes moves to a temporary file in `folder`.
     pub in_memory: usize,
 }
 
 pub struct Deferred {
-    spooling: SpoolOptions,
+    options: SpoolOptions,
     body: SpooledTempFile,
 }
 
 impl Deferred {
-    pub fn new(spooling: &SpoolOptions) -> Self {
+    pub fn new(options: &SpoolOptions) -> Self {
         Self {
-            spooling: spooling.clone(),
-            body: tempfile::spooled_tempfile_in(spooling.in_memory, &spooling.folder),
+            options: options.clone(),
+            body: tempfile::spooled_tempfile_in(options.in_memory, &options.folder),
         }
     }
 
@@ -31,17 +32,18 @@ impl Deferred {
         self.body.stream_position()
     }
 
-    /// Writes all that has been held back, and starts anew.
+    /// Writes everything that has been held back to `out`, and empties the spool.
     pub fn release(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let body = &mut self.body;
         body.rewind()?;
         if body.is_rolled() {
             io::copy(&mut io::BufReader::with_capacity(1 << 16, body), out)?;
-            *self = Self::new(&self.spooling);
+            *self = Self::new(&self.options);
             return Ok(());
         }
         io::copy(body, out)?;
-        body.set_len(0).and_then(|()| body.rewind())
+        body.set_len(0)?;
+        body.rewind()
     }
 }
 
@@ -49,7 +51,7 @@ impl Write for Deferred {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.body.write(bytes).map_err(|source| {
             io::Error::other(Error::Spill {
-                folder: display_path(&self.spooling.folder),
+                folder: display_path(&self.options.folder),
                 source,
             })
         })

@@ -7,14 +7,13 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use super::Sink;
 use super::pipe::ConfirmedPipe;
+use super::sink::Sink;
 use super::staged::Staged;
 use crate::error::{Error, Result, display_path};
 use crate::exec::Progress;
-use crate::io::Direct;
-use crate::io::OutputStage;
 use crate::io::compression::Compression;
+use crate::io::{Direct, OutputStage};
 use crate::sys;
 
 /// Something to write. Paths convert into this, and `-` is standard output.
@@ -30,7 +29,7 @@ pub enum Output<'a> {
     /// Standard output, with a function to call before its first byte, such as one that clears a
     /// progress bar from the same terminal.
     StdoutAfter(Box<dyn FnOnce() + Send + 'a>),
-    /// Any writer. It is flushed after each write, and those are large unless the input is slow.
+    /// Any writer. It is flushed after each write. Writes are large unless the input is slow.
     /// A record counts as delivered once that flush has returned.
     Writer(Box<dyn Write + Send + 'a>),
     /// Nowhere: records are only counted.
@@ -43,7 +42,7 @@ impl<'a> Output<'a> {
         Self::Writer(Box::new(writer))
     }
 
-    /// The path, if this is one.
+    /// The path, if the output is one.
     pub fn path(&self) -> Option<&Path> {
         if let Self::Path(path) | Self::NewFile(path) = self {
             Some(path)
@@ -56,7 +55,7 @@ impl<'a> Output<'a> {
         Compression::of(self.path()?).0
     }
 
-    /// A compression must suit the memory cap, and use no more than `threads`.
+    /// If the output is compressed, the compressor is sized for the memory `cap` and `threads`.
     pub(crate) fn open(self, cap: usize, threads: usize) -> Result<Sink<'a>> {
         self.open_with(cap, threads, Durability::Normal)
     }
@@ -67,9 +66,10 @@ impl<'a> Output<'a> {
         threads: usize,
         durability: Durability,
     ) -> Result<Sink<'a>> {
-        let (name, compression) = (self.to_string(), self.compression());
+        let name = self.to_string();
+        let compression = self.compression();
         let sink = self
-            .last_stage(name.clone(), durability)
+            .open_uncompressed(name.clone(), durability)
             .map_err(|error| Error::io("write", &name, error))?;
         match compression {
             Some(compression) => sink.through(|next| compression.packing(cap, threads).stage(next)),
@@ -77,32 +77,26 @@ impl<'a> Output<'a> {
         }
     }
 
-    fn last_stage(self, name: String, durability: Durability) -> io::Result<Sink<'a>> {
+    fn open_uncompressed(self, name: String, durability: Durability) -> io::Result<Sink<'a>> {
         match self {
             Self::Discard => Ok(Sink::new(name, Box::new(Direct(io::sink())), None)),
             Self::Writer(writer) => Ok(Sink::new(name, Box::new(Direct(writer)), None)),
             Self::Stdout => direct_sink(name, stdout_file()?, durability),
-            Self::StdoutAfter(before) => {
+            Self::StdoutAfter(hook) => {
                 let sink = direct_sink(name, stdout_file()?, durability)?;
-                sink.through(|next| {
-                    Ok(Box::new(Announced {
-                        before: Some(before),
-                        next,
-                    }))
-                })
-                .map_err(io::Error::other)
+                let hook = Some(hook);
+                sink.through(|next| Ok(Box::new(FirstWriteHook { hook, next })))
+                    .map_err(io::Error::other)
             }
             Self::Path(path) if is_written_directly(&path) => {
                 direct_sink(name, File::options().append(true).open(path)?, durability)
             }
             Self::Path(ref path) | Self::NewFile(ref path) => {
                 let is_durable = matches!(durability, Durability::Confirmed(_));
-                let staged = Staged::create(path, matches!(self, Self::Path(_)), is_durable)?;
-                Ok(Sink::new(
-                    name,
-                    Box::new(Direct(staged.writer()?)),
-                    Some(staged),
-                ))
+                let may_replace = matches!(self, Self::Path(_));
+                let staged = Staged::create(path, may_replace, is_durable)?;
+                let stage = Box::new(Direct(staged.writer()?));
+                Ok(Sink::new(name, stage, Some(staged)))
             }
         }
     }
@@ -112,7 +106,7 @@ impl<'a> Output<'a> {
 #[derive(Clone, Copy)]
 pub enum Durability<'p> {
     Normal,
-    /// A file is synced, and a pipe's reader is waited for unless the job is cancelled.
+    /// The job syncs a file, and waits until a pipe has been read or the job is cancelled.
     Confirmed(&'p Progress),
 }
 
@@ -126,6 +120,7 @@ fn stdout_file() -> io::Result<File> {
     Ok(file)
 }
 
+/// A sink that writes straight to `file`, without staging.
 fn direct_sink<'a>(name: String, file: File, durability: Durability) -> io::Result<Sink<'a>> {
     sys::widen_pipe(&file);
     let kind = file.metadata()?.file_type();
@@ -133,24 +128,25 @@ fn direct_sink<'a>(name: String, file: File, durability: Durability) -> io::Resu
         Durability::Confirmed(progress) if kind.is_fifo() || kind.is_socket() => {
             Sink::new(name, Box::new(ConfirmedPipe::new(file, progress)), None)
         }
-        Durability::Confirmed(_) if kind.is_file() => Sink {
-            unstaged: Some(file.try_clone()?),
-            ..Sink::new(name, Box::new(Direct(file)), None)
-        },
+        Durability::Confirmed(_) if kind.is_file() => {
+            Sink::new(name, Box::new(Direct(file.try_clone()?)), None).with_file_to_sync(file)
+        }
         _ => Sink::new(name, Box::new(Direct(file)), None),
     })
 }
 
-/// Calls a function before the first byte passes.
-struct Announced<'a> {
-    before: Option<Box<dyn FnOnce() + Send + 'a>>,
+/// Calls a function before the first byte is written.
+struct FirstWriteHook<'a> {
+    hook: Option<Box<dyn FnOnce() + Send + 'a>>,
     next: Box<dyn OutputStage + 'a>,
 }
 
-impl Write for Announced<'_> {
+impl Write for FirstWriteHook<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if let Some(before) = self.before.take_if(|_| !bytes.is_empty()) {
-            before();
+        if !bytes.is_empty()
+            && let Some(hook) = self.hook.take()
+        {
+            hook();
         }
         self.next.write(bytes)
     }
@@ -160,13 +156,13 @@ impl Write for Announced<'_> {
     }
 }
 
-impl OutputStage for Announced<'_> {
+impl OutputStage for FirstWriteHook<'_> {
     fn close(self: Box<Self>) -> io::Result<()> {
         self.next.close()
     }
 }
 
-/// A pipe, a device, or a name for one of this process's descriptors.
+/// Whether `path` is a pipe, a device or one of this process's descriptors. These cannot be staged.
 pub fn is_written_directly(path: &Path) -> bool {
     let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
     descriptors.iter().any(|name| path.starts_with(name))

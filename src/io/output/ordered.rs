@@ -1,13 +1,16 @@
-//! Workers make their output side by side, and write it in task order.
+//! Workers format their output in parallel, and write it in task order.
+//!
+//! For each task, a worker gets a writer from [`OrderedOutput::writer`], appends to it with
+//! [`OrderedWriter::put`] or [`OrderedWriter::room`], and calls [`OrderedWriter::end_task`].
 
-use super::Sink;
+use super::sink::Sink;
 use crate::error::Result;
 use crate::exec::{OrderedConsumer, PerWorker, Worker};
 use crate::memory::KIB;
 use crate::sys::Scratch;
 
-/// The worker whose turn it is writes this much at once, while it is still in the cache.
-const PROMPT_WRITE: usize = 256 * KIB;
+/// The worker whose turn it is flushes at this length, while the bytes are still in its CPU cache.
+const EAGER_FLUSH_LEN: usize = 256 * KIB;
 
 /// A sink that numbered tasks write to in turn, starting with task 0.
 pub struct OrderedOutput<'s, 'a>(OrderedConsumer<&'s Sink<'a>>);
@@ -28,13 +31,13 @@ impl<'s, 'a> OrderedOutput<'s, 'a> {
 }
 
 /// Hides the lifetimes of an [`OrderedOutput`] from the code that formats records.
-trait Turns {
+trait WriteInTurn {
     fn is_ready_for(&self, worker: &Worker) -> bool;
     fn write(&self, worker: &Worker, bytes: &[u8]) -> Result<()>;
     fn end_task(&self, worker: &Worker) -> Result<()>;
 }
 
-impl Turns for OrderedOutput<'_, '_> {
+impl WriteInTurn for OrderedOutput<'_, '_> {
     fn is_ready_for(&self, worker: &Worker) -> bool {
         self.0.is_ready_for(worker)
     }
@@ -50,18 +53,18 @@ impl Turns for OrderedOutput<'_, '_> {
 
 /// One task's output.
 pub struct OrderedWriter<'w> {
-    output: &'w dyn Turns,
+    output: &'w dyn WriteInTurn,
     worker: &'w Worker<'w>,
     buffer: &'w mut Vec<u8>,
 }
 
 impl OrderedWriter<'_> {
-    /// The buffer, for the caller to append up to `len` bytes, which is at most its capacity.
+    /// Returns the buffer with room to append `len` bytes. `len` must not exceed its capacity.
     #[inline]
     pub fn room(&mut self, len: usize) -> Result<&mut Vec<u8>> {
         let filled = self.buffer.len();
         if filled + len > self.buffer.capacity()
-            || (filled >= PROMPT_WRITE && self.output.is_ready_for(self.worker))
+            || (filled >= EAGER_FLUSH_LEN && self.output.is_ready_for(self.worker))
         {
             self.flush()?;
         }
@@ -106,7 +109,7 @@ impl<'s, 'a> BufferedOutput<'s, 'a> {
         }
     }
 
-    /// Has `write` make all the output of the worker's task.
+    /// Calls `write` for all the output of the worker's task, and then ends the task.
     pub fn write_task(
         &self,
         worker: &Worker,

@@ -1,18 +1,17 @@
-//! Output to a pipe that is known to have reached its reader.
+//! Writes to a pipe, and confirms that the reader has taken everything.
 //!
 //! `head` takes a short output in one read and leaves, so an empty pipe does not show that the
-//! reader wanted it all. The last record is therefore held back until the rest has been read.
+//! reader wanted every record. The last record is therefore held back until the rest has been read.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use crate::exec::POLL_INTERVAL;
-use crate::exec::Progress;
+use crate::exec::{POLL_INTERVAL, Progress};
 use crate::io::OutputStage;
 use crate::sys::{self, PipeState};
 
-/// Of a longer record, or of binary output, only this many bytes are searched for a line end.
+/// How far back to search for the start of the last record. Bounds the bytes that are held back.
 const MAX_HELD: usize = 4096;
 
 pub struct ConfirmedPipe {
@@ -36,7 +35,7 @@ impl ConfirmedPipe {
         Ok(())
     }
 
-    /// No event tells of an empty pipe, so this polls, less and less often.
+    /// The system has no event for an empty pipe, so this polls with backoff.
     fn wait_until_read(&self) -> io::Result<()> {
         let mut pause = Duration::ZERO;
         loop {
@@ -50,15 +49,15 @@ impl ConfirmedPipe {
     }
 }
 
-/// Where the last line of `bytes` starts. If they do not end in a line end, where the last byte does.
+/// The offset of the last line, or of the last byte if `bytes` does not end with a line end.
 ///
 /// Lines stay whole, since other processes may be writing to the same pipe.
 fn start_of_last_record(bytes: &[u8]) -> usize {
     let Some((&end @ (b'\n' | 0), body)) = bytes.split_last() else {
         return bytes.len().saturating_sub(1);
     };
-    let searched = body.len().saturating_sub(MAX_HELD);
-    searched + memchr::memrchr(end, &body[searched..]).map_or(0, |at| at + 1)
+    let search_start = body.len().saturating_sub(MAX_HELD);
+    search_start + memchr::memrchr(end, &body[search_start..]).map_or(0, |at| at + 1)
 }
 
 impl Write for ConfirmedPipe {

@@ -1,25 +1,33 @@
-//! A file that is written out of sight and takes its name in one step.
+//! A file that is written under no name or a temporary one, and then renamed atomically.
+//!
+//! Call [`Staged::create`], write to [`Staged::writer`] or [`Staged::file`], and then call
+//! [`Staged::sync`] and [`Staged::commit`]. Dropping the file before the commit deletes it.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
-use tempfile::{Builder, TempPath};
+use tempfile::TempPath;
 
+use super::file::{folder_of, resolve_links, sync};
 use crate::sys;
 
 pub const TEMP_PREFIX: &str = ".extdedup-";
 
+/// How many bytes are written between requests to start writing them to the disk.
+const WRITEBACK_STEP: u64 = 32 << 20;
+
 pub struct Staged {
     file: File,
-    /// Only where the system cannot make a file without a name.
+    /// Set only if the system cannot make an unnamed file.
     temp_name: Option<TempPath>,
     target: PathBuf,
     may_replace: bool,
-    replaces: bool,
-    /// Once committed, it is to survive a power cut.
+    target_exists: bool,
+    /// Once committed, the file must survive a power cut.
     is_durable: bool,
     #[cfg(test)]
     faults: crate::testing::Faults,
@@ -42,9 +50,9 @@ impl Staged {
         let (file, temp_name) = match sys::create_unnamed(folder) {
             Some(file) => (file, None),
             None => {
-                // The old file's readers are the only ones who may ever open the new one.
+                // Nobody who cannot read the old file may get a chance to open the new one.
                 let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
-                let (file, name) = Builder::new()
+                let (file, name) = tempfile::Builder::new()
                     .prefix(TEMP_PREFIX)
                     .permissions(mode)
                     .tempfile_in(folder)?
@@ -60,7 +68,7 @@ impl Staged {
             temp_name,
             target,
             may_replace,
-            replaces: old.is_some(),
+            target_exists: old.is_some(),
             is_durable,
             #[cfg(test)]
             faults: crate::testing::Faults::of_this_thread(),
@@ -74,37 +82,45 @@ impl Staged {
     pub fn writer(&self) -> io::Result<impl Write + Send + use<>> {
         Ok(WriteBehind {
             file: self.file.try_clone()?,
-            will_sync: self.replaces || self.is_durable,
-            unsent: 0..0,
+            will_sync: self.needs_sync(),
+            dirty: 0..0,
             #[cfg(test)]
             faults: self.faults.clone(),
         })
     }
 
-    /// A power cut must not leave the name on a file that has lost the old contents and the new.
+    /// Without a sync, a power cut after replacing a file could lose both the old and new contents.
+    fn needs_sync(&self) -> bool {
+        self.target_exists || self.is_durable
+    }
+
+    /// Syncs the contents, if they must be durable or will replace a file.
     pub fn sync(&self) -> io::Result<()> {
-        if self.replaces || self.is_durable {
-            sync(&self.file)
-        } else {
-            Ok(())
+        if self.needs_sync() {
+            sync(&self.file)?;
         }
+        Ok(())
     }
 
     pub fn commit(self) -> io::Result<()> {
-        self.rename()?.as_ref().map_or(Ok(()), sync)
+        if let Some(folder) = self.rename()? {
+            sync(&folder)?;
+        }
+        Ok(())
     }
 
-    /// Gives the file its name. Returns the folder if that must be synced to make the name durable.
+    /// Gives the file its name. Returns the folder to sync, if the name must be durable.
     pub fn rename(self) -> io::Result<Option<File>> {
-        let folder = self
-            .is_durable
-            .then(|| File::open(folder_of(&self.target)))
-            .transpose()?;
-        self.take_name()?;
+        let folder = if self.is_durable {
+            Some(File::open(folder_of(&self.target))?)
+        } else {
+            None
+        };
+        self.move_to_target()?;
         Ok(folder)
     }
 
-    fn take_name(self) -> io::Result<()> {
+    fn move_to_target(self) -> io::Result<()> {
         #[cfg(test)]
         self.faults.next_call()?;
         let temp_name = match self.temp_name {
@@ -113,7 +129,7 @@ impl Staged {
                 // A link cannot replace a file, but a rename can.
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists && self.may_replace => {
                     let link = |name: &Path| sys::link_unnamed(&self.file, name);
-                    Builder::new()
+                    tempfile::Builder::new()
                         .prefix(TEMP_PREFIX)
                         .make_in(folder_of(&self.target), link)?
                         .into_temp_path()
@@ -121,57 +137,21 @@ impl Staged {
                 linked => return linked,
             },
         };
-        Ok(if self.may_replace {
-            temp_name.persist(&self.target)
+        if self.may_replace {
+            temp_name.persist(&self.target)?;
         } else {
-            temp_name.persist_noclobber(&self.target)
-        }?)
+            temp_name.persist_noclobber(&self.target)?;
+        }
+        Ok(())
     }
 }
 
-/// Every sync of a file or a folder goes through here, for the tests to fail it or note it.
-pub fn sync(file: &File) -> io::Result<()> {
-    #[cfg(test)]
-    crate::testing::Faults::of_this_thread().next_sync(file)?;
-    file.sync_all()
-}
-
-pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    #[cfg(test)]
-    if let Err(error) = crate::testing::Faults::of_this_thread().next_call() {
-        // A full disk may take a part.
-        return file
-            .write_all_at(&bytes[..bytes.len() / 2], offset)
-            .and(Err(error));
-    }
-    file.write_all_at(bytes, offset)
-}
-
-/// The absolute name of the file that writing to `path` would write, whether it exists or not.
-pub fn resolve_links(path: &Path) -> io::Result<PathBuf> {
-    match path.canonicalize() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => match path.read_link() {
-            Ok(link) => resolve_links(&folder_of(path).join(link)),
-            Err(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => Err(error),
-            Err(_) => Ok(folder_of(path)
-                .canonicalize()?
-                .join(path.file_name().ok_or(error)?)),
-        },
-        resolved => resolved,
-    }
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent()
-        .filter(|folder| *folder != "")
-        .unwrap_or(Path::new("."))
-}
-
-/// Keeps the disk busy during the job rather than after it.
+/// Starts writing to the disk during the job, so that the final sync has little left to do.
 struct WriteBehind {
     file: File,
     will_sync: bool,
-    unsent: std::ops::Range<u64>,
+    /// The bytes for which writeback has not been started.
+    dirty: Range<u64>,
     #[cfg(test)]
     faults: crate::testing::Faults,
 }
@@ -181,10 +161,10 @@ impl Write for WriteBehind {
         #[cfg(test)]
         self.faults.next_call()?;
         let len = self.file.write(bytes)?;
-        self.unsent.end += len as u64;
-        if self.will_sync && self.unsent.end - self.unsent.start >= 1 << 25 {
-            sys::start_writeback(&self.file, self.unsent.clone());
-            self.unsent.start = self.unsent.end;
+        self.dirty.end += len as u64;
+        if self.will_sync && self.dirty.end - self.dirty.start >= WRITEBACK_STEP {
+            sys::start_writeback(&self.file, self.dirty.clone());
+            self.dirty.start = self.dirty.end;
         }
         Ok(len)
     }

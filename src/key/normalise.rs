@@ -1,106 +1,118 @@
-//! What does not count when fields are compared.
+//! Normalises a key's field: trims white space, folds case and rewrites URLs.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use caseless::Caseless;
 
-use super::{ESCAPE, KeyFault, url};
+use super::encoding::{ESCAPE, escape};
+use super::fault::KeyFault;
+use super::url;
 
-/// How far past its room a key can get before that is noticed.
-pub const OVERSHOOT: usize = 64;
+/// How many bytes a key may grow past its limit before the limit is checked.
+pub const MAX_OVERSHOOT: usize = 64;
 
-const BLOCK: usize = 32;
+/// The number of bytes that [`reduce_lanes`] handles at once.
+const LANES: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct KeyRules {
     pub trim: bool,
     pub url: bool,
     pub ignore_case: bool,
-    /// Case and white space are ASCII's, and any bytes will do.
+    /// Only ASCII letters are folded and ASCII white space trimmed, so keys need not be UTF-8.
     pub raw: bool,
-    /// A key may have several fields or none, so its low bytes are escaped.
+    /// A key may have several fields or none, so bytes 0 to 2 in a field are escaped.
     pub has_fields: bool,
 }
 
 impl KeyRules {
-    /// Whether a key can differ from the range of its record that it comes from.
+    /// Whether keys must be copied and changed, rather than borrowed from their records.
     pub fn rewrites(self) -> bool {
         self.url || self.ignore_case || self.has_fields
     }
 
+    /// Whether normalising needs a second buffer.
     pub fn needs_spare(self) -> bool {
         self.url || (self.ignore_case && !self.raw)
     }
 
-    /// What is left of `text` to compare.
+    /// The range of `text` that is left after trimming.
     #[inline(always)]
-    pub fn trimmed(self, text: &[u8]) -> std::ops::Range<usize> {
+    pub fn trimmed(self, text: &[u8]) -> Range<usize> {
         let is_plain = |byte: Option<&u8>| byte.is_none_or(u8::is_ascii_graphic);
         if !self.trim || (is_plain(text.first()) && is_plain(text.last())) {
             return 0..text.len();
         }
-        let (from_start, kept) = match str::from_utf8(text) {
+        let (len_from_start, kept_len) = match str::from_utf8(text) {
             Ok(text) if !self.raw => (text.trim_start().len(), text.trim().len()),
             _ => (text.trim_ascii_start().len(), text.trim_ascii().len()),
         };
-        text.len() - from_start..text.len() - from_start + kept
+        let start = text.len() - len_from_start;
+        start..start + kept_len
     }
 
-    /// Normalises the field that `key` has from `start` on, within `room` bytes in all.
+    /// Normalises the field `key[start..]` in place. `key` may grow to `max_len` bytes.
     #[inline(always)]
     pub(super) fn apply(
         self,
         key: &mut Vec<u8>,
         start: usize,
         spare: &mut Vec<u8>,
-        room: usize,
+        max_len: usize,
     ) -> Result<(), KeyFault> {
         if self.trim {
             let kept = self.trimmed(&key[start..]);
             key.truncate(start + kept.end);
             key.drain(start..start + kept.start);
         }
-        // Parameters are sorted once folded, and decoding escapes can give more to fold.
-        for _ in 0..=u8::from(self.url && self.ignore_case) {
+        // A URL's parameters must be folded before they are sorted, but decoding its escapes can
+        // give more letters to fold. So the two options together take a second pass.
+        let passes = 1 + u8::from(self.url && self.ignore_case);
+        for _ in 0..passes {
             if self.ignore_case {
-                let seen = fold_blocks(
+                let bits = reduce_lanes(
                     key,
                     start,
                     #[inline(always)]
-                    |seen, byte| {
+                    |bits, byte| {
                         byte.make_ascii_lowercase();
-                        seen | *byte
+                        bits | *byte
                     },
                 );
-                if !seen.is_ascii() && !self.raw {
-                    fold_case(key, start, spare, room)?;
+                if !bits.is_ascii() && !self.raw {
+                    fold_case(key, start, spare, max_len)?;
                 }
             }
             if self.url {
-                url::normalise(key, start, spare, room)?;
+                url::normalise(key, start, spare, max_len)?;
             }
         }
-        if self.has_fields
-            && fold_blocks(
+        if self.has_fields {
+            let needs_escape = reduce_lanes(
                 key,
                 start,
                 #[inline(always)]
-                |seen, byte| seen | u8::from(*byte <= ESCAPE),
-            ) != [0; BLOCK]
-        {
-            escape(key, start, room)?;
+                |found, byte| found | u8::from(*byte <= ESCAPE),
+            );
+            if needs_escape != [0; LANES] {
+                escape(key, start, max_len)?;
+            }
         }
         Ok(())
     }
 }
 
-/// Folds each lane of a field that is padded with spaces to whole vectors, since a scalar loop
-/// over its last bytes would take longer than all the rest.
+/// Runs `step` over the bytes of `key[start..]`, with one accumulator for each vector lane.
+///
+/// The field is padded with spaces to whole vectors, since a scalar loop over its last bytes would
+/// take longer than all the rest.
 #[inline(always)]
-fn fold_blocks(key: &mut Vec<u8>, start: usize, step: impl Fn(u8, &mut u8) -> u8) -> [u8; BLOCK] {
-    let (end, mut lanes) = (key.len(), [0; BLOCK]);
-    key.extend_from_slice(&[b' '; BLOCK - 1]);
-    for block in key[start..].as_chunks_mut::<BLOCK>().0 {
+fn reduce_lanes(key: &mut Vec<u8>, start: usize, step: impl Fn(u8, &mut u8) -> u8) -> [u8; LANES] {
+    let end = key.len();
+    let mut lanes = [0; LANES];
+    key.extend_from_slice(&[b' '; LANES - 1]);
+    for block in key[start..].as_chunks_mut::<LANES>().0 {
         for (lane, byte) in lanes.iter_mut().zip(block) {
             *lane = step(*lane, byte);
         }
@@ -109,7 +121,7 @@ fn fold_blocks(key: &mut Vec<u8>, start: usize, step: impl Fn(u8, &mut u8) -> u8
     lanes
 }
 
-/// What each character of two bytes folds to if that has two as well, and else zeros.
+/// For each character below U+0800: its case folding if that is two bytes of UTF-8, or else zeros.
 static TWO_BYTE_FOLDS: LazyLock<Vec<[u8; 2]>> = LazyLock::new(|| {
     let fold = |character| String::from_iter(std::iter::once(character).default_case_fold());
     ('\0'..'\u{800}')
@@ -117,12 +129,13 @@ static TWO_BYTE_FOLDS: LazyLock<Vec<[u8; 2]>> = LazyLock::new(|| {
         .collect()
 });
 
+/// Applies Unicode case folding to `key[start..]`, whose ASCII letters are lower case already.
 #[inline(never)]
 fn fold_case(
     key: &mut Vec<u8>,
     start: usize,
     spare: &mut Vec<u8>,
-    room: usize,
+    max_len: usize,
 ) -> Result<(), KeyFault> {
     spare.clear();
     spare.extend_from_slice(&key[start..]);
@@ -130,65 +143,51 @@ fn fold_case(
     let mut rest = &spare[..];
     loop {
         let valid = match str::from_utf8(rest) {
-            Ok(text) => return push_folded(text, key, room),
+            Ok(text) => return push_folded(text, key, max_len),
             Err(error) => rest.split_off(..error.valid_up_to()).unwrap_or_default(),
         };
-        push_folded(
-            str::from_utf8(valid).map_err(|_| KeyFault::NotUtf8)?,
-            key,
-            room,
-        )?;
-        // Half a surrogate pair, as JSON has where an emoji was cut, has no case.
+        let valid = str::from_utf8(valid).map_err(|_| KeyFault::NotUtf8)?;
+        push_folded(valid, key, max_len)?;
+        if key.len() > max_len {
+            return Err(KeyFault::TooLong);
+        }
+        // JSON has a lone surrogate where an emoji was cut in half. It has no case, so keep it.
         match rest.split_off(..3) {
-            _ if key.len() > room => return Err(KeyFault::TooLong),
-            Some(half @ [0xED, 0xA0..=0xBF, 0x80..=0xBF]) => key.extend_from_slice(half),
+            Some(surrogate @ [0xED, 0xA0..=0xBF, 0x80..=0xBF]) => key.extend_from_slice(surrogate),
             _ => return Err(KeyFault::NotUtf8),
         }
     }
 }
 
-fn push_folded(text: &str, key: &mut Vec<u8>, room: usize) -> Result<(), KeyFault> {
+fn push_folded(text: &str, key: &mut Vec<u8>, max_len: usize) -> Result<(), KeyFault> {
     let two_byte_folds = &*TWO_BYTE_FOLDS;
     for character in text.chars() {
-        // Looking a character up is slow, and the scripts from Samaritan to Myanmar and CJK have no case.
+        // The full Unicode look-up is slow, so it comes last.
         if character.is_ascii() {
             key.push(character as u8);
         } else if let Some(folded @ [1..=255, _]) = two_byte_folds.get(character as usize) {
             key.extend_from_slice(folded);
-        } else if matches!(character, '\u{800}'..='\u{109F}' | '\u{2E00}'..='\u{A63F}' | '\u{AC00}'..='\u{D7FF}')
-        {
+        } else if is_in_caseless_script(character) {
             key.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
         } else {
             for folded in std::iter::once(character).default_case_fold() {
                 key.extend_from_slice(folded.encode_utf8(&mut [0; 4]).as_bytes());
             }
         }
-        if key.len() > room {
+        if key.len() > max_len {
             return Err(KeyFault::TooLong);
         }
     }
     Ok(())
 }
 
-#[cold]
-fn escape(key: &mut Vec<u8>, start: usize, room: usize) -> Result<(), KeyFault> {
-    let old_end = key.len();
-    let mut end = old_end + key[start..].iter().filter(|&&byte| byte <= ESCAPE).count();
-    if end > room {
-        return Err(KeyFault::TooLong);
-    }
-    key.resize(end, 0);
-    for at in (start..old_end).rev() {
-        let byte = key[at];
-        let escaped = if byte <= ESCAPE {
-            &[ESCAPE, ESCAPE + byte][..]
-        } else {
-            &[byte]
-        };
-        end -= escaped.len();
-        key[end..][..escaped.len()].copy_from_slice(escaped);
-    }
-    Ok(())
+/// The scripts from Samaritan to Myanmar, and those of Chinese, Japanese and Korean, have no case.
+#[inline(always)]
+fn is_in_caseless_script(character: char) -> bool {
+    matches!(
+        character,
+        '\u{800}'..='\u{109F}' | '\u{2E00}'..='\u{A63F}' | '\u{AC00}'..='\u{D7FF}'
+    )
 }
 
 #[cfg(test)]
@@ -196,7 +195,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_normalised_url_is_its_own_key() {
+    fn normalising_a_url_twice_changes_nothing() {
         let rules = KeyRules {
             ignore_case: true,
             url: true,
@@ -218,15 +217,13 @@ mod tests {
     }
 
     #[test]
-    fn the_shortcuts_fold_every_character_as_the_tables_do() {
+    fn the_fast_paths_agree_with_unicode_case_folding() {
         let text: String = ('\0'..=char::MAX).collect();
-        let (mut key, rules) = (
-            text.clone().into_bytes(),
-            KeyRules {
-                ignore_case: true,
-                ..KeyRules::default()
-            },
-        );
+        let mut key = text.clone().into_bytes();
+        let rules = KeyRules {
+            ignore_case: true,
+            ..KeyRules::default()
+        };
         rules
             .apply(&mut key, 0, &mut Vec::new(), usize::MAX)
             .unwrap();

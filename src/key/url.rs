@@ -1,21 +1,24 @@
-//! One spelling for all the ways of writing a URL that ask a server for the same thing.
+//! Normalises URLs, so that URLs which ask a server for the same thing have the same key.
 //!
-//! The result is a key, not a URL to fetch: it has `é` for `%C3%A9`, so that it need not grow.
-//! The `url` crate is no use here, as it repairs what a server would tell apart (`\` and `/`).
+//! The result is a key, not a URL to fetch: it has `é` for `%C3%A9`, so that keys rarely grow.
+//! The `url` crate does not suit, because it merges URLs that a server tells apart (`\` and `/`).
 
 use smallvec::SmallVec;
 
-use super::KeyFault;
+use super::fault::KeyFault;
 
 /// A query with more parameters keeps their order.
 const MAX_PARAMETERS: usize = 256;
 
-/// Rewrites what `key` has from `start` on, if that is a URL of the web.
+/// A longer host has only its ASCII letters lowered, which bounds the memory for lowering it.
+const MAX_UNICODE_HOST_LEN: usize = 1024;
+
+/// Normalises `key[start..]` in place if it is a web URL. `key` may grow to `max_len` bytes.
 pub fn normalise(
     key: &mut Vec<u8>,
     start: usize,
     spare: &mut Vec<u8>,
-    room: usize,
+    max_len: usize,
 ) -> Result<(), KeyFault> {
     let Some(scheme_len) = scheme_len(&key[start..]) else {
         return Ok(());
@@ -23,7 +26,7 @@ pub fn normalise(
     spare.clear();
     let url = &key[start..];
     let (before, fragment) = url.split_at(memchr::memchr(b'#', url).unwrap_or(url.len()));
-    // A page's script fetches what such a fragment names.
+    // Fragments are dropped, except routes (`#!` and `#/`), which tell a script what to fetch.
     let is_route = matches!(fragment, [b'#', b'!' | b'/', ..]);
     spare.extend_from_slice(if is_route { url } else { before });
     key.truncate(start);
@@ -44,26 +47,16 @@ pub fn normalise(
     push_query(key, query);
     key.extend_from_slice(route);
     if !key[start..].is_ascii() && str::from_utf8(&key[start..]).is_err() {
-        escape_stray_bytes(key, start, spare, room)?;
+        escape_invalid_utf8(key, start, spare, max_len)?;
     }
-    // Read back from a list of keys, a space at the end would be trimmed.
     if !key[key.len() - 1].is_ascii_graphic() {
-        let last = key[start..]
-            .utf8_chunks()
-            .last()
-            .and_then(|chunk| chunk.valid().chars().next_back());
-        let space = key.split_off(
-            key.len()
-                - last
-                    .filter(|last| last.is_whitespace() && !last.is_ascii_control())
-                    .map_or(0, char::len_utf8),
-        );
-        push_escaped(key, &space);
+        escape_trailing_space(key, start);
     }
     Ok(())
 }
 
-/// In other schemes, such as `s3` and `ipfs`, a `#` or the case of the host may be part of a name.
+/// The length of the scheme, if it is a web scheme. In other schemes, such as `s3` and `ipfs`, a
+/// `#` or the case of the host may be part of a name.
 fn scheme_len(text: &[u8]) -> Option<usize> {
     if text.starts_with(b"https://") {
         return Some("https".len());
@@ -78,7 +71,7 @@ fn scheme_len(text: &[u8]) -> Option<usize> {
     Some(prefix.len() - "://".len())
 }
 
-/// Decodes the escapes of bytes that have no meaning in a URL, and writes the rest in capitals.
+/// Decodes the escapes of bytes that have no special meaning in a URL, and upper-cases the others.
 fn decode_escapes(url: &mut Vec<u8>) {
     let escaped_at = |url: &[u8], at: usize| {
         let digit = |offset: usize| char::from(*url.get(at + offset)?).to_digit(16);
@@ -87,34 +80,43 @@ fn decode_escapes(url: &mut Vec<u8>) {
     let Some(first) = memchr::memchr(b'%', url) else {
         return;
     };
-    // Beside a stray `%`, decoding could spell an escape that was not there.
+    // Next to a stray `%`, a decoded byte could form an escape that was not there before.
     let may_decode = memchr::memchr_iter(b'%', url).all(|at| escaped_at(url, at).is_some());
-    let (mut read, mut len) = (first, first);
+    let mut read = first;
+    let mut len = first;
     while read < url.len() {
-        match (url[read] == b'%').then(|| escaped_at(url, read)).flatten() {
-            Some(byte)
-                if may_decode
-                    && (byte.is_ascii_alphanumeric()
-                        || byte >= 0x80
-                        || b"-._~ \"<>^`{|}".contains(&byte)) =>
-            {
+        let escaped = if url[read] == b'%' {
+            escaped_at(url, read)
+        } else {
+            None
+        };
+        match escaped {
+            Some(byte) if may_decode && is_safe_to_decode(byte) => {
                 url[len] = byte;
-                (read, len) = (read + 3, len + 1);
+                read += 3;
+                len += 1;
             }
-            escape => {
-                let plain = memchr::memchr(b'%', &url[read + 1..])
+            _ => {
+                let run_len = memchr::memchr(b'%', &url[read + 1..])
                     .map_or(url.len() - read, |next| next + 1);
-                url.copy_within(read..read + plain, len);
-                if escape.is_some() {
+                url.copy_within(read..read + run_len, len);
+                if escaped.is_some() {
                     url[len + 1..len + 3].make_ascii_uppercase();
                 }
-                (read, len) = (read + plain, len + plain);
+                read += run_len;
+                len += run_len;
             }
         }
     }
     url.truncate(len);
 }
 
+#[inline(always)]
+fn is_safe_to_decode(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte >= 0x80 || b"-._~ \"<>^`{|}".contains(&byte)
+}
+
+/// Lowers the host's case and drops a default port. `key[start..]` is the scheme.
 fn push_authority(key: &mut Vec<u8>, start: usize, authority: &[u8]) {
     let default_port: &[u8] = match &key[start..] {
         b"http://" | b"ws://" => b"80",
@@ -135,30 +137,37 @@ fn push_authority(key: &mut Vec<u8>, start: usize, authority: &[u8]) {
         host = name;
     }
     key.extend_from_slice(user);
-    match (!host.is_ascii()).then(|| str::from_utf8(host)) {
-        Some(Ok(name)) if name.len() <= 1024 => {
-            // Few capitals are shorter than their small letters; those stay, so the key cannot grow.
-            let lower = name.to_lowercase();
-            key.extend_from_slice(if lower.len() <= name.len() {
-                lower.as_bytes()
-            } else {
-                host
-            });
-        }
-        _ => key.extend(host.iter().map(u8::to_ascii_lowercase)),
+    if !host.is_ascii()
+        && host.len() <= MAX_UNICODE_HOST_LEN
+        && let Ok(name) = str::from_utf8(host)
+    {
+        // A few letters are longer in lower case. Keep such a host, so that the key cannot grow.
+        let lower = name.to_lowercase();
+        key.extend_from_slice(if lower.len() <= name.len() {
+            lower.as_bytes()
+        } else {
+            host
+        });
+    } else {
+        key.extend(host.iter().map(u8::to_ascii_lowercase));
     }
 }
 
+/// Resolves `.` and `..` segments. An empty path becomes `/`.
 fn push_path(key: &mut Vec<u8>, path: &[u8]) {
-    if !path.is_empty()
-        && !path
-            .iter()
-            .zip(&path[1..])
-            .fold(false, |found, pair| found | (pair == (&b'/', &b'.')))
-    {
-        return key.extend_from_slice(path);
+    if path.is_empty() {
+        key.push(b'/');
+        return;
     }
-    let (root, mut ends_in_folder) = (key.len(), true);
+    // Without an early exit, this loop can be vectorised.
+    let pairs = path.iter().zip(&path[1..]);
+    let has_slash_dot = pairs.fold(false, |found, pair| found | (pair == (&b'/', &b'.')));
+    if !has_slash_dot {
+        key.extend_from_slice(path);
+        return;
+    }
+    let root = key.len();
+    let mut ends_in_folder = true;
     for segment in path.split(|&byte| byte == b'/').skip(1) {
         ends_in_folder = matches!(segment, b"." | b"..");
         if segment == b".." {
@@ -173,9 +182,11 @@ fn push_path(key: &mut Vec<u8>, path: &[u8]) {
     }
 }
 
-/// Parameters of one name keep their order: to a server they are a list.
+/// Sorts the parameters by name. The sort is stable, since a repeated name forms a list.
 fn push_query(key: &mut Vec<u8>, query: &[u8]) {
-    let (mut parameters, mut start) = (SmallVec::<[(&[u8], &[u8]); 16]>::new(), 1);
+    // Each entry is a name and its whole parameter.
+    let mut parameters = SmallVec::<[(&[u8], &[u8]); 16]>::new();
+    let mut start = "?".len();
     for end in memchr::memchr_iter(b'&', query)
         .chain([query.len()])
         .take(MAX_PARAMETERS + 1)
@@ -188,10 +199,11 @@ fn push_query(key: &mut Vec<u8>, query: &[u8]) {
         parameters.push((&parameter[..name_len], parameter));
         start = end + 1;
     }
-    // Names are short and soon differ, so a loop is faster than a call.
+    // Names are short and soon differ, so a loop is faster than a call to `memcmp`.
     let order = |a: &(&[u8], _), b: &(&[u8], _)| a.0.iter().cmp(b.0);
     if parameters.len() > MAX_PARAMETERS || parameters.is_sorted_by(|a, b| order(a, b).is_le()) {
-        return key.extend_from_slice(query);
+        key.extend_from_slice(query);
+        return;
     }
     parameters.sort_by(order);
     for (index, (_, parameter)) in parameters.iter().enumerate() {
@@ -200,18 +212,18 @@ fn push_query(key: &mut Vec<u8>, query: &[u8]) {
     }
 }
 
-/// Keeps the key UTF-8, for case folding and for lists of keys.
+/// Escapes the bytes that are not valid UTF-8, which case folding and lists of keys require.
 #[cold]
-fn escape_stray_bytes(
+fn escape_invalid_utf8(
     key: &mut Vec<u8>,
     start: usize,
     spare: &mut Vec<u8>,
-    room: usize,
+    max_len: usize,
 ) -> Result<(), KeyFault> {
     spare.clear();
     spare.extend(key.drain(start..));
     for chunk in spare.utf8_chunks() {
-        if key.len() + chunk.valid().len() + 3 * chunk.invalid().len() > room {
+        if key.len() + chunk.valid().len() + 3 * chunk.invalid().len() > max_len {
             return Err(KeyFault::TooLong);
         }
         key.extend_from_slice(chunk.valid().as_bytes());
@@ -220,10 +232,22 @@ fn escape_stray_bytes(
     Ok(())
 }
 
+/// White space at the end of a key would be trimmed when the key is read back from a list.
+fn escape_trailing_space(key: &mut Vec<u8>, start: usize) {
+    if let Some(chunk) = key[start..].utf8_chunks().last()
+        && let Some(last) = chunk.valid().chars().next_back()
+        && last.is_whitespace()
+        && !last.is_ascii_control()
+    {
+        let space = key.split_off(key.len() - last.len_utf8());
+        push_escaped(key, &space);
+    }
+}
+
 fn push_escaped(key: &mut Vec<u8>, bytes: &[u8]) {
-    bytes
-        .iter()
-        .for_each(|byte| key.extend(format!("%{byte:02X}").bytes()));
+    for byte in bytes {
+        key.extend(format!("%{byte:02X}").bytes());
+    }
 }
 
 #[cfg(test)]
@@ -259,7 +283,7 @@ mod tests {
     }
 
     #[test]
-    fn what_a_server_tells_apart_stays_apart() {
+    fn urls_that_a_server_tells_apart_have_different_keys() {
         for (one, other) in [
             ("/a%2Fb", "/a/b"),
             ("/a%5Cb", "/a\\b"),

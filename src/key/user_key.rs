@@ -1,4 +1,4 @@
-//! A key that a program hands to a store or a filter.
+//! A key that a program passes to a store or a filter.
 
 /// Text, bytes or an ID. Strings, byte slices and integers convert into this.
 #[derive(Clone, Copy, Debug)]
@@ -14,8 +14,9 @@ pub enum Name<'a> {
 }
 
 impl<'a> Key<'a> {
-    /// To a [`SeenSet`](crate::SeenSet), the key is then new again whenever `content` differs from
-    /// what it was last remembered with, as under `--changed`.
+    /// Attaches content to the key. A [`SeenSet`](crate::SeenSet) treats the key as new whenever
+    /// `content` differs from the content last stored with it, as a job does with
+    /// [`Options::changed`](crate::Options::changed).
     pub fn with_content(self, content: &'a [u8]) -> Self {
         Self {
             content: Some(content),
@@ -24,7 +25,7 @@ impl<'a> Key<'a> {
     }
 }
 
-macro_rules! texts {
+macro_rules! impl_from_text {
     ($($text:ty),*) => {$(
         impl<'a> From<&'a $text> for Key<'a> {
             #[inline]
@@ -35,7 +36,7 @@ macro_rules! texts {
     )*};
 }
 
-macro_rules! ids {
+macro_rules! impl_from_int {
     ($($int:ty),*) => {$(
         impl From<$int> for Key<'_> {
             #[inline]
@@ -46,8 +47,8 @@ macro_rules! ids {
     )*};
 }
 
-texts!(str, String, [u8], Vec<u8>);
-ids!(u32, i32, u64, i64);
+impl_from_text!(str, String, [u8], Vec<u8>);
+impl_from_int!(u32, i32, u64, i64);
 
 impl<'a, T: Into<Key<'a>> + Copy> From<&T> for Key<'a> {
     #[inline]

@@ -1,25 +1,30 @@
-//! A chunk's records and their keys, as every record format leaves them.
+//! Collects a chunk's records and their keys, for every record format.
+//!
+//! A parser calls `clear` for each chunk. For each record it then adds the key's fields to
+//! `builder` and calls `end_record`, or calls only `push_record` if there is no key to build.
 
 use std::ops::Range;
 
 use super::error_sink::ErrorSink;
-use crate::batch::ByteColumn;
-use crate::batch::{NullLine, Position};
-use crate::error::{Error, Result};
+use crate::batch::{ByteColumn, NullLine, Position};
+use crate::error::option_name::{ENCODING, MEM, OTHER_ENCODING, RAW};
+use crate::error::{Error, InputErrorKind, Result};
 use crate::key::{KeyBuilder, KeyFault, KeyRules};
 use crate::sys::Scratch;
 
 pub struct BatchBuilder {
     records: Scratch<[u32; 2]>,
     pub(super) builder: KeyBuilder,
-    /// If not, records are only found, on the word of an earlier pass that they are sound.
+    /// If false, records are found but not checked, since an earlier pass has checked them.
     pub(super) wants_keys: bool,
-    /// The position of the first record, if keyless records are kept. Each gets its own for a key.
+    /// The position of the first record, if keyless records are kept. The key of a keyless record
+    /// is then its position.
     keyless_position: Option<Position>,
     /// For each key field, the first record that has it.
     pub first_with_field: Vec<Option<usize>>,
+    /// The number of records whose key fields are all empty.
     pub keyless: u64,
-    /// The lines of an ID format that stand for no ID. They have no key, and are not among the records.
+    /// The null markers among IDs in text. They have no key, and are not among the records.
     pub null_lines: Vec<NullLine>,
 }
 
@@ -36,7 +41,7 @@ impl BatchBuilder {
         })
     }
 
-    /// Starts on a chunk whose keys may take `key_room` bytes, if they are wanted.
+    /// Starts a chunk whose keys may take `key_room` bytes. `None` means that no keys are wanted.
     pub fn clear(
         &mut self,
         key_room: Option<usize>,
@@ -51,7 +56,7 @@ impl BatchBuilder {
         self.builder.clear(key_room.unwrap_or(0))
     }
 
-    /// Gives back the memory that a long record has taken.
+    /// Frees the memory that a long record has taken.
     pub fn release(&mut self) {
         self.builder.release();
     }
@@ -81,7 +86,7 @@ impl BatchBuilder {
         self.push_record(record);
     }
 
-    /// Notes which of the key fields the record being read has.
+    /// Notes whether the current record has the key field number `field`.
     #[inline(always)]
     pub(super) fn note_field(&mut self, field: usize, is_present: bool) {
         if self.first_with_field.len() == field {
@@ -92,19 +97,21 @@ impl BatchBuilder {
         }
     }
 
-    /// Ends a record, given how adding its key's fields went. Only chosen fields can be keyless.
+    /// Ends a record. `added` is the result of adding its key's fields.
+    ///
+    /// `may_be_keyless` is false if the key is the whole record, since an empty record is a key.
     #[inline(always)]
     pub(super) fn end_record(
         &mut self,
         record: Range<usize>,
-        fields: Result<(), KeyFault>,
-        chosen: bool,
+        added: Result<(), KeyFault>,
+        may_be_keyless: bool,
         errors: &mut ErrorSink,
     ) -> Result<()> {
-        if let Err(fault) = fields {
-            return Err(explain(fault, record, errors));
+        if let Err(fault) = added {
+            return Err(key_error(fault, record, errors));
         }
-        if chosen && !self.builder.has_content() {
+        if may_be_keyless && !self.builder.has_content() {
             let index = self.records.len() as u64;
             self.builder
                 .end_keyless(self.keyless_position.map(|first| first + index));
@@ -118,22 +125,25 @@ impl BatchBuilder {
 }
 
 #[cold]
-fn explain(fault: KeyFault, record: Range<usize>, errors: &ErrorSink) -> Error {
+fn key_error(fault: KeyFault, record: Range<usize>, errors: &ErrorSink) -> Error {
+    let place = errors.place_of(record.start);
     match fault {
         KeyFault::NotUtf8 => {
             let option = if errors.is_side {
-                "--other-encoding"
+                OTHER_ENCODING
             } else {
-                "--encoding"
+                ENCODING
             };
             let problem = format!(
-                "this key is not UTF-8, so its case cannot be ignored; name the file's encoding with {option}, or say --raw to fold only ASCII"
+                "this key is not UTF-8, so its case cannot be ignored; \
+                 name the file's encoding with {option}, or say {RAW} to fold only ASCII"
             );
-            errors.error(record.start, problem)
+            Error::malformed(place, problem)
         }
-        KeyFault::TooLong => errors.error(
-            record.start,
-            "this key is far longer than its record and does not fit; raise --mem".into(),
-        ),
+        KeyFault::TooLong => {
+            let problem =
+                format!("this key is far longer than its record and does not fit; raise {MEM}");
+            InputErrorKind::LimitReached.at(place, problem)
+        }
     }
 }

@@ -1,28 +1,29 @@
-//! What becomes of a malformed record: an error that says where it is, or a line among the rejects.
+//! Turns a malformed record into an error that says where it is, or hands it to the rejects file.
 
 use std::ops::Range;
 
 use super::scan;
-use crate::error::{Error, Result, quoted};
+use crate::error::{InputErrorKind, Result, quoted};
 use crate::io::input::ChunkPlace;
 
 type Reject<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
-/// Takes the complaints about one chunk.
+/// One chunk's bytes, and what to do with the errors in them.
 pub struct ErrorSink<'chunk, 'a> {
+    /// The input's name.
     pub name: &'a str,
     pub place: &'a ChunkPlace,
     pub bytes: &'chunk [u8],
-    /// What ends a line, unless the chunk is binary.
+    /// The byte that ends a line, unless the chunk is binary.
     pub line_end: Option<u8>,
-    /// It is from a file to except or intersect, which other options describe.
+    /// The chunk is from a side file, so messages must name the options for side files.
     pub is_side: bool,
-    /// Is given each malformed record. Without it the first is an error.
+    /// Receives each malformed record. If `None`, the first malformed record is an error.
     pub reject: Option<Reject<'a>>,
 }
 
 impl<'chunk> ErrorSink<'chunk, '_> {
-    /// For a sample of an input, whose malformed records are passed over.
+    /// For a sample of an input, in which malformed records are skipped.
     pub fn ignored(bytes: &'chunk [u8]) -> Self {
         const NOWHERE: ChunkPlace = ChunkPlace {
             input: 0,
@@ -45,36 +46,31 @@ impl<'chunk> ErrorSink<'chunk, '_> {
         }
     }
 
-    /// `problem` follows the record's text in the message.
+    /// Rejects the record, or fails if there is no rejects file. In the message, `problem` follows
+    /// the record's text.
     #[cold]
-    pub fn malformed(
+    pub fn reject_or_fail(
         &mut self,
+        kind: InputErrorKind,
         record: Range<usize>,
         problem: impl FnOnce() -> String,
     ) -> Result<()> {
         let text = &self.bytes[record.clone()];
-        match &mut self.reject {
-            Some(reject) => reject(text),
-            None => Err(self.error(
-                record.start,
-                format!("{} {}", quoted(scan::without_line_end(text)), problem()),
-            )),
+        if let Some(reject) = &mut self.reject {
+            return reject(text);
         }
+        let text = quoted(scan::without_line_end(text));
+        Err(kind.at(self.place_of(record.start), format!("{text} {}", problem())))
     }
 
-    /// An error that setting the record aside would not mend.
+    /// The input's name with the line, or the offset if it is binary, of the chunk's byte `at`.
     #[cold]
-    pub fn error(&self, at: usize, problem: String) -> Error {
-        Error::malformed(self.place_of(at), problem)
-    }
-
     pub fn place_of(&self, at: usize) -> String {
         match self.line_end {
-            Some(end) => format!(
-                "{}:{}",
-                self.name,
-                self.place.line + scan::count(end, &self.bytes[..at]) as u64
-            ),
+            Some(end) => {
+                let line = self.place.line + scan::count(end, &self.bytes[..at]) as u64;
+                format!("{}:{line}", self.name)
+            }
             None => format!("{} at byte {}", self.name, self.place.offset + at as u64),
         }
     }

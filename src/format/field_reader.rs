@@ -21,39 +21,25 @@ impl FieldReader {
         })
     }
 
-    /// The batch's keys are the fields that `dialect` takes for the key, as they are.
+    /// Returns a batch whose keys are the key fields of `dialect`, not normalised.
     pub fn read(&mut self, dialect: &Dialect, chunk: &Chunk, name: &str) -> Result<&BatchBuilder> {
-        let room = self.limits.key_room(chunk.is_long());
-        self.batch.clear(Some(room), None)?;
-        let (place, bytes, line_end) = (&chunk.place, &chunk.bytes, dialect.line_end());
-        // Finding the keys has seen to the malformed records.
+        let key_room = self.limits.key_room(chunk.is_long());
+        self.batch.clear(Some(key_room), None)?;
+        // Malformed records were reported or rejected when the keys were found.
         let mut errors = ErrorSink {
             name,
-            place,
-            bytes,
-            line_end,
+            place: &chunk.place,
+            bytes: &chunk.bytes,
+            line_end: dialect.line_end(),
             is_side: false,
             reject: Some(&mut |_| Ok(())),
         };
-        dialect
-            .parse(&mut self.batch, &mut errors)
-            .map(|()| &self.batch)
+        dialect.parse(&mut self.batch, &mut errors)?;
+        Ok(&self.batch)
     }
 
-    /// Gives back what a long record has made resident.
+    /// Frees the memory that a long record has taken.
     pub fn release(&mut self) {
         self.batch.release();
-    }
-}
-
-impl Dialect {
-    /// Takes the last of its key fields out, and returns a dialect that reads only that.
-    pub fn split_off_last_field(&mut self) -> Self {
-        match self {
-            Self::Table(table) => Self::Table(table.split_off_last_field()),
-            Self::Json(json) => Self::Json(json.split_off_last_field()),
-            Self::Lines(lines) => Self::Lines(lines.split_off_last_field()),
-            Self::Ids(_) | Self::Bytes(_) => unreachable!("only formats with fields take a key"),
-        }
     }
 }

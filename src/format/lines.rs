@@ -1,4 +1,4 @@
-//! Lines of any bytes.
+//! The `lines` format: each line is a record, and may hold any bytes.
 
 use fearless_simd::Simd;
 
@@ -6,7 +6,8 @@ use super::batch_builder::BatchBuilder;
 use super::error_sink::ErrorSink;
 use super::nulls::Nulls;
 use super::scan::{BytePositions, without_line_end};
-use crate::error::Result;
+use crate::error::option_name::{DELIMITER, RAW};
+use crate::error::{Error, Result};
 use crate::key::KeyFault;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,12 +23,12 @@ pub struct Lines {
 #[derive(Clone, Debug, PartialEq)]
 pub enum LineKey {
     Whole,
-    /// Numbered from 0, and split at the delimiter or else at runs of blanks.
+    /// Fields are numbered from 0, and split at the delimiter or else at runs of blanks.
     Fields {
         numbers: Vec<usize>,
         delimiter: Option<u8>,
     },
-    /// The line is an entry in a list of keys: all its fields, between tabs if there are several.
+    /// The line is an entry in a list of keys. If keys have `several` fields, tabs separate them.
     Listed {
         several: bool,
     },
@@ -41,37 +42,40 @@ impl Lines {
         batch: &mut BatchBuilder,
         errors: &mut ErrorSink,
     ) -> Result<()> {
-        let (text, rules, mut start) = (errors.bytes, batch.builder.rules(), 0);
-        let borrows = !rules.rewrites() && !matches!(self.key, LineKey::Fields { .. });
+        let text = errors.bytes;
+        let rules = batch.builder.rules();
+        let has_key_fields = matches!(self.key, LineKey::Fields { .. });
+        let is_key_borrowed = !rules.rewrites() && !has_key_fields;
         if self.end == b'\r'
             && let Some(at) = memchr::memchr(b'\n', text)
         {
-            let problem = "this line has an LF, but those above end in a lone CR; give the file one kind of line end, or say --raw if only LF ends a line";
-            return Err(errors.error(at, problem.into()));
+            let problem = format!(
+                "this line has an LF, but those above end in a lone CR; \
+                 give the file one kind of line end, or say {RAW} if only LF ends a line"
+            );
+            return Err(Error::malformed(errors.place_of(at), problem));
         }
-        let mut marks = BytePositions::new(simd, text, [self.end]);
+        let mut line_ends = BytePositions::new(simd, text, [self.end]);
+        let mut start = 0;
         while start < text.len() {
-            let (end, mut content_end) = marks
+            let (end, mut content_end) = line_ends
                 .next()
-                .map_or((text.len(), text.len()), |mark| (mark + 1, mark));
+                .map_or((text.len(), text.len()), |at| (at + 1, at));
             if self.crlf {
                 content_end = start + without_line_end(&text[start..end]).len();
             }
             let content = &text[start..content_end];
             if !batch.wants_keys {
                 batch.push_record(start..end);
-            } else if borrows {
-                let kept = rules.trimmed(content);
-                batch.builder.borrow(start + kept.start..start + kept.end);
+            } else if is_key_borrowed {
+                let trimmed = rules.trimmed(content);
+                batch
+                    .builder
+                    .borrow(start + trimmed.start..start + trimmed.end);
                 batch.push_record(start..end);
             } else {
-                let fields = self.add_fields(content, batch);
-                batch.end_record(
-                    start..end,
-                    fields,
-                    matches!(self.key, LineKey::Fields { .. }),
-                    errors,
-                )?;
+                let added = self.add_fields(content, batch);
+                batch.end_record(start..end, added, has_key_fields, errors)?;
             }
             start = end;
         }
@@ -115,24 +119,20 @@ impl Lines {
         }
     }
 
-    /// What to say of `line` if a key field is missing.
+    /// The fields that `line` has, for the message about a missing key field.
     pub fn describe_fields(&self, line: &[u8]) -> String {
-        let delimiter = if let LineKey::Fields { delimiter, .. } = self.key {
-            delimiter
-        } else {
-            None
+        let delimiter = match self.key {
+            LineKey::Fields { delimiter, .. } => delimiter,
+            _ => None,
         };
         let count = (0..1000)
             .take_while(|&number| nth_field(without_line_end(line), number, delimiter).is_some())
             .count();
-        format!(
-            "the first has {count} field(s), split at {}",
-            if delimiter.is_some() {
-                "the --delimiter"
-            } else {
-                "blanks (see --delimiter)"
-            }
-        )
+        let separator = match delimiter {
+            Some(_) => format!("the separator given with {DELIMITER}"),
+            None => format!("blanks (see {DELIMITER})"),
+        };
+        format!("the first has {count} field(s), split at {separator}")
     }
 }
 
@@ -149,6 +149,7 @@ fn nth_field(mut line: &[u8], mut number: usize, delimiter: Option<u8>) -> Optio
         if number == 0 {
             return Some(&line[..end.unwrap_or(line.len())]);
         }
-        (line, number) = (&line[end? + 1..], number - 1);
+        line = &line[end? + 1..];
+        number -= 1;
     }
 }

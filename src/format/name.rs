@@ -1,15 +1,13 @@
 //! The formats, their names and their extensions.
 
 use std::fmt;
-use std::ops::RangeInclusive;
 use std::path::Path;
 use std::str::FromStr;
 
-use super::int::IntType;
 use crate::error::{Error, Result, display_path, usage};
 use crate::io::compression::Compression;
 
-/// What a record is. Those from `U32` to `Roaring64` hold IDs, and convert into each other.
+/// What a record is. The formats from `U32` to `Roaring64` hold IDs, and convert into each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
@@ -41,7 +39,7 @@ pub enum Format {
     Jsonl,
     /// The elements of a JSON array, or JSON values one after another.
     Json,
-    /// Records of so many raw bytes.
+    /// Records of this many raw bytes.
     Bytes(usize),
 }
 
@@ -65,10 +63,14 @@ const NAMES: [(&str, Format); 14] = [
 impl Format {
     /// Whether records are integers, which are sorted by value.
     pub fn holds_ids(self) -> bool {
-        self.int_type().is_some() || self == Self::Npy
+        self.is_raw_int()
+            || matches!(
+                self,
+                Self::Decimal | Self::Ipv4 | Self::Npy | Self::Roaring | Self::Roaring64
+            )
     }
 
-    /// Whether a person can read it.
+    /// Whether the format is text, as opposed to binary.
     pub fn is_text(self) -> bool {
         matches!(
             self,
@@ -90,7 +92,7 @@ impl Format {
         matches!(self, Self::Json | Self::Jsonl)
     }
 
-    /// Whether its records can be written as `other`.
+    /// Whether records of this format can be written as `other`.
     pub(crate) fn converts_to(self, other: Self) -> bool {
         self == other
             || (self.holds_ids() && other.holds_ids())
@@ -104,14 +106,16 @@ impl Format {
             "bin" => Some(Self::U32),
             "ndjson" | "jl" => Some(Self::Jsonl),
             "decimal" | "ipv4" | "lines" => None,
-            _ => NAMES
-                .iter()
-                .find(|(name, _)| *name == extension)
-                .map(|&(_, format)| format),
+            _ => Self::of_name(extension),
         }
     }
 
-    /// The usual one for a file of this format.
+    fn of_name(name: &str) -> Option<Self> {
+        let (_, format) = NAMES.iter().find(|(known, _)| *known == name)?;
+        Some(*format)
+    }
+
+    /// The usual extension for a file of this format.
     pub(crate) fn extension(self) -> String {
         match self {
             Self::Decimal | Self::Ipv4 | Self::Lines => "txt".into(),
@@ -120,43 +124,27 @@ impl Format {
         }
     }
 
-    /// The least and the greatest integer that it can hold.
-    pub(crate) fn values(self) -> Option<RangeInclusive<i128>> {
-        match self {
-            Self::Decimal => Some(i64::MIN.into()..=u64::MAX.into()),
-            _ => self.int_type().map(IntType::values),
-        }
-    }
-
     pub(crate) fn is_raw_int(self) -> bool {
         matches!(self, Self::U32 | Self::U64 | Self::I32 | Self::I64)
-    }
-
-    /// The integers that it can hold. An `npy` file says for itself.
-    pub(crate) fn int_type(self) -> Option<IntType> {
-        match self {
-            Self::U32 | Self::Ipv4 | Self::Roaring => Some(IntType::U32),
-            Self::U64 | Self::Decimal | Self::Roaring64 => Some(IntType::U64),
-            Self::I32 => Some(IntType::I32),
-            Self::I64 => Some(IntType::I64),
-            _ => None,
-        }
     }
 }
 
 /// Extensions of binary formats and containers that are never written.
-const FOREIGN_BINARY: &str = "7z arrow avro br docx duckdb feather h5 hdf5 ipc lz lz4 lzma lzo npz ods orc parquet pdf pickle pkl pq rar snappy sqlite sqlite3 sz tar tbz2 tgz txz xls xlsb xlsm xlsx z zip gz bgz zst zstd xz bz2";
+const FOREIGN_BINARY: &str = "7z arrow avro br docx duckdb feather h5 hdf5 ipc lz lz4 lzma lzo \
+    npz ods orc parquet pdf pickle pkl pq rar snappy sqlite sqlite3 sz tar tbz2 tgz txz xls xlsb \
+    xlsm xlsx z zip gz bgz zst zstd xz bz2";
 
-/// Extensions of text formats that are never written, though plain lines may be a part of one.
+/// Extensions of text formats that are never written. Plain lines may still get such a name.
 const FOREIGN_TEXT: &str = "htm html toml xml yaml yml";
 
-/// Refuses to write `format` under a name that promises something which is never written.
+/// Refuses to write `format` to a file whose extension names a format that is never written.
 pub fn check_writable_name(path: &Path, format: Format) -> Result<()> {
     let extension = Compression::of(path).1;
     let is_among = |extensions: &str| extensions.split(' ').any(|known| known == extension);
     if is_among(FOREIGN_BINARY) || (is_among(FOREIGN_TEXT) && format != Format::Lines) {
         return usage(format!(
-            "{} would be {format}, since .{extension} files cannot be written; name it .{}, with .gz or .zst after that to compress it",
+            "{} would be {format}, since .{extension} files cannot be written; \
+             name it .{}, with .gz or .zst after that to compress it",
             display_path(path),
             format.extension()
         ));
@@ -173,12 +161,7 @@ impl FromStr for Format {
             .strip_prefix("bytes:")
             .and_then(|width| width.parse().ok())
             .filter(|&width| width > 0);
-        match NAMES
-            .iter()
-            .find(|(known, _)| *known == name)
-            .map(|&(_, format)| format)
-            .or(width.map(Self::Bytes))
-        {
+        match Self::of_name(&name).or(width.map(Self::Bytes)) {
             Some(format) => Ok(format),
             None => usage(format!(
                 "the formats are {} and bytes:N",

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-/// What MySQL, PostgreSQL, SQL Server and spreadsheets write for one in a table.
-const IN_TABLES: [&[u8]; 4] = [b"\\N", b"NULL", b"N/A", b"#N/A"];
+/// What MySQL, PostgreSQL, SQL Server and spreadsheets write for a missing value.
+const DEFAULT_MARKERS: [&[u8]; 4] = [b"\\N", b"NULL", b"N/A", b"#N/A"];
 
-/// By default, those of a table.
+/// The null markers of a job. The default is the markers that are usual in tables.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Nulls {
-    /// The user's, which replace the default ones.
+    /// The user's markers, which replace the default ones.
     given: Option<Arc<[String]>>,
 }
 
@@ -32,12 +32,12 @@ impl Nulls {
     #[inline(always)]
     pub fn contains(&self, text: &[u8]) -> bool {
         match self.given {
-            None => matches!(text, [b'\\' | b'N' | b'#', ..]) && IN_TABLES.contains(&text),
+            None => matches!(text, [b'\\' | b'N' | b'#', ..]) && DEFAULT_MARKERS.contains(&text),
             Some(_) => self.position(text).is_some(),
         }
     }
 
-    /// Its number among the user's.
+    /// The index of `text` among the user's markers. The default markers have none.
     #[inline(always)]
     pub fn position(&self, text: &[u8]) -> Option<usize> {
         self.given

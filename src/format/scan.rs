@@ -1,4 +1,4 @@
-//! Finding the bytes that end records, 64 at a time.
+//! Finds the bytes that end records and fields, 64 bytes at a time.
 
 use std::ops::Range;
 
@@ -7,12 +7,12 @@ use fearless_simd::{Simd, prelude::*, u8x64};
 use crate::io::input::Cut;
 
 /// Picks bytes from each block of a text in turn. An array picks the bytes that it lists.
-pub trait Pattern: Copy {
+pub trait BlockPattern: Copy {
     /// Returns a bit for each byte that is picked, or `None` to end the search before this block.
     fn search<S: Simd>(&mut self, simd: S, block: &[u8; 64]) -> Option<u64>;
 }
 
-impl<const N: usize> Pattern for [u8; N] {
+impl<const N: usize> BlockPattern for [u8; N] {
     #[inline(always)]
     fn search<S: Simd>(&mut self, simd: S, block: &[u8; 64]) -> Option<u64> {
         Some(search(simd, block, *self))
@@ -25,12 +25,14 @@ pub struct BytePositions<'a, S: Simd, P> {
     text: &'a [u8],
     pattern: P,
     scanned: usize,
-    /// Positions found ahead, since a branch on each block's would be hard to predict.
+    /// Positions found in advance. Taking them block by block would need a branch that is hard to
+    /// predict.
     found: [u32; 256],
+    /// The part of `found` that has not been returned yet.
     unread: Range<usize>,
 }
 
-impl<'a, S: Simd, P: Pattern> BytePositions<'a, S, P> {
+impl<'a, S: Simd, P: BlockPattern> BytePositions<'a, S, P> {
     #[inline(always)]
     pub fn new(simd: S, text: &'a [u8], pattern: P) -> Self {
         Self {
@@ -54,7 +56,9 @@ impl<'a, S: Simd, P: Pattern> BytePositions<'a, S, P> {
         self.simd.vectorize(
             #[inline(always)]
             || {
-                let (mut count, mut scanned, mut pattern) = (0, self.scanned, self.pattern);
+                let mut count = 0;
+                let mut scanned = self.scanned;
+                let mut pattern = self.pattern;
                 while count < 128
                     && let Some(block) = self.text[scanned..].first_chunk()
                 {
@@ -62,23 +66,27 @@ impl<'a, S: Simd, P: Pattern> BytePositions<'a, S, P> {
                         scanned = self.text.len();
                         break;
                     };
-                    count = note(bits, scanned, &mut self.found, count);
+                    count = push_positions(bits, scanned, &mut self.found, count);
                     scanned += 64;
                 }
-                if let (rest @ [_, ..], 0) = (&self.text[scanned..], count) {
+                let rest = &self.text[scanned..];
+                if count == 0 && !rest.is_empty() {
                     let mut block = [0; 64];
                     block[..rest.len()].copy_from_slice(rest);
                     let bits = pattern.search(self.simd, &block).unwrap_or(0);
-                    count = note(bits & ((1 << rest.len()) - 1), scanned, &mut self.found, 0);
+                    count =
+                        push_positions(bits & ((1 << rest.len()) - 1), scanned, &mut self.found, 0);
                     scanned += rest.len();
                 }
-                (self.scanned, self.unread, self.pattern) = (scanned, 0..count, pattern);
+                self.scanned = scanned;
+                self.unread = 0..count;
+                self.pattern = pattern;
             },
         );
     }
 }
 
-impl<S: Simd, P: Pattern> Iterator for BytePositions<'_, S, P> {
+impl<S: Simd, P: BlockPattern> Iterator for BytePositions<'_, S, P> {
     type Item = usize;
 
     #[inline(always)]
@@ -103,13 +111,13 @@ pub fn search<S: Simd, const N: usize>(simd: S, block: &[u8; 64], wanted: [u8; N
     found.to_bitmask()
 }
 
-/// Adds the positions of `bits` after the first `count` in `found`, and returns the new count.
+/// Writes the positions of the set `bits` from `found[count]` on, and returns the new count.
+///
+/// Positions are written in groups of fixed size to save branches, so junk may follow the last.
 #[inline(always)]
-fn note(mut bits: u64, start: usize, found: &mut [u32; 256], count: usize) -> usize {
-    let (room, end) = (
-        &mut found[count % 128..],
-        count + bits.count_ones() as usize,
-    );
+fn push_positions(mut bits: u64, start: usize, found: &mut [u32; 256], count: usize) -> usize {
+    let room = &mut found[count % 128..];
+    let end = count + bits.count_ones() as usize;
     let mut take = |positions: &mut [u32]| {
         for position in positions {
             *position = start as u32 + bits.trailing_zeros();
@@ -147,32 +155,35 @@ pub fn count(byte: u8, text: &[u8]) -> usize {
 }
 
 /// Cuts records that end in `line_end` or `delimiter`, which may be the same.
-pub fn cut_terminated(text: &[u8], at_end: bool, most: usize, line_end: u8, delimiter: u8) -> Cut {
-    let whole = memchr::memrchr2(line_end, delimiter, text).map_or(0, |last| last + 1);
-    let len = if at_end { text.len() } else { whole };
+pub fn cut_terminated(
+    text: &[u8],
+    at_end: bool,
+    max_records: usize,
+    line_end: u8,
+    delimiter: u8,
+) -> Cut {
+    let terminated_len = memchr::memrchr2(line_end, delimiter, text).map_or(0, |last| last + 1);
+    let len = if at_end { text.len() } else { terminated_len };
     let lines = count(line_end, &text[..len]);
-    let records = lines
-        + usize::from(len > whole)
-        + if delimiter == line_end {
-            0
-        } else {
-            count(delimiter, &text[..len])
-        };
-    if records <= most {
+    let mut records = lines + usize::from(len > terminated_len);
+    if delimiter != line_end {
+        records += count(delimiter, &text[..len]);
+    }
+    if records <= max_records {
         return Cut {
             len,
             records,
             lines,
         };
     }
-    // Counting is much faster than finding the nth, so try the share that should be about right.
-    let share = &text[..(len as u64 * most as u64 / records as u64) as usize];
-    let fewer = cut_terminated(share, false, most, line_end, delimiter);
+    // Counting is much faster than finding the nth record, so try a prefix of about the right size.
+    let prefix = &text[..(len as u64 * max_records as u64 / records as u64) as usize];
+    let shorter = cut_terminated(prefix, false, max_records, line_end, delimiter);
     match memchr::memchr2(line_end, delimiter, text) {
-        Some(first) if fewer.len == 0 => {
-            cut_terminated(&text[..=first], false, most, line_end, delimiter)
+        Some(first) if shorter.len == 0 => {
+            cut_terminated(&text[..=first], false, max_records, line_end, delimiter)
         }
-        _ => fewer,
+        _ => shorter,
     }
 }
 
@@ -183,6 +194,12 @@ pub fn without_line_end(line: &[u8]) -> &[u8] {
         [content @ .., b'\r', b'\n'] | [content @ .., b'\n'] => content,
         _ => line,
     }
+}
+
+/// Splits a line into its content and its line end. A missing line end is given as `\n`.
+pub fn split_line_end(line: &[u8]) -> (&[u8], &[u8]) {
+    let (content, line_end) = line.split_at(without_line_end(line).len());
+    (content, if line_end.is_empty() { b"\n" } else { line_end })
 }
 
 #[cfg(test)]
@@ -197,18 +214,21 @@ mod tests {
         #![proptest_config(seeded(300))]
 
         #[test]
-        fn marks_and_cuts_agree_with_a_plain_search(
+        fn positions_and_cuts_agree_with_a_plain_search(
             text in prop::collection::vec(prop::sample::select(&b"\0,aaaaaa"[..]), 0..300),
-            most in 1..40usize,
+            max_records in 1..40usize,
             at_end: bool,
         ) {
             let ends: Vec<_> = (0..text.len()).filter(|&at| text[at] != b'a').collect();
-            prop_assert_eq!(&vectorized!(simd => BytePositions::new(simd, &text, [0, b',']).collect::<Vec<_>>()), &ends);
+            let found: Vec<_> =
+                vectorized!(simd => BytePositions::new(simd, &text, [0, b',']).collect());
+            prop_assert_eq!(&found, &ends);
 
-            let cut = cut_terminated(&text, at_end, most, 0, b',');
-            let pieces = text[..cut.len].split_inclusive(|&byte| byte != b'a').count();
-            prop_assert!(pieces == cut.records && pieces <= most);
-            prop_assert!(cut.len == 0 || ends.contains(&(cut.len - 1)) || (at_end && cut.len == text.len()));
+            let cut = cut_terminated(&text, at_end, max_records, 0, b',');
+            let records = text[..cut.len].split_inclusive(|&byte| byte != b'a').count();
+            prop_assert!(records == cut.records && records <= max_records);
+            let is_whole_text = at_end && cut.len == text.len();
+            prop_assert!(cut.len == 0 || ends.contains(&(cut.len - 1)) || is_whole_text);
             prop_assert_eq!(cut.len == 0, text.is_empty() || (ends.is_empty() && !at_end));
         }
     }

@@ -1,30 +1,45 @@
 //! Checks JSON and finds its parts, without building anything.
 //!
 //! A parser that builds values takes many times a record's size and rounds its numbers, so it
-//! could hold neither the cap nor 64-bit IDs. Python's `NaN` and `Infinity` are let through.
+//! would exceed the memory cap and corrupt 64-bit IDs. Python's `NaN` and `Infinity` are accepted.
 
 use std::ops::Range;
 
-use fearless_simd::{Simd, prelude::*, u8x32};
+use fearless_simd::{Fallback, Simd, prelude::*, u8x32};
 
-pub const DEEPEST: usize = 512;
+pub const MAX_DEPTH: usize = 512;
+
+/// An error this close to the end of a text may just be a word that is cut off.
+pub const LONGEST_WORD: usize = "-Infinity".len();
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fault {
-    /// At this offset.
+pub enum JsonError {
+    /// The byte at this offset is not allowed there.
     Unexpected(usize),
     TooDeep,
 }
 
-/// A text, of which only the bytes before `end` count. Those after it let loads run on.
+/// The JSON in `text[..end]`. Vector loads may read the bytes after `end`, which are ignored.
 #[derive(Clone, Copy)]
-pub struct Json<'a, S> {
+pub struct JsonText<'a, S> {
     pub simd: S,
     pub text: &'a [u8],
     pub end: usize,
 }
 
-impl<S: Simd> Json<'_, S> {
+impl<'a> JsonText<'a, Fallback> {
+    /// All of `text`, read without vector instructions. For code that is not hot.
+    pub fn portable(text: &'a [u8]) -> Self {
+        Self {
+            simd: Fallback::new(),
+            text,
+            end: text.len(),
+        }
+    }
+}
+
+impl<S: Simd> JsonText<'_, S> {
+    /// The byte at `at`, or 0 past the end.
     #[inline(always)]
     pub fn byte(self, at: usize) -> u8 {
         if at < self.end { self.text[at] } else { 0 }
@@ -38,14 +53,14 @@ impl<S: Simd> Json<'_, S> {
         at
     }
 
-    /// Shows `visit` the name, in its quotes, and the value of each member of the object at `at`.
+    /// Calls `visit` with the quoted name and the value of each member of the object at `at`.
     /// Returns where the object ends.
     #[inline(always)]
     pub fn members(
         self,
         at: usize,
         mut visit: impl FnMut(Range<usize>, Range<usize>),
-    ) -> Result<usize, Fault> {
+    ) -> Result<usize, JsonError> {
         let mut at = self.skip_space(at + 1);
         if self.byte(at) == b'}' {
             return Ok(at + 1);
@@ -58,29 +73,29 @@ impl<S: Simd> Json<'_, S> {
             match self.byte(at) {
                 b',' => at = self.skip_space(at + 1),
                 b'}' => return Ok(at + 1),
-                _ => return Err(Fault::Unexpected(at)),
+                _ => return Err(JsonError::Unexpected(at)),
             }
         }
     }
 
     /// Where the member name at `at` ends, and where its value starts.
     #[inline(always)]
-    pub fn name(self, at: usize) -> Result<(usize, usize), Fault> {
+    pub fn name(self, at: usize) -> Result<(usize, usize), JsonError> {
         if self.byte(at) != b'"' {
-            return Err(Fault::Unexpected(at));
+            return Err(JsonError::Unexpected(at));
         }
         let end = self.string(at)?;
         let colon = self.skip_space(end);
         if self.byte(colon) == b':' {
             Ok((end, self.skip_space(colon + 1)))
         } else {
-            Err(Fault::Unexpected(colon))
+            Err(JsonError::Unexpected(colon))
         }
     }
 
     /// Where the value at `at` ends.
     #[inline(always)]
-    pub fn value(self, at: usize) -> Result<usize, Fault> {
+    pub fn value(self, at: usize) -> Result<usize, JsonError> {
         match self.byte(at) {
             b'{' | b'[' => self.simd.vectorize(
                 #[inline(always)]
@@ -90,15 +105,18 @@ impl<S: Simd> Json<'_, S> {
         }
     }
 
+    /// Where the object or array at `at` ends. A stack of bits takes the place of recursion.
     #[inline(always)]
-    fn nested(self, mut at: usize) -> Result<usize, Fault> {
-        let (mut is_object, mut depth) = ([0u64; DEEPEST / 64], 0);
+    fn nested(self, mut at: usize) -> Result<usize, JsonError> {
+        let mut is_object = [0u64; MAX_DEPTH / 64];
+        let mut depth = 0;
         loop {
             match self.byte(at) {
                 open @ (b'{' | b'[') => {
-                    let word = is_object.get_mut(depth / 64).ok_or(Fault::TooDeep)?;
+                    let word = is_object.get_mut(depth / 64).ok_or(JsonError::TooDeep)?;
                     *word = *word & !(1 << (depth % 64)) | u64::from(open == b'{') << (depth % 64);
-                    (depth, at) = (depth + 1, self.skip_space(at + 1));
+                    depth += 1;
+                    at = self.skip_space(at + 1);
                     // In ASCII each closing bracket is two after its opening one.
                     if self.byte(at) != open + 2 {
                         at = if open == b'{' { self.name(at)?.1 } else { at };
@@ -115,10 +133,11 @@ impl<S: Simd> Json<'_, S> {
                     (b',', false) => at = self.skip_space(at + 1),
                     (b'}', true) | (b']', false) if depth == 1 => return Ok(at + 1),
                     (b'}', true) | (b']', false) => {
-                        (depth, at) = (depth - 1, at + 1);
+                        depth -= 1;
+                        at += 1;
                         continue;
                     }
-                    _ => return Err(Fault::Unexpected(at)),
+                    _ => return Err(JsonError::Unexpected(at)),
                 }
                 break;
             }
@@ -126,7 +145,7 @@ impl<S: Simd> Json<'_, S> {
     }
 
     #[inline(always)]
-    fn scalar(self, at: usize) -> Result<usize, Fault> {
+    fn scalar(self, at: usize) -> Result<usize, JsonError> {
         let word = |word: &[u8]| {
             self.text[at..self.end]
                 .starts_with(word)
@@ -141,7 +160,7 @@ impl<S: Simd> Json<'_, S> {
             b'I' => word(b"Infinity"),
             _ => self.number(at).or_else(|| word(b"-Infinity")),
         }
-        .ok_or(Fault::Unexpected(at))
+        .ok_or(JsonError::Unexpected(at))
     }
 
     #[inline(always)]
@@ -178,7 +197,7 @@ impl<S: Simd> Json<'_, S> {
 
     /// Where the string that opens at `at` ends.
     #[inline(always)]
-    pub fn string(self, at: usize) -> Result<usize, Fault> {
+    pub fn string(self, at: usize) -> Result<usize, JsonError> {
         self.string_noting_escapes(at, || ())
     }
 
@@ -186,20 +205,17 @@ impl<S: Simd> Json<'_, S> {
     pub fn string_noting_escapes(
         self,
         mut at: usize,
-        mut note: impl FnMut(),
-    ) -> Result<usize, Fault> {
+        mut on_escape: impl FnMut(),
+    ) -> Result<usize, JsonError> {
         at += 1;
-        // Blocks follow each other whatever escapes they hold, so that their loads need not wait.
+        // Blocks start at fixed steps regardless of escapes, so that no load waits for another.
         let mut start = at;
         loop {
             let (mut special, len) = match self.text.get(start..).and_then(<[u8]>::first_chunk) {
                 Some(block) => {
                     let block = u8x32::load_array_ref(self.simd, block);
-                    (
-                        (block.simd_eq(b'"') | block.simd_eq(b'\\') | block.simd_le(0x1F))
-                            .to_bitmask(),
-                        32,
-                    )
+                    let special = block.simd_eq(b'"') | block.simd_eq(b'\\') | block.simd_le(0x1F);
+                    (special.to_bitmask(), 32)
                 }
                 None => (1, 1),
             };
@@ -210,10 +226,10 @@ impl<S: Simd> Json<'_, S> {
                     _ if found < at => {}
                     b'"' => return Ok(found + 1),
                     b'\\' => {
-                        note();
+                        on_escape();
                         at = self.escape(found)?;
                     }
-                    0..0x20 => return Err(Fault::Unexpected(found.min(self.end))),
+                    0..0x20 => return Err(JsonError::Unexpected(found.min(self.end))),
                     _ => {}
                 }
             }
@@ -223,17 +239,17 @@ impl<S: Simd> Json<'_, S> {
 
     /// Where the escape at `at` ends.
     #[inline(always)]
-    fn escape(self, at: usize) -> Result<usize, Fault> {
+    fn escape(self, at: usize) -> Result<usize, JsonError> {
         match self.byte(at + 1) {
             b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Ok(at + 2),
             b'u' if (2..6).all(|digit| self.byte(at + digit).is_ascii_hexdigit()) => Ok(at + 6),
-            _ => Err(Fault::Unexpected(at)),
+            _ => Err(JsonError::Unexpected(at)),
         }
     }
 }
 
-/// The bytes that a sound string, given in its quotes, stands for. Half a surrogate pair is
-/// encoded like a character, so that it stays itself.
+/// The decoded bytes of a valid string, given with its quotes. A lone surrogate is encoded like a
+/// character, so that different lone surrogates stay different.
 pub fn unescaped(string: &[u8]) -> impl Iterator<Item = u8> {
     let mut rest = &string[1..string.len() - 1];
     let unit = |escape: &[u8]| {
@@ -243,26 +259,25 @@ pub fn unescaped(string: &[u8]) -> impl Iterator<Item = u8> {
     };
     let next = move || {
         let (code, len) = match *rest {
-            [b'\\', b'u', ..] => match (
-                unit(rest)?,
-                rest[6..]
-                    .starts_with(b"\\u")
-                    .then(|| unit(&rest[6..]))
-                    .flatten(),
-            ) {
-                (high @ 0xD800..0xDC00, Some(low @ 0xDC00..0xE000)) => {
-                    (0x10000 + ((high - 0xD800) << 10) + low - 0xDC00, 12)
+            [b'\\', b'u', ..] => {
+                let first = unit(rest)?;
+                let second = if rest[6..].starts_with(b"\\u") {
+                    unit(&rest[6..])
+                } else {
+                    None
+                };
+                match (first, second) {
+                    (high @ 0xD800..0xDC00, Some(low @ 0xDC00..0xE000)) => {
+                        (0x10000 + ((high - 0xD800) << 10) + low - 0xDC00, 12)
+                    }
+                    _ => (first, 6),
                 }
-                (unit, _) => (unit, 6),
-            },
-            [b'\\', letter, ..] => (
-                b"bfnrt"
-                    .iter()
-                    .position(|&named| named == letter)
-                    .map_or(letter, |index| b"\x08\x0C\n\r\t"[index])
-                    .into(),
-                2,
-            ),
+            }
+            [b'\\', letter, ..] => {
+                let index = b"bfnrt".iter().position(|&named| named == letter);
+                let byte = index.map_or(letter, |index| b"\x08\x0C\n\r\t"[index]);
+                (byte.into(), 2)
+            }
             _ => {
                 return rest
                     .split_off_first()
@@ -270,6 +285,7 @@ pub fn unescaped(string: &[u8]) -> impl Iterator<Item = u8> {
             }
         };
         rest = &rest[len..];
+        // These bytes encode a lone surrogate. A character overwrites them.
         let mut bytes = [
             0xED,
             0x80 | (code >> 6 & 0x3F) as u8,
@@ -291,9 +307,9 @@ mod tests {
     use crate::sys::vectorized;
     use crate::testing::seeded;
 
-    fn is_sound(text: &[u8]) -> bool {
+    fn is_valid(text: &[u8]) -> bool {
         vectorized!(simd => {
-            let json = Json { simd, text, end: text.len() };
+            let json = JsonText { simd, text, end: text.len() };
             json.value(json.skip_space(0)).is_ok_and(|end| json.skip_space(end) == text.len())
         })
     }
@@ -302,21 +318,33 @@ mod tests {
         #![proptest_config(seeded(5000))]
 
         #[test]
-        fn agrees_with_serde_on_damaged_documents(at in 0..130usize, cut in 0..3usize, insert in r#"[\[\]{}",:\\0-9eu. -]{0,2}"#) {
-            let mut text = br#"{"a": [1, -0.5e+3, true, {}, [], null], "a long name with \"quotes\" and \u00e9": {"b": [{"c": ""}, false]}, "d": 12345678901234567890}"#.to_vec();
+        fn agrees_with_serde_on_damaged_documents(
+            at in 0..130usize,
+            cut in 0..3usize,
+            insert in r#"[\[\]{}",:\\0-9eu. -]{0,2}"#,
+        ) {
+            let mut text = Vec::from(concat!(
+                r#"{"a": [1, -0.5e+3, true, {}, [], null], "#,
+                r#""a long name with \"quotes\" and \u00e9": {"b": [{"c": ""}, false]}, "#,
+                r#""d": 12345678901234567890}"#,
+            ));
             text.splice(at..at + cut, insert.bytes());
-            prop_assert_eq!(is_sound(&text), serde_json::from_slice::<&serde_json::value::RawValue>(&text).is_ok());
+            let expected = serde_json::from_slice::<&serde_json::value::RawValue>(&text).is_ok();
+            prop_assert_eq!(is_valid(&text), expected);
         }
 
         #[test]
-        fn strings_decode_as_serde_has_them(string in r#""(\\u00[0-9a-f]{2}|\\ud83d\\ude0[0-9]|\\u4e2D|\\["\\/bfnrt]|[a-zé]){0,20}""#) {
-            prop_assert!(unescaped(string.as_bytes()).eq(serde_json::from_str::<String>(&string).unwrap().bytes()));
+        fn strings_decode_as_in_serde(
+            string in r#""(\\u00[0-9a-f]{2}|\\ud83d\\ude0[0-9]|\\u4e2D|\\["\\/bfnrt]|[a-zé]){0,20}""#,
+        ) {
+            let expected: String = serde_json::from_str(&string).unwrap();
+            prop_assert!(unescaped(string.as_bytes()).eq(expected.bytes()));
         }
     }
 
     #[test]
     fn depth_is_limited() {
         let nested = |depth| [b"[".repeat(depth), b"]".repeat(depth)].concat();
-        assert!(is_sound(&nested(DEEPEST)) && !is_sound(&nested(DEEPEST + 1)));
+        assert!(is_valid(&nested(MAX_DEPTH)) && !is_valid(&nested(MAX_DEPTH + 1)));
     }
 }

@@ -1,40 +1,49 @@
 //! Notices a row that shows the inferred syntax to be wrong, however far down it is.
 //!
-//! Only a row with an irregular quote, or with a byte that another syntax would give a meaning,
-//! is looked at. One vector search of each chunk finds those.
+//! The only rows examined are those with an irregular quote, or with a byte that is special in
+//! another syntax. One vector search of each chunk finds those bytes.
 
 use fearless_simd::Simd;
 
 use super::rows::Irregularities;
 use super::syntax::Syntax;
-use crate::format::scan::{BytePositions, Pattern, search};
+use crate::error::InputErrorKind;
+use crate::error::option_name::{ESCAPE, QUOTE};
+use crate::format::scan::{BlockPattern, BytePositions, search};
 
-/// What neither the user nor the sample has settled.
+/// The questions about a syntax that neither the options nor the sample have answered.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Doubts {
+pub struct SyntaxDoubts {
     /// Whether the quote is the right one.
     pub quote: bool,
     /// Whether fields are in the other kind of quote, since the sample has no quoted field.
     pub other_quote: bool,
-    /// Whether quotes mean anything, in a table between tabs.
+    /// Whether quotes mean anything, in a tab-separated table.
     pub no_quote: bool,
     /// Whether a backslash is an escape.
     pub escape: bool,
-    /// The sample has rows with fewer fields than the header, so another proves nothing.
+    /// The sample has rows with fewer fields than the header, so one more short row proves nothing.
     pub has_short_rows: bool,
 }
 
-/// The places in a chunk where another syntax would read it differently.
-pub struct Suspects<'a, S: Simd> {
-    marks: BytePositions<'a, S, NearBoundary>,
+/// How a row contradicts the inferred syntax.
+pub struct Contradiction {
+    pub kind: InputErrorKind,
+    /// What is wrong and what to do, in words that follow the row's text.
+    pub text: String,
+}
+
+/// The bytes of a chunk that another syntax would read differently.
+pub struct SuspectBytes<'a, S: Simd> {
+    positions: BytePositions<'a, S, NearBoundary>,
     text: &'a [u8],
     syntax: Syntax,
     next: usize,
 }
 
-impl<'a, S: Simd> Suspects<'a, S> {
+impl<'a, S: Simd> SuspectBytes<'a, S> {
     #[inline(always)]
-    pub fn new(simd: S, text: &'a [u8], syntax: Syntax, doubts: Doubts) -> Self {
+    pub fn new(simd: S, text: &'a [u8], syntax: Syntax, doubts: SyntaxDoubts) -> Self {
         let wanted = [
             doubts.escape.then_some(b'\\'),
             doubts.other_quote.then(|| other_quote(syntax)),
@@ -44,16 +53,13 @@ impl<'a, S: Simd> Suspects<'a, S> {
         let first = wanted.into_iter().flatten().next();
         let wanted = wanted.map(|byte| byte.or(first).unwrap_or(0));
         let text = if first.is_some() { text } else { &[] };
-        let marks = BytePositions::new(
-            simd,
-            text,
-            NearBoundary {
-                wanted,
-                delimiter: syntax.delimiter,
-            },
-        );
+        let pattern = NearBoundary {
+            wanted,
+            delimiter: syntax.delimiter,
+        };
+        let positions = BytePositions::new(simd, text, pattern);
         let mut suspects = Self {
-            marks,
+            positions,
             text,
             syntax,
             next: 0,
@@ -62,7 +68,7 @@ impl<'a, S: Simd> Suspects<'a, S> {
         suspects
     }
 
-    /// Whether there is one in the row that ends at `end`. Rows must be asked about in order.
+    /// Whether the row that ends at `end` has a suspect byte. Call this for each row in order.
     #[inline(always)]
     pub fn any_before(&mut self, end: usize) -> bool {
         let is_found = self.next < end;
@@ -75,7 +81,7 @@ impl<'a, S: Simd> Suspects<'a, S> {
     #[inline(never)]
     fn advance(&mut self, from: usize) {
         let Self {
-            marks,
+            positions,
             text,
             syntax,
             ..
@@ -90,18 +96,18 @@ impl<'a, S: Simd> Suspects<'a, S> {
             b'\\' => is_boundary(at + 1),
             _ => is_boundary(at + 1) || is_boundary(at.wrapping_sub(1)),
         };
-        self.next = marks.find(is_suspect).unwrap_or(usize::MAX);
+        self.next = positions.find(is_suspect).unwrap_or(usize::MAX);
     }
 }
 
-/// Picks the `wanted` bytes that may be at the start or end of a field, unlike most apostrophes.
+/// Picks the `wanted` bytes that may start or end a field. This skips most apostrophes.
 #[derive(Clone, Copy)]
 struct NearBoundary {
     wanted: [u8; 4],
     delimiter: u8,
 }
 
-impl Pattern for NearBoundary {
+impl BlockPattern for NearBoundary {
     #[inline(always)]
     fn search<S: Simd>(&mut self, simd: S, block: &[u8; 64]) -> Option<u64> {
         const BLOCK_EDGES: u64 = 1 | 1 << 63;
@@ -133,8 +139,8 @@ pub fn has_needless_quotes(syntax: Syntax, field: &[u8]) -> bool {
     !inner.is_empty() && inner.trim_ascii() == inner && inner.iter().all(is_plain)
 }
 
-impl Doubts {
-    /// What is wrong with a row's `content` and what to do, in words that follow its text.
+impl SyntaxDoubts {
+    /// Checks a row's `content` against the syntaxes that are still possible.
     #[cold]
     pub fn contradiction(
         self,
@@ -142,11 +148,16 @@ impl Doubts {
         columns: usize,
         content: &[u8],
         irregular: Irregularities,
-    ) -> Option<String> {
+    ) -> Option<Contradiction> {
         let fields = syntax.fields(content);
         let bare_fields = || fields.clone().filter(|field| !syntax.is_quoted(field));
         if syntax.line_end == b'\r' && bare_fields().any(|field| field.contains(&b'\n')) {
-            return Some("has an LF, but the rows above end in a lone CR; give the file one kind of line end".into());
+            return Some(Contradiction {
+                kind: InputErrorKind::Malformed,
+                text: "has an LF, but the rows above end in a lone CR; \
+                       give the file one kind of line end"
+                    .into(),
+            });
         }
         let width = fields.clone().count();
         let is_wide = width > columns;
@@ -158,30 +169,27 @@ impl Doubts {
             escape: Some(b'\\'),
             ..syntax
         };
-        let ends_in_escape = content
-            .iter()
-            .rev()
-            .take_while(|&&byte| byte == b'\\')
-            .count()
-            % 2
-            == 1;
+        let last_backslashes = content.iter().rev().take_while(|&&byte| byte == b'\\');
+        let ends_in_escape = last_backslashes.count() % 2 == 1;
         let has_escaped_quote = irregular.any()
             && syntax
                 .quote
                 .is_some_and(|quote| content.windows(2).any(|pair| pair == [b'\\', quote]));
         let other = other_quote(syntax);
         let closes_other_quote = |field: &[u8]| field.last() == Some(&other) && field[0] != other;
+        let other_quoted = Syntax {
+            quote: Some(other),
+            ..syntax
+        };
+        let unquoted = Syntax {
+            quote: None,
+            ..syntax
+        };
         let could_be_several_rows = spans_lines
             && columns > 1
-            && content.split(|&byte| byte == syntax.line_end).all(|line| {
-                Syntax {
-                    quote: None,
-                    ..syntax
-                }
-                .fields(line)
-                .count()
-                    == columns
-            });
+            && content
+                .split(|&byte| byte == syntax.line_end)
+                .all(|line| unquoted.fields(line).count() == columns);
         let is_needlessly_quoted =
             |field| syntax.is_quoted(field) && has_needless_quotes(syntax, field);
 
@@ -191,10 +199,8 @@ impl Doubts {
             } else if self.quote && irregular.any() && (is_wide || is_short || spans_lines) {
                 "quotes that do not enclose its fields"
             } else if self.other_quote
-                && (is_narrower_under(Syntax {
-                    quote: Some(other),
-                    ..syntax
-                }) || (is_short && fields.clone().any(closes_other_quote)))
+                && (is_narrower_under(other_quoted)
+                    || (is_short && fields.clone().any(closes_other_quote)))
             {
                 "another kind of quote"
             } else if self.no_quote
@@ -207,8 +213,14 @@ impl Doubts {
             } else {
                 return None;
             };
-        Some(format!(
-            "has {sign}, and the first rows do not settle how to read that; say how the file was written with --quote CHAR|none and --escape CHAR|none"
-        ))
+        Some(Contradiction {
+            kind: InputErrorKind::Ambiguous,
+            text: format!(
+                "has {sign}, and the first rows do not settle how to read that; \
+                 say how the file was written with {} and {}",
+                QUOTE.set("CHAR|none"),
+                ESCAPE.set("CHAR|none")
+            ),
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! What the user has said of a table.
+//! The user's options for reading a table.
 
 use std::str::FromStr;
 
@@ -10,7 +10,7 @@ use crate::format::nulls::Nulls;
 /// It parses from `none`, one ASCII character, `\t` or `tab`, or a code such as `\001` or `\x01`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SpecialChar {
-    /// The first rows show which it is.
+    /// The character is inferred from the first rows.
     #[default]
     Inferred,
     /// The table has none.
@@ -55,18 +55,18 @@ impl FromStr for SpecialChar {
     }
 }
 
-/// What a table is to its job, which decides how a doubtful header is treated.
+/// A table's role in its job, which decides how a doubtful header is treated.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TableRole {
     /// An input of a job that keeps the first record of each key.
     Main,
-    /// An input of a job that counts a key's records, or keeps another than the first.
+    /// An input of a job that counts a key's records, or keeps a record other than the first.
     CountedMain,
-    /// An input whose keys are added to a store or a filter, or taken from it.
+    /// An input whose keys are added to a store or a filter, or removed from it.
     Stored,
     /// A file to except, intersect or append to.
     Side,
-    /// The same beside IDs, where a header's text can be no key.
+    /// A side file in a job on IDs, where the text of a header cannot be a key.
     SideOfIds,
 }
 
@@ -79,12 +79,13 @@ impl TableRole {
 #[derive(Clone, Debug)]
 pub struct TableOptions {
     pub delimiter: Option<u8>,
-    /// What the format's name says, which a `sep=` line overrules.
+    /// The delimiter that the format implies. A `sep=` line overrides it.
     pub default_delimiter: Option<u8>,
     pub quote: SpecialChar,
     pub escape: SpecialChar,
-    /// Between tabs, quotes may be characters like any other.
+    /// If the delimiter is a tab, quotes may be ordinary characters.
     pub tabs_may_be_unquoted: bool,
+    /// Whether the first row is a header, or `None` to infer that.
     pub header: Option<bool>,
     pub nulls: Nulls,
     pub role: TableRole,

@@ -2,25 +2,28 @@
 
 use std::ops::Range;
 
-use super::layout::{ColumnOrder, for_each_in_order};
-use super::syntax::{NO_DELIMITER, Syntax};
+use super::column_order::{ColumnOrder, for_each_in_order};
+use super::syntax::Syntax;
+use crate::error::option_name::MEM;
 use crate::format::nulls::Nulls;
 
 /// Why a row cannot be rewritten.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unwritable {
+pub enum RewriteError {
     TooLong,
     /// A cell has a separator or a line end, and the target has neither quotes nor escapes.
     NeedsQuotes,
 }
 
-impl Unwritable {
-    pub fn explain(self) -> &'static str {
+impl RewriteError {
+    pub fn explain(self) -> String {
         match self {
-            Self::TooLong => "it is too long to be rewritten in the output's layout; raise --mem",
-            Self::NeedsQuotes => {
-                "a cell has a separator or a line break, which the unquoted output cannot hold; name an output that ends in .csv"
+            Self::TooLong => {
+                format!("it is too long to be rewritten in the output's layout; raise {MEM}")
             }
+            Self::NeedsQuotes => "a cell has a separator or a line break, \
+                which the unquoted output cannot hold; name an output that ends in .csv"
+                .into(),
         }
     }
 }
@@ -32,6 +35,7 @@ pub struct RowWriter<'a> {
     pub order: Option<ColumnOrder>,
     pub nulls: &'a Nulls,
     pub to: Syntax,
+    /// Scratch space for reordering fields.
     pub ranges: Vec<Range<usize>>,
 }
 
@@ -42,7 +46,7 @@ impl RowWriter<'_> {
         row: &[u8],
         max_len: usize,
         out: &mut Vec<u8>,
-    ) -> Result<(), Unwritable> {
+    ) -> Result<(), RewriteError> {
         let Self {
             from, to, nulls, ..
         } = *self;
@@ -51,7 +55,7 @@ impl RowWriter<'_> {
         out.clear();
         let mut push = |field: &[u8]| {
             if out.len() + field.len() + 4 > max_len {
-                return Err(Unwritable::TooLong);
+                return Err(RewriteError::TooLong);
             }
             if !std::mem::take(&mut is_first) {
                 out.push(to.delimiter);
@@ -72,7 +76,7 @@ impl RowWriter<'_> {
             }
             None => from.fields(content).try_for_each(&mut push)?,
         }
-        // Without quotes, a row of empty cells would be taken for no row.
+        // Without quotes, a row of empty cells would be skipped as blank.
         if let Some(quote) = to.quote.filter(|_| to.is_blank(out)) {
             let first_len = to.fields(out).next().map_or(0, <[u8]>::len);
             out.insert(first_len, quote);
@@ -87,28 +91,24 @@ impl RowWriter<'_> {
 }
 
 impl Syntax {
-    /// Turns the text that `out` has from `start` on into a field.
+    /// Quotes or escapes `out[start..]` in place, as far as is needed to make it one field.
     pub fn encode(
         self,
         out: &mut Vec<u8>,
         start: usize,
         must_quote: bool,
         max_len: usize,
-    ) -> Result<(), Unwritable> {
+    ) -> Result<(), RewriteError> {
         let text = &out[start..];
-        // A comma in a single column would make a reader doubt that it is one.
-        let delimiter = if self.delimiter == NO_DELIMITER {
-            b','
-        } else {
-            self.delimiter
-        };
+        // A comma is quoted even in a single column, which could otherwise be read as two columns.
+        let delimiter = self.written_delimiter();
         let divides = |byte: u8| byte == delimiter || byte == b'\n' || byte == b'\r';
         let is_special = |byte: u8| Some(byte) == self.quote || Some(byte) == self.escape;
-        let needs_care = text.iter().fold(false, |found, &byte| {
+        let has_special_byte = text.iter().fold(false, |found, &byte| {
             found | divides(byte) | is_special(byte)
         });
         let looks_padded = self.is_padded && text.starts_with(b" ");
-        if !needs_care && !must_quote && !looks_padded {
+        if !has_special_byte && !must_quote && !looks_padded {
             return Ok(());
         }
         let is_escaped = |byte: u8| is_special(byte) || (self.quote.is_none() && divides(byte));
@@ -120,8 +120,8 @@ impl Syntax {
             }
         };
         if self.quote.is_none() && self.escape.is_none() {
-            return if needs_care {
-                Err(Unwritable::NeedsQuotes)
+            return if has_special_byte {
+                Err(RewriteError::NeedsQuotes)
             } else {
                 Ok(())
             };
@@ -130,7 +130,7 @@ impl Syntax {
         let added = text.iter().filter(|&&byte| is_escaped(byte)).count()
             + 2 * usize::from(self.quote.is_some());
         if old_end + added + 2 > max_len {
-            return Err(Unwritable::TooLong);
+            return Err(RewriteError::TooLong);
         }
         // Moving the bytes from the end needs no second buffer.
         out.resize(old_end + added, self.quote.unwrap_or(0));
@@ -166,14 +166,23 @@ mod tests {
             quote in prop::sample::select(&[Some(b'"'), Some(b'\''), None][..]),
             has_escape: bool,
         ) {
-            let row = cells.each_ref().map(|cell| format!("\"{}\"", cell.replace('"', "\"\""))).join(",") + ",x\n";
+            let quoted = cells.each_ref().map(|cell| format!("\"{}\"", cell.replace('"', "\"\"")));
+            let row = quoted.join(",") + ",x\n";
             let escape = (has_escape || quote.is_none()).then_some(b'\\');
             let to = Syntax { quote, escape, ..Syntax::rfc_4180(b';') };
-            let (order, mut out) = (Some(vec![Some(2), None, Some(0), Some(1)]), Vec::new());
-            let mut writer = RowWriter { from: Syntax::rfc_4180(b','), columns: 3, order, nulls: &Nulls::default(), to, ranges: Vec::new() };
+            let mut writer = RowWriter {
+                from: Syntax::rfc_4180(b','),
+                columns: 3,
+                order: Some(vec![Some(2), None, Some(0), Some(1)]),
+                nulls: &Nulls::default(),
+                to,
+                ranges: Vec::new(),
+            };
+            let mut out = Vec::new();
             writer.rewrite(row.as_bytes(), 100, &mut out).unwrap();
             prop_assert_eq!(vectorized!(simd => to.rows(simd, &out).next()), Some(0..out.len()));
-            let read: Vec<_> = to.fields(to.content(&out)).map(|field| to.decoded(field)).collect();
+            let fields = to.fields(to.content(&out));
+            let read: Vec<_> = fields.map(|field| to.decoded(field)).collect();
             prop_assert_eq!(read, [&cells[2], "", &cells[0], &cells[1], "x"].map(str::as_bytes));
         }
     }

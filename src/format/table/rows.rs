@@ -8,7 +8,39 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::syntax::Syntax;
-use crate::format::scan::{BytePositions, Pattern, search};
+use crate::format::scan::{self, BlockPattern, BytePositions, search};
+use crate::io::input::Cut;
+use crate::sys::vectorized;
+
+impl Syntax {
+    #[inline(always)]
+    pub fn rows<S: Simd>(self, simd: S, text: &[u8]) -> Rows<'_, S> {
+        Rows::new(simd, text, self)
+    }
+
+    pub fn cut(self, text: &[u8], at_end: bool, max_records: usize) -> Cut {
+        let occurs =
+            |byte: Option<u8>| byte.is_some_and(|byte| memchr::memchr(byte, text).is_some());
+        if !occurs(self.quote) && !occurs(self.escape) {
+            return scan::cut_terminated(text, at_end, max_records, self.line_end, self.line_end);
+        }
+        let mut len = 0;
+        let mut records = 0;
+        vectorized!(simd => for row in self.rows(simd, text).take(max_records) {
+            len = row.end;
+            records += 1;
+        });
+        if at_end && len < text.len() && records < max_records {
+            len = text.len();
+            records += 1;
+        }
+        Cut {
+            len,
+            records,
+            lines: scan::count(self.line_end, &text[..len]),
+        }
+    }
+}
 
 /// How a row's quotes depart from RFC 4180.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -24,19 +56,19 @@ impl Irregularities {
     }
 }
 
-/// The range of each row of a text that has its line end.
+/// Yields the range of each row of a text. A last row without a line end is not yielded.
 pub struct Rows<'a, S: Simd> {
     regular_ends: BytePositions<'a, S, RegularRowEnds>,
     /// Whether `regular_ends` is still in use.
     is_regular: bool,
     /// Line ends, quotes and escapes.
-    marks: BytePositions<'a, S, [u8; 3]>,
+    special_bytes: BytePositions<'a, S, [u8; 3]>,
     text: &'a [u8],
     syntax: Syntax,
     start: usize,
-    /// After the last row: whether what is left ends inside quotes.
+    /// After the last row: whether the rest of the text ends inside quotes.
     pub in_quotes: bool,
-    /// Of the row that was returned last or, after the last, of what is left.
+    /// Describes the row just returned or, after the last row, the rest of the text.
     pub irregularities: Irregularities,
 }
 
@@ -50,7 +82,7 @@ impl<S: Simd> Iterator for Rows<'_, S> {
                 return Some(std::mem::replace(&mut self.start, at + 1)..at + 1);
             }
             self.is_regular = false;
-            self.marks.start_at(self.start);
+            self.special_bytes.start_at(self.start);
         }
         let Syntax {
             delimiter,
@@ -63,7 +95,7 @@ impl<S: Simd> Iterator for Rows<'_, S> {
         let mut opens_at = self.start;
         let mut escaped_at = usize::MAX;
         loop {
-            let at = self.marks.next()?;
+            let at = self.special_bytes.next()?;
             let byte = self.text[at];
             if at == escaped_at {
                 continue;
@@ -75,7 +107,8 @@ impl<S: Simd> Iterator for Rows<'_, S> {
             } else if Some(byte) == escape {
                 escaped_at = at + 1;
             } else if self.in_quotes {
-                (self.in_quotes, opens_at) = (false, at + 1);
+                self.in_quotes = false;
+                opens_at = at + 1;
                 let next = self.text.get(at + 1).copied().unwrap_or(delimiter);
                 let may_follow =
                     (next == delimiter) | (next == byte) | (next == b'\n') | (next == b'\r');
@@ -113,7 +146,7 @@ impl<'a, S: Simd> Rows<'a, S> {
         Self {
             regular_ends: BytePositions::new(simd, text, regular_ends),
             is_regular: escape.is_none(),
-            marks: BytePositions::new(simd, text, special),
+            special_bytes: BytePositions::new(simd, text, special),
             text,
             syntax,
             start: 0,
@@ -121,6 +154,7 @@ impl<'a, S: Simd> Rows<'a, S> {
             irregularities: Irregularities::default(),
         }
     }
+
     /// Whether there are only spaces between the start of a field and `at`.
     #[cold]
     fn follows_padding(&self, at: usize, escaped_at: usize) -> bool {
@@ -144,7 +178,7 @@ struct RegularRowEnds {
     has_closed: u64,
 }
 
-impl Pattern for RegularRowEnds {
+impl BlockPattern for RegularRowEnds {
     #[inline(always)]
     fn search<S: Simd>(&mut self, simd: S, block: &[u8; 64]) -> Option<u64> {
         let Syntax {
@@ -164,7 +198,8 @@ impl Pattern for RegularRowEnds {
         }
         // Includes each opening quote, and no closing one.
         let inside = prefix_xor(quotes) ^ self.in_quotes;
-        let (opening, closing) = (quotes & inside, quotes & !inside);
+        let opening = quotes & inside;
+        let closing = quotes & !inside;
         let boundaries = quotes | line_ends | search(simd, block, [delimiter]);
         let may_open = boundaries << 1 | self.may_open;
         let after_closing = closing << 1 | self.has_closed;
@@ -186,4 +221,86 @@ fn prefix_xor(mut bits: u64) -> u64 {
         bits ^= bits << shift;
     }
     bits
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    /// Reads a text byte by byte into its whole rows.
+    fn plain_rows(syntax: Syntax, text: &[u8]) -> Vec<Vec<Vec<u8>>> {
+        let mut rows = Vec::new();
+        let mut row = Vec::new();
+        let mut field = Vec::new();
+        let mut bytes = text.iter().copied().peekable();
+        let mut in_quotes = false;
+        let mut may_open = true;
+        while let Some(byte) = bytes.next() {
+            if Some(byte) == syntax.escape {
+                field.extend(bytes.next());
+            } else if Some(byte) == syntax.quote && in_quotes {
+                in_quotes = bytes
+                    .next_if_eq(&byte)
+                    .inspect(|&quote| field.push(quote))
+                    .is_some();
+            } else if Some(byte) == syntax.quote && may_open {
+                field.clear();
+                in_quotes = true;
+            } else if !in_quotes && [syntax.delimiter, syntax.line_end].contains(&byte) {
+                row.push(std::mem::take(&mut field));
+                if byte == syntax.line_end {
+                    rows.push(std::mem::take(&mut row));
+                }
+                may_open = true;
+                continue;
+            } else {
+                field.push(byte);
+            }
+            may_open &= byte == b' ';
+        }
+        rows
+    }
+
+    proptest! {
+        #![proptest_config(seeded(5000))]
+
+        #[test]
+        fn rows_and_fields_agree_with_a_plain_reader(
+            text in r#"[-,"\\ \n]{0,40}"#,
+            has_quote: bool,
+            has_escape: bool,
+        ) {
+            let syntax = Syntax {
+                quote: has_quote.then_some(b'"'),
+                escape: has_escape.then_some(b'\\'),
+                ..Syntax::rfc_4180(b',')
+            };
+            let text = text.as_bytes();
+            let fields = |row: Range<usize>| -> Vec<_> {
+                let fields = syntax.fields(syntax.content(&text[row]));
+                fields.map(|field| syntax.decoded(field)).collect()
+            };
+            let rows: Vec<_> = vectorized!(simd => syntax.rows(simd, text).map(fields).collect());
+            prop_assert_eq!(rows, plain_rows(syntax, text));
+        }
+
+        #[test]
+        fn regular_rows_may_be_followed_by_irregular_ones(
+            regular in r#"((-{0,9}|"([-,\n]|""){0,70}")[,\n]){0,20}"#,
+            rest in r#"[-," \n]{0,40}"#,
+        ) {
+            let syntax = Syntax::rfc_4180(b',');
+            let text = [regular, rest].concat().into_bytes();
+            let read = |syntax: Syntax| vectorized!(simd => {
+                let mut rows = syntax.rows(simd, &text);
+                let next = || Some((rows.next()?, rows.irregularities.any()));
+                std::iter::from_fn(next).collect::<Vec<_>>()
+            });
+            // With an escape, even one that never occurs, rows are found a quote at a time.
+            prop_assert_eq!(read(syntax), read(Syntax { escape: Some(b'\\'), ..syntax }));
+        }
+    }
 }

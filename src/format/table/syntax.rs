@@ -1,14 +1,12 @@
-//! How a table's bytes divide into rows and fields.
+//! The syntax of a table, and how a row divides into fields.
 //!
-//! A quote opens a field only at its start, or after spaces there. Anywhere else it is a character
-//! like any other, so `5" nails` does not swallow the rows below it.
+//! A quote opens a field only at the field's start, or after spaces there. Anywhere else a quote is
+//! an ordinary character, so `5" nails` does not swallow the rows below it.
 
-use fearless_simd::Simd;
-
-use super::rows::Rows;
 use crate::format::scan::{self, without_line_end};
-use crate::io::input::Cut;
-use crate::sys::vectorized;
+
+/// The delimiters that inference tries.
+pub const SEPARATORS: [u8; 4] = *b",;\t|";
 
 /// Stands for the delimiter of a table with one column.
 pub const NO_DELIMITER: u8 = b'\n';
@@ -17,9 +15,9 @@ pub const NO_DELIMITER: u8 = b'\n';
 pub struct Syntax {
     pub delimiter: u8,
     pub quote: Option<u8>,
-    /// Takes its meaning from the next byte. A doubled quote is understood with or without one.
+    /// Escapes the byte after it. A doubled quote is understood whether or not there is an escape.
     pub escape: Option<u8>,
-    /// Spaces follow each delimiter, and are no part of the field.
+    /// Spaces follow each delimiter, and are not part of the field.
     pub is_padded: bool,
     /// LF, which may have a CR before it, or a lone CR.
     pub line_end: u8,
@@ -36,28 +34,12 @@ impl Syntax {
         }
     }
 
-    #[inline(always)]
-    pub fn rows<S: Simd>(self, simd: S, text: &[u8]) -> Rows<'_, S> {
-        Rows::new(simd, text, self)
-    }
-
-    pub fn cut(self, text: &[u8], at_end: bool, most: usize) -> Cut {
-        let occurs =
-            |byte: Option<u8>| byte.is_some_and(|byte| memchr::memchr(byte, text).is_some());
-        if !occurs(self.quote) && !occurs(self.escape) {
-            return scan::cut_terminated(text, at_end, most, self.line_end, self.line_end);
-        }
-        let (mut len, mut records) = (0, 0);
-        vectorized!(simd => for row in self.rows(simd, text).take(most) {
-            (len, records) = (row.end, records + 1);
-        });
-        if at_end && len < text.len() && records < most {
-            (len, records) = (text.len(), records + 1);
-        }
-        Cut {
-            len,
-            records,
-            lines: scan::count(self.line_end, &text[..len]),
+    /// The delimiter for adding a field to a row. A table with one column gets a comma.
+    pub fn written_delimiter(self) -> u8 {
+        if self.delimiter == NO_DELIMITER {
+            b','
+        } else {
+            self.delimiter
         }
     }
 
@@ -117,7 +99,7 @@ impl Syntax {
         find(self.delimiter, at)
     }
 
-    /// The number of spaces that `field` starts with, if they are no part of it.
+    /// The number of spaces that `field` starts with, if they are only padding.
     #[inline(always)]
     fn padding(self, field: &[u8]) -> usize {
         if field.first() != Some(&b' ') || self.delimiter == b' ' {
@@ -141,7 +123,7 @@ impl Syntax {
         self.quote.is_some() && self.unpadded(field).first() == self.quote.as_ref()
     }
 
-    /// Appends the text that `field` stands for, which is never longer.
+    /// Appends the text of `field` without its quotes and escapes. The text is never longer.
     #[inline(always)]
     pub fn decode(self, field: &[u8], text: &mut Vec<u8>) {
         let mut field = self.unpadded(field);
@@ -157,7 +139,8 @@ impl Syntax {
         {
             let close = scan::find(quote, inner).unwrap_or(inner.len());
             text.extend_from_slice(&field[usize::from(!is_doubled)..=close]);
-            (field, is_doubled) = (inner.get(close + 1..).unwrap_or_default(), true);
+            field = inner.get(close + 1..).unwrap_or_default();
+            is_doubled = true;
         }
         text.extend_from_slice(field);
     }
@@ -192,77 +175,10 @@ impl Syntax {
         text
     }
 
-    /// Spreadsheets save an empty row as its separators.
+    /// Whether `row` has only white space and delimiters, as when a spreadsheet saves an empty row.
     #[inline(always)]
     pub fn is_blank(self, row: &[u8]) -> bool {
         row.iter()
             .all(|&byte| byte == self.delimiter || byte.is_ascii_whitespace())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::ops::Range;
-
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::testing::seeded;
-
-    /// Reads a text byte by byte into its whole rows.
-    fn plain_rows(syntax: Syntax, text: &[u8]) -> Vec<Vec<Vec<u8>>> {
-        let (mut rows, mut row, mut field) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut bytes, mut in_quotes, mut may_open) =
-            (text.iter().copied().peekable(), false, true);
-        while let Some(byte) = bytes.next() {
-            if Some(byte) == syntax.escape {
-                field.extend(bytes.next());
-            } else if Some(byte) == syntax.quote && in_quotes {
-                in_quotes = bytes
-                    .next_if_eq(&byte)
-                    .inspect(|&quote| field.push(quote))
-                    .is_some();
-            } else if Some(byte) == syntax.quote && may_open {
-                (field, in_quotes) = (Vec::new(), true);
-            } else if !in_quotes && [syntax.delimiter, syntax.line_end].contains(&byte) {
-                row.push(std::mem::take(&mut field));
-                if byte == syntax.line_end {
-                    rows.push(std::mem::take(&mut row));
-                }
-                may_open = true;
-                continue;
-            } else {
-                field.push(byte);
-            }
-            may_open &= byte == b' ';
-        }
-        rows
-    }
-
-    proptest! {
-        #![proptest_config(seeded(5000))]
-
-        #[test]
-        fn rows_and_fields_agree_with_a_plain_reader(text in r#"[-,"\\ \n]{0,40}"#, has_quote: bool, has_escape: bool) {
-            let (quote, escape) = (has_quote.then_some(b'"'), has_escape.then_some(b'\\'));
-            let (syntax, text) = (Syntax { quote, escape, ..Syntax::rfc_4180(b',') }, text.as_bytes());
-            let fields = |row: Range<usize>| Vec::from_iter(syntax.fields(syntax.content(&text[row])).map(|field| syntax.decoded(field)));
-            let rows: Vec<_> = vectorized!(simd => syntax.rows(simd, text).map(fields).collect());
-            prop_assert_eq!(rows, plain_rows(syntax, text));
-        }
-
-        #[test]
-        fn regular_rows_may_be_followed_by_irregular_ones(
-            regular in r#"((-{0,9}|"([-,\n]|""){0,70}")[,\n]){0,20}"#,
-            rest in r#"[-," \n]{0,40}"#,
-        ) {
-            let (syntax, text) = (Syntax::rfc_4180(b','), [regular, rest].concat().into_bytes());
-            let read = |syntax: Syntax| vectorized!(simd => {
-                let mut rows = syntax.rows(simd, &text);
-                Vec::from_iter(std::iter::from_fn(|| Some((rows.next()?, rows.irregularities.any()))))
-            });
-            // With an escape, even one that never occurs, rows are found a quote at a time.
-            prop_assert_eq!(read(syntax), read(Syntax { escape: Some(b'\\'), ..syntax }));
-        }
     }
 }

@@ -20,7 +20,7 @@ pub trait Framing: Send + Sync {
     fn terminator(&self) -> u8;
 
     /// Text for the error about a record that is too long, naming another likely cause.
-    fn overlong_hint(&self) -> &'static str;
+    fn overlong_hint(&self) -> String;
 }
 
 /// The size of a run of whole records.

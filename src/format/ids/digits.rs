@@ -1,10 +1,12 @@
-//! Decimal numbers and dotted addresses to integers and back, many at a time.
+//! Parses and prints decimal numbers and IPv4 addresses, several digits at a time.
 
 use fearless_simd::{Simd, i16x8, prelude::*, u8x16, u16x8};
 
 const EIGHT_DIGITS: u64 = 100_000_000;
 
-/// The value of `text[start..end]` if it is plain digits that fit, and 16 bytes precede `end`.
+/// The value of `text[start..end]`, if that is plain digits that fit in 64 bits.
+///
+/// This loads the 16 bytes before `end`, so it also returns `None` at the very start of a text.
 #[inline(always)]
 pub fn parse<S: Simd>(simd: S, text: &[u8], start: usize, end: usize) -> Option<u64> {
     static LAST_LANES: [[u8; 16]; 2] = [[0; 16], [u8::MAX; 16]];
@@ -45,11 +47,14 @@ pub fn parse<S: Simd>(simd: S, text: &[u8], start: usize, end: usize) -> Option<
 pub fn parse_dotted<S: Simd>(simd: S, text: &[u8], start: usize, end: usize) -> Option<u64> {
     let bytes = u8x16::load_array_ref(simd, text[..end].last_chunk()?);
     let mut octet_start = 16usize.checked_sub(end - start)?;
-    let (in_address, digits) = (0xFFFF << octet_start & 0xFFFF, bytes - b'0');
+    let in_address = 0xFFFF << octet_start & 0xFFFF;
+    let digits = bytes - b'0';
     let dots = bytes.simd_eq(b'.').to_bitmask() & in_address;
-    let mut is_sound = dots.count_ones() == 3
+    let mut is_valid = dots.count_ones() == 3
         && (dots | digits.simd_le(9).to_bitmask()) & in_address == in_address;
-    let (mut ends, mut address, mut padded) = (dots | 1 << 16, 0, [0; 36]);
+    let mut ends = dots | 1 << 16;
+    let mut address = 0;
+    let mut padded = [0; 36];
     digits.store_slice(&mut padded[4..20]);
     for _ in 0..4 {
         let octet_end = ends.trailing_zeros() as usize % 32;
@@ -59,14 +64,13 @@ pub fn parse_dotted<S: Simd>(simd: S, text: &[u8], start: usize, end: usize) -> 
             .to_le_bytes()
             .map(u64::from);
         let octet = hundreds * 100 + tens * 10 + ones;
-        is_sound &= ([256, 0, 10, 100, 256][len]..256).contains(&octet);
-        (address, octet_start, ends) = (
-            address << 8 | octet,
-            octet_end + 1,
-            ends & ends.wrapping_sub(1),
-        );
+        // The minimum for each length rules out leading zeros, and lengths of 0 and 4.
+        is_valid &= ([256, 0, 10, 100, 256][len]..256).contains(&octet);
+        address = address << 8 | octet;
+        octet_start = octet_end + 1;
+        ends &= ends.wrapping_sub(1);
     }
-    is_sound.then_some(address)
+    is_valid.then_some(address)
 }
 
 /// Writes `address` and a newline, and returns their length.
@@ -88,23 +92,24 @@ pub fn print_dotted(address: u32, out: &mut [u8; MAX_PRINTED]) -> usize {
     len
 }
 
-/// The most that [`Printer::print`] writes, junk after the line included.
+/// The maximum number of bytes that printing one value writes, including junk after the newline.
 pub const MAX_PRINTED: usize = 32;
 
 /// Prints the low eight digits of a value in the lanes of one register, and keeps the digits above
-/// them for the next value, which in sorted output usually has the same.
+/// them for the next value. In sorted output, the next value usually has the same high digits.
 #[derive(Default)]
-pub struct Printer {
+pub struct DecimalPrinter {
     high: u64,
     high_digits: [u8; 16],
     high_len: usize,
 }
 
-impl Printer {
+impl DecimalPrinter {
     /// Writes `value` and a newline, and returns their length.
     #[inline(always)]
     pub fn print(&mut self, value: u64, out: &mut [u8; MAX_PRINTED]) -> usize {
-        let (high, mut low) = (value / EIGHT_DIGITS, eight_digits(value % EIGHT_DIGITS));
+        let high = value / EIGHT_DIGITS;
+        let mut low = eight_digits(value % EIGHT_DIGITS);
         let mut len = 8;
         if high != self.high {
             let digits = u128::from(eight_digits(high / EIGHT_DIGITS))
@@ -119,7 +124,8 @@ impl Printer {
         }
         if high == 0 {
             let zeros = (low.trailing_zeros() / 8).min(7);
-            (low, len) = (low >> (8 * zeros), 8 - zeros as usize);
+            low >>= 8 * zeros;
+            len = 8 - zeros as usize;
         }
         let at = self.high_len % 16;
         out[..16].copy_from_slice(&self.high_digits);
@@ -141,12 +147,13 @@ impl Printer {
     }
 }
 
-/// Appends a count as `uniq -c` does: at the right of seven columns, then a space.
+/// Appends a count as `uniq -c` does: right-aligned in seven columns, then a space.
 #[inline(always)]
 pub fn push_count(count: u64, out: &mut Vec<u8>) {
     if count >= EIGHT_DIGITS / 10 {
         out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
-        return out.push(b' ');
+        out.push(b' ');
+        return;
     }
     let digits = eight_digits(count) >> 8;
     let spaces_to_zeros =
@@ -156,7 +163,7 @@ pub fn push_count(count: u64, out: &mut Vec<u8>) {
     );
 }
 
-/// The digits of `value`, the first in the lowest byte. Each step halves every lane.
+/// The eight digits of `value`, the first in the lowest byte. Each step splits every lane in two.
 #[inline(always)]
 fn eight_digits(value: u64) -> u64 {
     let fours = (value / 10_000) | (value % 10_000) << 32;
@@ -178,24 +185,33 @@ mod tests {
         #![proptest_config(seeded(500))]
 
         #[test]
-        fn prints_as_the_standard_library_does(values in prop::collection::vec((any::<u64>(), 0..=64u32), 1..50)) {
-            let (mut printer, mut out) = (Printer::default(), [0; _]);
+        fn numbers_print_as_in_the_standard_library(
+            values in prop::collection::vec((any::<u64>(), 0..=64u32), 1..50),
+        ) {
+            let mut printer = DecimalPrinter::default();
+            let mut out = [0; _];
             let edges = (0..20).flat_map(|power| [10u64.pow(power) - 1, 10u64.pow(power)]);
-            for value in values.iter().map(|(value, shift)| value.unbounded_shr(*shift)).chain(edges) {
+            let shifted = values.iter().map(|(value, shift)| value.unbounded_shr(*shift));
+            for value in shifted.chain(edges) {
                 let len = printer.print(value, &mut out);
                 prop_assert_eq!(str::from_utf8(&out[..len]).unwrap(), format!("{value}\n"));
             }
         }
 
         #[test]
-        fn addresses_parse_as_the_standard_library_has_them(address in r"((0|25[56]|[12]?[0-9]{1,2}|x?)\.){2,4}[0-9]{0,3}") {
+        fn addresses_parse_as_in_the_standard_library(
+            address in r"((0|25[56]|[12]?[0-9]{1,2}|x?)\.){2,4}[0-9]{0,3}",
+        ) {
             let text = format!("1.1.1.1.1.1.1.11{address}");
             let parsed = vectorized!(simd => parse_dotted(simd, text.as_bytes(), 16, text.len()));
-            prop_assert_eq!(parsed, address.parse().ok().map(|address: std::net::Ipv4Addr| address.to_bits().into()));
+            let expected = address.parse::<std::net::Ipv4Addr>().ok();
+            prop_assert_eq!(parsed, expected.map(|address| address.to_bits().into()));
         }
 
         #[test]
-        fn parses_as_the_standard_library_does(number in "[0-9]{0,20}|1844674407370955161[0-9]|[0-9/:]{1,20}") {
+        fn numbers_parse_as_in_the_standard_library(
+            number in "[0-9]{0,20}|1844674407370955161[0-9]|[0-9/:]{1,20}",
+        ) {
             let text = format!("9999999999999999{number}");
             let parsed = vectorized!(simd => parse(simd, text.as_bytes(), 16, text.len()));
             prop_assert_eq!(parsed, number.parse().ok());

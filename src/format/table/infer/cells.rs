@@ -1,13 +1,13 @@
 //! What kind of value a cell holds, as evidence of whether its row is a header.
 
-use super::syntax::Syntax;
 use crate::format::nulls::Nulls;
+use crate::format::table::syntax::Syntax;
 
-/// Only so many columns are compared.
+/// Only this many columns are compared.
 const MAX_COLUMNS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum CellKind {
     Missing,
     /// Also an IPv4 address or a telephone number.
     Number,
@@ -15,6 +15,7 @@ enum Kind {
     Year,
     /// Also a time.
     Date,
+    /// An email address or a URL.
     Address,
     /// A UUID, a digest or an IPv6 address.
     Hex,
@@ -22,22 +23,22 @@ enum Kind {
     Text,
 }
 
-/// What the rows below say of a first row.
+/// What a first row is, judging by the rows below it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FirstRow {
     Record,
     Header,
-    /// It is all text, as they are.
+    /// There is no evidence either way, as when all the rows are text.
     Either,
 }
 
-fn kind_of(text: &[u8]) -> Kind {
+fn kind_of(text: &[u8]) -> CellKind {
     const MONTHS: [&str; 12] = [
         "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
     ];
     let text = text.trim_ascii();
     if text.is_empty() || Nulls::default().contains(text) || text == b"NA" || text == b"NaN" {
-        return Kind::Missing;
+        return CellKind::Missing;
     }
     let text = String::from_utf8_lossy(&text[..text.len().min(200)]).to_lowercase();
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
@@ -46,45 +47,40 @@ fn kind_of(text: &[u8]) -> Kind {
             || (digits >= 3 && MONTHS.iter().any(|month| word.starts_with(month)))
     };
     let is_word = |part: &str| !part.is_empty() && !part.contains(' ');
-    if digits > 0
+    let is_numeric = digits > 0
         && !text.starts_with(['e', 't', 'z'])
         && text
             .split(|c: char| !c.is_alphabetic())
-            .all(is_part_of_number)
-    {
+            .all(is_part_of_number);
+    let is_email = text
+        .split_once('@')
+        .is_some_and(|(user, host)| is_word(user) && is_word(host));
+    let is_hex = |c: char| c.is_ascii_hexdigit() || c == '-' || c == ':';
+    if is_numeric {
         let is_date = text
             .get(1..)
             .is_some_and(|rest| rest.contains(['-', '/', ':']))
             || text.contains(|c: char| c.is_alphabetic() && c != 'e');
         match text.parse::<u16>() {
-            Ok(1900..=2100) => Kind::Year,
-            _ if is_date => Kind::Date,
-            _ => Kind::Number,
+            Ok(1900..=2100) => CellKind::Year,
+            _ if is_date => CellKind::Date,
+            _ => CellKind::Number,
         }
-    } else if text
-        .split_once('@')
-        .is_some_and(|(user, host)| is_word(user) && is_word(host))
-        || text.contains("://")
-        || text.starts_with("www.")
-    {
-        Kind::Address
-    } else if digits > 0
-        && text.len() >= 7
-        && text
-            .chars()
-            .all(|c| c.is_ascii_hexdigit() || c == '-' || c == ':')
-    {
-        Kind::Hex
+    } else if is_email || text.contains("://") || text.starts_with("www.") {
+        CellKind::Address
+    } else if digits > 0 && text.len() >= 7 && text.chars().all(is_hex) {
+        CellKind::Hex
     } else {
-        Kind::Text
+        CellKind::Text
     }
 }
 
 /// Compares the first of `rows`, each without its line end, with the others.
-pub fn judge_first_row(syntax: Syntax, rows: &[&[u8]]) -> FirstRow {
+pub fn classify_first_row(syntax: Syntax, rows: &[&[u8]]) -> FirstRow {
     let cells = |row| syntax.fields(row).take(MAX_COLUMNS);
     let kinds = |row| Vec::from_iter(cells(row).map(|field| kind_of(&syntax.decoded(field))));
-    let (first, below) = (rows[0], &rows[1..]);
+    let first = rows[0];
+    let below = &rows[1..];
     let kinds_below: Vec<_> = below
         .iter()
         .filter(|&&row| row != first)
@@ -95,23 +91,24 @@ pub fn judge_first_row(syntax: Syntax, rows: &[&[u8]]) -> FirstRow {
         let others = kinds_below
             .iter()
             .filter_map(|row| row.get(column))
-            .filter(|&&other| other != Kind::Missing);
-        let (count, texts) = (
-            others.clone().count(),
-            others.clone().filter(|&&other| other == Kind::Text).count(),
-        );
+            .filter(|&&other| other != CellKind::Missing);
+        let count = others.clone().count();
+        let texts = others
+            .clone()
+            .filter(|&&other| other == CellKind::Text)
+            .count();
         let is_typed = 2 * texts < count;
         match kind {
-            Kind::Missing => {}
-            Kind::Text if is_typed => return FirstRow::Header,
-            Kind::Text => {}
+            CellKind::Missing => {}
+            CellKind::Text if is_typed => return FirstRow::Header,
+            CellKind::Text => {}
             _ => {
                 is_like_the_rest |=
                     count == 0 || (is_typed && others.clone().any(|&other| other == kind))
             }
         }
     }
-    // A column's name may be one of its values, but hardly twice.
+    // A column's name may also be one of its values, but hardly more than once.
     let shares_a_cell = |row| {
         row != first
             && cells(first)
@@ -151,7 +148,7 @@ mod tests {
         ] {
             let rows: Vec<_> = rows.split('|').map(str::as_bytes).collect();
             assert_eq!(
-                judge_first_row(Syntax::rfc_4180(b','), &rows),
+                classify_first_row(Syntax::rfc_4180(b','), &rows),
                 expected,
                 "{rows:?}"
             );

@@ -1,53 +1,95 @@
 //! Chooses a table's quote, escape and line end from a sample, once a delimiter is given.
 //!
-//! Each candidate reads the whole sample. The usual one stands unless another reads it without an
-//! irregular quote, and with fewer bytes in rows of an odd width.
+//! The whole sample is read with each candidate syntax. The usual syntax wins unless another reads
+//! the sample without an irregular quote, and with fewer bytes in rows of an unusual width.
 
 use std::collections::BTreeMap;
 
-use super::TableOptions;
-use super::check::{Doubts, has_needless_quotes};
-use super::syntax::Syntax;
+use crate::format::table::check::{SyntaxDoubts, has_needless_quotes};
+use crate::format::table::options::TableOptions;
+use crate::format::table::syntax::Syntax;
 use crate::sys::vectorized;
 
 /// What reading the sample with one syntax shows.
 #[derive(Clone, Copy)]
-struct Evidence {
+struct QuotingEvidence {
     syntax: Syntax,
     irregular_rows: usize,
-    /// In rows that are irregular, or not of the usual width.
+    /// The bytes in rows that are irregular, or not of the usual width.
     defective_bytes: usize,
     has_quoted_fields: bool,
     has_needless_quotes: bool,
-    /// Its writer seems to quote all text, and not only what needs it.
+    /// The program that wrote the table seems to quote all text, whether or not that is needed.
     quotes_all_text: bool,
-    /// A quoted field has a quote in it, doubled or escaped, as only a writer would do it.
+    /// A quoted field contains a doubled or escaped quote, which only a CSV writer would produce.
     has_inner_quotes: bool,
 }
 
-/// Also returns what the sample leaves open. `preferred` wins a tie.
-pub fn choose(
+/// Returns the best syntax, and the questions that the sample leaves open. `preferred` wins a tie.
+pub fn choose_quoting(
     sample: &[u8],
     at_end: bool,
     delimiter: u8,
     options: &TableOptions,
     preferred: Option<Syntax>,
-) -> (Syntax, Doubts) {
-    let has = |byte| memchr::memchr(byte, sample).is_some();
+) -> (Syntax, SyntaxDoubts) {
     let may_be_unquoted = options.tabs_may_be_unquoted && delimiter == b'\t';
-    let starts_a_field =
-        |at: usize| at == 0 || [delimiter, b' ', b'\n', b'\r'].contains(&sample[at - 1]);
+    let all: Vec<_> = candidates(sample, delimiter, options, may_be_unquoted, preferred)
+        .into_iter()
+        .map(|syntax| examine(sample, at_end, syntax))
+        .collect();
+    let mut best = &all[0];
+    for other in &all[1..] {
+        if other.beats(best) {
+            best = other;
+        }
+    }
+
+    let is_ruled_out = |is_rival: &dyn Fn(Syntax) -> bool| {
+        let mut rivals = all.iter().filter(|other| is_rival(other.syntax)).peekable();
+        rivals.peek().is_some() && rivals.all(|rival| rival.defective_bytes > best.defective_bytes)
+    };
+    let doubts_quote = options.quote.is_inferred() && best.syntax.quote.is_some();
+    let doubts = SyntaxDoubts {
+        quote: doubts_quote,
+        other_quote: doubts_quote && !best.has_quoted_fields,
+        no_quote: doubts_quote
+            && may_be_unquoted
+            && !best.is_surely_quoted()
+            && !is_ruled_out(&|other| other.quote.is_none()),
+        escape: options.escape.is_inferred()
+            && best.syntax.escape.is_none()
+            && !is_ruled_out(&|other| other.escape.is_some())
+            && !has_plain_backslash(sample),
+        has_short_rows: false,
+    };
+    (best.syntax, doubts)
+}
+
+/// The syntaxes that the options and the sample allow, with the one that wins a tie first.
+fn candidates(
+    sample: &[u8],
+    delimiter: u8,
+    options: &TableOptions,
+    may_be_unquoted: bool,
+    preferred: Option<Syntax>,
+) -> Vec<Syntax> {
+    let contains = |byte| memchr::memchr(byte, sample).is_some();
+    let starts_a_field = |quote| {
+        memchr::memchr_iter(quote, sample)
+            .any(|at| at == 0 || [delimiter, b' ', b'\n', b'\r'].contains(&sample[at - 1]))
+    };
     let mut quotes = vec![options.quote.or_inferred(Some(b'"'))];
     if options.quote.is_inferred() {
-        if memchr::memchr_iter(b'\'', sample).any(starts_a_field) {
+        if starts_a_field(b'\'') {
             quotes.push(Some(b'\''));
         }
-        if may_be_unquoted && has(b'"') {
+        if may_be_unquoted && contains(b'"') {
             quotes.push(None);
         }
     }
     let mut escapes = vec![options.escape.or_inferred(None)];
-    if options.escape.is_inferred() && has(b'\\') {
+    if options.escape.is_inferred() && contains(b'\\') {
         escapes.push(Some(b'\\'));
     }
 
@@ -62,53 +104,23 @@ pub fn choose(
         line_end,
         ..usual
     };
-    let is_used = |quote| memchr::memchr_iter(quote, sample).any(starts_a_field);
-    let is_plausible = |other: &Syntax| {
-        let has_other_quote = other.quote.is_some_and(|quote| !is_used(quote)) && is_used(b'"');
-        other.delimiter == delimiter
-            && !has_other_quote
-            && !(other.escape.is_some() && has_plain_backslash(sample))
-    };
-    let preferred = preferred.filter(is_plausible);
-    let mut candidates: Vec<_> = preferred
-        .map(|other| syntax(other.quote, other.escape))
-        .into_iter()
-        .collect();
+    let mut candidates = Vec::new();
+    if let Some(preferred) = preferred {
+        let has_other_quote =
+            preferred.quote.is_some_and(|quote| !starts_a_field(quote)) && starts_a_field(b'"');
+        let has_wrong_escape = preferred.escape.is_some() && has_plain_backslash(sample);
+        if preferred.delimiter == delimiter && !has_other_quote && !has_wrong_escape {
+            candidates.push(syntax(preferred.quote, preferred.escape));
+        }
+    }
     for &quote in &quotes {
         candidates.extend(escapes.iter().map(|&escape| syntax(quote, escape)));
     }
     candidates.dedup();
-    let all: Vec<_> = candidates
-        .into_iter()
-        .map(|syntax| examine(sample, at_end, syntax))
-        .collect();
-    let best = all.iter().fold(
-        &all[0],
-        |best, other| if other.beats(best) { other } else { best },
-    );
-
-    let is_beaten = |is_rival: &dyn Fn(Syntax) -> bool| {
-        let mut rivals = all.iter().filter(|other| is_rival(other.syntax)).peekable();
-        rivals.peek().is_some() && rivals.all(|rival| rival.defective_bytes > best.defective_bytes)
-    };
-    let doubts_quote = options.quote.is_inferred() && best.syntax.quote.is_some();
-    let doubts = Doubts {
-        quote: doubts_quote,
-        other_quote: doubts_quote && !best.has_quoted_fields,
-        no_quote: doubts_quote
-            && may_be_unquoted
-            && !best.is_surely_quoted()
-            && !is_beaten(&|other| other.quote.is_none()),
-        escape: options.escape.is_inferred()
-            && best.syntax.escape.is_none()
-            && !is_beaten(&|other| other.escape.is_some())
-            && !has_plain_backslash(sample),
-        has_short_rows: false,
-    };
-    (best.syntax, doubts)
+    candidates
 }
 
-/// A lone CR if some rows end in that and none in an LF, apart from the last.
+/// CR if some rows end in a lone CR and no row but the last ends in an LF. Otherwise LF.
 fn line_end(sample: &[u8], syntax: Syntax) -> u8 {
     let sample = sample.trim_ascii_end();
     if memchr::memchr(b'\r', sample).is_none() {
@@ -123,8 +135,8 @@ fn line_end(sample: &[u8], syntax: Syntax) -> u8 {
             .fields(row)
             .any(|field| !syntax.is_quoted(field) && field.contains(&b'\n'))
     };
-    let (mut end, mut rows) = (0, syntax.rows(fearless_simd::Fallback::new(), sample));
-    for row in rows.by_ref() {
+    let mut end = 0;
+    for row in syntax.rows(fearless_simd::Fallback::new(), sample) {
         end = row.end;
         if has_bare_lf(&sample[row]) {
             return b'\n';
@@ -152,8 +164,8 @@ fn has_plain_backslash(sample: &[u8]) -> bool {
     false
 }
 
-fn examine(sample: &[u8], at_end: bool, syntax: Syntax) -> Evidence {
-    let mut evidence = Evidence {
+fn examine(sample: &[u8], at_end: bool, syntax: Syntax) -> QuotingEvidence {
+    let mut evidence = QuotingEvidence {
         syntax,
         irregular_rows: 0,
         defective_bytes: 0,
@@ -164,12 +176,13 @@ fn examine(sample: &[u8], at_end: bool, syntax: Syntax) -> Evidence {
     };
     // For each width, the number of regular rows and their bytes.
     let mut widths = BTreeMap::<usize, (usize, usize)>::new();
-    let (mut start, mut has_bare_text) = (0, false);
+    let mut start = 0;
+    let mut has_bare_text = false;
     vectorized!(simd => {
         let mut rows = syntax.rows(simd, sample);
         while start < sample.len() {
             let Some(row) = rows.next().or(at_end.then_some(start..sample.len())) else {
-                // The sample may end within a cell, but many lines there are a sign of a stray quote.
+                // The sample may end within a cell, but many lines there suggest a stray quote.
                 let lines = sample[start..].splitn(3, |&byte| byte == syntax.line_end);
                 evidence.defective_bytes += lines.skip(2).map(<[u8]>::len).sum::<usize>();
                 break;
@@ -180,20 +193,24 @@ fn examine(sample: &[u8], at_end: bool, syntax: Syntax) -> Evidence {
                 evidence.irregular_rows += 1;
                 evidence.defective_bytes += row.len();
             } else if !syntax.is_blank(content) {
-                let (mut width, mut quoted) = (0, 0);
+                let mut width = 0;
+                let mut quoted = 0;
                 for field in syntax.fields(content) {
                     width += 1;
                     if syntax.is_quoted(field) {
                         quoted += 1;
-                        evidence.has_inner_quotes |= field.iter().filter(|&&byte| Some(byte) == syntax.quote).count() > 2;
+                        let quotes = field.iter().filter(|&&byte| Some(byte) == syntax.quote);
+                        evidence.has_inner_quotes |= quotes.count() > 2;
                         evidence.has_needless_quotes |= has_needless_quotes(syntax, field);
                     }
-                    has_bare_text |= field.first().is_some_and(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii());
+                    let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || !byte.is_ascii();
+                    has_bare_text |= field.first().is_some_and(is_letter);
                 }
                 evidence.has_quoted_fields |= quoted > 0;
                 evidence.quotes_all_text |= widths.is_empty() && quoted == width;
                 let (count, bytes) = widths.entry(width).or_default();
-                (*count, *bytes) = (*count + 1, *bytes + row.len());
+                *count += 1;
+                *bytes += row.len();
             }
         }
     });
@@ -204,7 +221,7 @@ fn examine(sample: &[u8], at_end: bool, syntax: Syntax) -> Evidence {
     evidence
 }
 
-impl Evidence {
+impl QuotingEvidence {
     fn is_surely_quoted(&self) -> bool {
         self.quotes_all_text || (self.has_inner_quotes && self.irregular_rows == 0)
     }
@@ -213,10 +230,12 @@ impl Evidence {
         if self.irregular_rows > 0 || self.defective_bytes != best.defective_bytes {
             return self.irregular_rows == 0 && self.defective_bytes < best.defective_bytes;
         }
-        // Both divide the rows equally well. Taking quotes for text merges no two values, so that
-        // is right unless they are used as a writer would.
+        if self.syntax.quote == best.syntax.quote {
+            return false;
+        }
+        // Both divide the rows equally well. Reading quotes as text cannot merge two values, so
+        // that is the safe choice unless the quotes are used as a CSV writer would use them.
         match self.syntax.quote {
-            _ if self.syntax.quote == best.syntax.quote => false,
             Some(_) => self.quotes_all_text && !best.has_quoted_fields,
             None => best.has_needless_quotes && !best.is_surely_quoted(),
         }

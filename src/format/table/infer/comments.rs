@@ -1,7 +1,9 @@
-//! The lines above a table that are known by how they start: `sep=` and `#`.
+//! Recognises the `sep=` line and the `#` comments above a table.
 
-use super::infer::SEPARATORS;
+use std::ops::Range;
+
 use crate::format::scan::without_line_end;
+use crate::format::table::syntax::SEPARATORS;
 use crate::io::input::Head;
 
 /// The separator that a first line `sep=X` names, and that line's length.
@@ -13,7 +15,7 @@ pub fn declared_separator(text: &[u8]) -> Option<(u8, usize)> {
     (name.eq_ignore_ascii_case(b"sep=") && separator.is_ascii()).then_some((separator, line.len()))
 }
 
-/// With their line ends, which are LF, CRLF or CR.
+/// The lines of `text` with their line ends, which are LF, CRLF or CR.
 fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let end = memchr::memchr2(b'\n', b'\r', text).map_or(text.len(), |at| at + 1);
@@ -23,18 +25,19 @@ fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Where the last of the `#` lines from `start` on begins, and where it ends.
+/// The range of the last of the `#` lines from `start` on. The rows start where this range ends,
+/// even if it is empty.
 ///
-/// Colours, hashtags and order numbers start with `#` too. Those are no comments, unless the table
-/// `needs_header`, which would be above them.
-pub fn comments(head: &Head, start: usize, needs_header: bool) -> (usize, usize) {
+/// Colours, hashtags and order numbers start with `#` too. Such lines are rows and not comments,
+/// unless the table `needs_header`, because a header would be above them.
+pub fn last_comment(head: &Head, start: usize, needs_header: bool) -> Range<usize> {
     let is_value = |line: &[u8]| matches!(line, [b'#', next, ..] if next.is_ascii_alphanumeric());
     let is_comment = |line: &&[u8]| line.starts_with(b"#") || line.trim_ascii().is_empty();
     let all = || lines(&head.bytes[start..]);
     let mut below = all().skip_while(is_comment);
     let first_row = below.next();
     if below.any(is_value) {
-        return (start, start);
+        return start..start;
     }
     let width = |line: &[u8]| line.iter().filter(|byte| SEPARATORS.contains(byte)).count();
     let is_row = |line: &[u8]| {
@@ -43,16 +46,17 @@ pub fn comments(head: &Head, start: usize, needs_header: bool) -> (usize, usize)
                 !needs_header && width(line) >= width(row)
             })
     };
-    let (mut last, mut end, mut offset) = (start, start, start);
+    let mut last = start..start;
+    let mut offset = start;
     let mut lines = all().take_while(is_comment).peekable();
     while let Some(line) = lines.next() {
         if is_row(line) && lines.peek().is_some_and(|next| is_row(next)) {
-            return (offset, offset);
+            return offset..offset;
         }
         if line.starts_with(b"#") {
-            (last, end) = (offset, offset + line.len());
+            last = offset..offset + line.len();
         }
         offset += line.len();
     }
-    (last, end)
+    last
 }

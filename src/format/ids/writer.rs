@@ -1,19 +1,23 @@
-//! Keys to any ID format.
+//! Encodes keys in any ID format.
 
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
-use super::digits::{MAX_PRINTED, Printer, print_dotted, push_count};
+use super::digits::{DecimalPrinter, MAX_PRINTED, print_dotted, push_count};
 use super::domain::Domain;
 use super::int::IntType;
-use super::name::Format;
 use super::{npy, roaring};
 use crate::error::Result;
+use crate::format::name::Format;
 use crate::io::output::{OrderedWriter, Sink, SpoolOptions};
 use crate::key::IntKey;
+use crate::memory::KIB;
 use crate::sys::vectorized;
 
 /// Keys are encoded this many at a time, on the stack.
-const BATCH: usize = 128;
+const GROUP_LEN: usize = 128;
+
+/// Keys that need no encoding are written this many bytes at a time.
+const COPY_BYTES: usize = 64 * KIB;
 
 #[derive(Clone, Debug)]
 pub struct IdWriter {
@@ -21,7 +25,7 @@ pub struct IdWriter {
     int: IntType,
     big_endian: bool,
     domain: Domain,
-    /// What the keys were raised by.
+    /// The number that was added to each value to make its key.
     bias: u64,
 }
 
@@ -46,7 +50,7 @@ impl IdWriter {
         self.format.is_text()
     }
 
-    /// Readies `sink` for this writer's bytes, under a text input's `title`.
+    /// Prepares `sink` for this writer's bytes. A text format starts with the input's `title`.
     pub fn begin<'a>(
         &self,
         sink: Sink<'a>,
@@ -59,23 +63,22 @@ impl IdWriter {
                 roaring::stage(sink, self.format == Format::Roaring64, spooling)
             }
             Format::Decimal | Format::Ipv4 => {
-                let lines = title
-                    .split(|&byte| byte == b'\n')
-                    .map(<[u8]>::trim_ascii_end)
-                    .filter(|line| !line.is_empty());
-                sink.write(
-                    &lines
-                        .flat_map(|line| [line, b"\n"])
-                        .collect::<Vec<_>>()
-                        .concat(),
-                )
-                .map(|()| sink)
+                let mut text = Vec::new();
+                for line in title.split(|&byte| byte == b'\n') {
+                    let line = line.trim_ascii_end();
+                    if !line.is_empty() {
+                        text.extend_from_slice(line);
+                        text.push(b'\n');
+                    }
+                }
+                sink.write(&text)?;
+                Ok(sink)
             }
             _ => Ok(sink),
         }
     }
 
-    /// Appends up to a batch of keys.
+    /// Appends at most `N` keys to `out`.
     #[inline(always)]
     pub fn append<K: IntKey, const N: usize>(
         &self,
@@ -83,7 +86,8 @@ impl IdWriter {
         staging: &mut [[u8; MAX_PRINTED]; N],
         out: &mut Vec<u8>,
     ) {
-        let (staging, mut printer) = (staging.as_flattened_mut(), Printer::default());
+        let staging = staging.as_flattened_mut();
+        let mut printer = DecimalPrinter::default();
         let values = keys.iter().map(|&key| key.into().wrapping_sub(self.bias));
         let len = match (self.format, self.int.width, self.big_endian) {
             (Format::Decimal, ..) if self.domain.is_signed() => print_all(
@@ -119,19 +123,24 @@ impl IdWriter {
         counts: &[u64],
         out: &mut OrderedWriter,
     ) -> Result<u64> {
-        let (mut printer, mut bytes, is_signed) = (Printer::default(), 0, self.domain.is_signed());
-        for (keys, counts) in keys.chunks(BATCH / 2).zip(counts.chunks(BATCH / 2)) {
-            let out = out.room(BATCH * MAX_PRINTED)?;
+        let is_signed = self.domain.is_signed();
+        let mut printer = DecimalPrinter::default();
+        let mut bytes = 0;
+        for (keys, counts) in keys.chunks(GROUP_LEN / 2).zip(counts.chunks(GROUP_LEN / 2)) {
+            let out = out.room(GROUP_LEN * MAX_PRINTED)?;
             let before = out.len();
             for (&key, &count) in keys.iter().zip(counts) {
                 push_count(count, out);
-                let (value, start) = (key.into().wrapping_sub(self.bias), out.len());
+                let value = key.into().wrapping_sub(self.bias);
+                let start = out.len();
                 out.extend_from_slice(&[0; MAX_PRINTED]);
                 let room = out.last_chunk_mut().expect("it was just added");
-                let len = match self.format {
-                    Format::Ipv4 => print_dotted(value as u32, room),
-                    _ if is_signed => printer.print_signed(value, room),
-                    _ => printer.print(value, room),
+                let len = if self.format == Format::Ipv4 {
+                    print_dotted(value as u32, room)
+                } else if is_signed {
+                    printer.print_signed(value, room)
+                } else {
+                    printer.print(value, room)
                 };
                 out.truncate(start + len);
             }
@@ -140,20 +149,21 @@ impl IdWriter {
         Ok(bytes)
     }
 
-    /// Puts `keys` in `out`, and returns how many bytes that was.
+    /// Writes `keys` to `out`, and returns the number of bytes written.
     pub fn encode<K: IntKey>(&self, keys: &[K], out: &mut OrderedWriter) -> Result<u64> {
         let is_native = !self.format.is_text() && self.big_endian == cfg!(target_endian = "big");
         if is_native && self.int.width == size_of::<K>() && self.bias == 0 {
-            let mut pieces = bytemuck::cast_slice(keys).chunks(BATCH * BATCH * 4);
-            return pieces
-                .try_for_each(|piece| out.put(piece))
-                .map(|()| size_of_val(keys) as u64);
+            for bytes in bytemuck::cast_slice(keys).chunks(COPY_BYTES) {
+                out.put(bytes)?;
+            }
+            return Ok(size_of_val(keys) as u64);
         }
-        let (mut staging, mut bytes) = ([[0; MAX_PRINTED]; BATCH], 0);
-        for batch in keys.chunks(BATCH) {
+        let mut staging = [[0; MAX_PRINTED]; GROUP_LEN];
+        let mut bytes = 0;
+        for group in keys.chunks(GROUP_LEN) {
             let out = out.room(size_of_val(&staging))?;
             let before = out.len();
-            vectorized!(_ => self.append(batch, &mut staging, out));
+            vectorized!(_ => self.append(group, &mut staging, out));
             bytes += (out.len() - before) as u64;
         }
         Ok(bytes)
@@ -168,12 +178,10 @@ fn print_all(
 ) -> usize {
     let mut len = 0;
     for value in values {
-        len += print(
-            value,
-            out[len..]
-                .first_chunk_mut()
-                .expect("each value has room for the most"),
-        );
+        let room = out[len..]
+            .first_chunk_mut()
+            .expect("each value has MAX_PRINTED bytes");
+        len += print(value, room);
     }
     len
 }

@@ -1,19 +1,13 @@
-//! Matches the columns of tables by name.
+//! A table's header row, and matching the columns of two tables by name.
 
-use std::collections::HashMap;
-use std::ops::Range;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use super::rewrite::{RowWriter, Unwritable};
-use super::syntax::{NO_DELIMITER, Syntax};
+use super::column_order::{ColumnOrder, MAX_MATCHED_COLUMNS};
+use super::rewrite::{RewriteError, RowWriter};
+use super::syntax::Syntax;
 use crate::format::nulls::Nulls;
 use crate::io::input::PREAMBLE_LIMIT;
-
-/// Tables with more columns must have the very same header. A spreadsheet has no more.
-pub const MAX_MATCHED_COLUMNS: usize = 16_384;
-
-/// For each column of one table, its number in another, if that has it.
-pub type ColumnOrder = Vec<Option<u16>>;
 
 /// A header row without its line end.
 #[derive(Clone, Copy)]
@@ -46,33 +40,27 @@ impl Header<'_> {
         self.syntax.fields(self.content).count()
     }
 
-    /// Where `other` has each of these columns. Columns of one name are matched in their order.
+    /// Where `other` has each of these columns. Columns with the same name are matched in order.
     pub fn order_in(self, other: Header) -> ColumnOrder {
         let names: Vec<_> = self.names().collect();
         let mut order = vec![None; names.len()];
-        let mut is_taken = vec![false; other.names().count()];
+        let mut is_matched = vec![false; other.names().count()];
         // Exact names go first, for a table that has both `id` and `ID`.
         for spelling in [<[u8]>::to_vec, loose_name] {
-            let mut free = HashMap::<_, std::collections::VecDeque<_>>::new();
-            for (column, name) in other
-                .names()
-                .enumerate()
-                .filter(|(column, _)| !is_taken[*column])
-            {
-                free.entry(spelling(&name))
-                    .or_default()
-                    .push_back(column as u16);
+            let mut unmatched = HashMap::<_, VecDeque<_>>::new();
+            for (column, name) in other.names().enumerate() {
+                if !is_matched[column] {
+                    let columns = unmatched.entry(spelling(&name)).or_default();
+                    columns.push_back(column as u16);
+                }
             }
-            for (name, place) in names
-                .iter()
-                .zip(&mut order)
-                .filter(|(_, place)| place.is_none())
-            {
-                *place = free
-                    .get_mut(&spelling(name))
-                    .and_then(|columns| columns.pop_front());
-                if let Some(column) = *place {
-                    is_taken[usize::from(column)] = true;
+            for (name, other_column) in names.iter().zip(&mut order) {
+                if other_column.is_none()
+                    && let Some(columns) = unmatched.get_mut(&spelling(name))
+                    && let Some(column) = columns.pop_front()
+                {
+                    *other_column = Some(column);
+                    is_matched[usize::from(column)] = true;
                 }
             }
         }
@@ -84,7 +72,7 @@ impl Header<'_> {
         let unmatched = other
             .names()
             .zip(other.order_in(self))
-            .filter(|(_, place)| place.is_none());
+            .filter(|(_, column)| column.is_none());
         unmatched.map(|(name, _)| name).collect()
     }
 }
@@ -105,34 +93,36 @@ impl OwnedHeader {
         }
     }
 
-    /// The row as a table of another syntax has it.
-    pub fn in_syntax(&self, to: Syntax, max_len: usize) -> Result<Vec<u8>, Unwritable> {
+    /// The row, rewritten in the syntax `to`.
+    pub fn in_syntax(&self, to: Syntax, max_len: usize) -> Result<Vec<u8>, RewriteError> {
         if to == self.syntax {
             return Ok(self.row.to_vec());
         }
-        let (nulls, mut row) = (&Nulls::none(), Vec::new());
-        RowWriter {
+        let mut writer = RowWriter {
             from: self.syntax,
             columns: 0,
             order: None,
-            nulls,
+            nulls: &Nulls::none(),
             to,
             ranges: Vec::new(),
-        }
-        .rewrite(&self.row, max_len, &mut row)?;
+        };
+        let mut row = Vec::new();
+        writer.rewrite(&self.row, max_len, &mut row)?;
         Ok(row)
     }
 
     /// Adds the columns that only `other` has.
-    pub fn extend(&mut self, other: Header) -> Result<(), Unwritable> {
-        let (names, content) = (self.as_header().lacks(other), self.as_header().content);
+    pub fn extend(&mut self, other: Header) -> Result<(), RewriteError> {
+        let names = self.as_header().lacks(other);
         if names.is_empty() {
             return Ok(());
         }
-        let (mut row, mut syntax) = (content.to_vec(), self.syntax);
-        if syntax.delimiter == NO_DELIMITER {
-            syntax.delimiter = b',';
-        }
+        let content = self.as_header().content;
+        let mut row = content.to_vec();
+        let syntax = Syntax {
+            delimiter: self.syntax.written_delimiter(),
+            ..self.syntax
+        };
         for name in names {
             row.push(syntax.delimiter);
             row.extend(syntax.is_padded.then_some(b' '));
@@ -141,7 +131,7 @@ impl OwnedHeader {
             syntax.encode(&mut row, start, false, PREAMBLE_LIMIT)?;
         }
         if row.len() > PREAMBLE_LIMIT || syntax.fields(&row).count() > MAX_MATCHED_COLUMNS {
-            return Err(Unwritable::TooLong);
+            return Err(RewriteError::TooLong);
         }
         row.extend_from_slice(&self.row[content.len()..]);
         *self = Self {
@@ -150,27 +140,4 @@ impl OwnedHeader {
         };
         Ok(())
     }
-}
-
-/// Gives `take` the fields of a row in `order`, and then any that it has past its `columns`.
-#[inline(never)]
-pub fn for_each_in_order<E>(
-    syntax: Syntax,
-    content: &[u8],
-    columns: usize,
-    order: &[Option<u16>],
-    ranges: &mut Vec<Range<usize>>,
-    mut take: impl FnMut(&[u8]) -> Result<(), E>,
-) -> Result<(), E> {
-    let (mut fields, mut start) = (syntax.fields(content), 0);
-    ranges.clear();
-    for field in fields.by_ref().take(columns) {
-        ranges.push(start..start + field.len());
-        start += field.len() + 1;
-    }
-    for column in order {
-        let range = column.and_then(|column| ranges.get(usize::from(column)));
-        take(range.map_or(&[], |range| &content[range.clone()]))?;
-    }
-    fields.try_for_each(take)
 }

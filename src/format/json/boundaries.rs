@@ -1,17 +1,16 @@
-//! Finds the elements of an array, or values that follow each other, and writes an array again.
+//! Finds where records end: the elements of an array, or values that follow each other.
 
-use std::io::{self, Write};
 use std::ops::Range;
 
 use fearless_simd::Simd;
 
 use super::wrapper::Wrapper;
-use crate::error::Result;
+use crate::error::option_name::FORMAT;
+use crate::error::{Error, Result};
 use crate::format::error_sink::ErrorSink;
 use crate::format::scan::BytePositions;
-use crate::io::OutputStage;
 
-/// The element after the bracket or comma at `start`, which then moves to the next.
+/// Returns the element after the bracket or comma at `start`, and moves `start` past the element.
 #[inline(always)]
 pub fn next_element<S: Simd>(
     ends: &mut ElementEnds<S>,
@@ -31,12 +30,15 @@ pub fn next_element<S: Simd>(
         ),
         Some(b']') if wrapper.is_some_and(|wrapper| !wrapper.close(&text[end + 1..])) => (
             end,
-            "what follows the array is cut short, is not JSON, has a second member of its name, or is longer than the limit of 256 KiB",
+            "what follows the array is cut short, is not JSON, has a second member of its name, \
+             or is longer than the limit of 256 KiB",
         ),
-        Some(b']') if wrapper.is_none() && !text[end + 1..].trim_ascii().is_empty() => (
-            end,
-            "more follows the end of the array; for a value on each line say --format jsonl",
-        ),
+        Some(b']') if wrapper.is_none() && !text[end + 1..].trim_ascii().is_empty() => {
+            let jsonl = FORMAT.set("jsonl");
+            let problem =
+                format!("more follows the end of the array; for a value on each line say {jsonl}");
+            return Err(Error::malformed(errors.place_of(end), problem));
+        }
         Some(b'}') => (end, "this `}` closes nothing"),
         next if element.is_empty() && (text[*start], next) != (b'[', Some(&b']')) => {
             (*start, "a comma has no element on one side")
@@ -46,12 +48,12 @@ pub fn next_element<S: Simd>(
             return Ok(element);
         }
     };
-    Err(errors.error(at, problem.into()))
+    Err(Error::malformed(errors.place_of(at), problem))
 }
 
-/// The brackets and commas of a text that are in no string.
+/// The brackets and commas of a text that are outside strings.
 struct Punctuation<'a, S: Simd> {
-    marks: BytePositions<'a, S, [u8; 7]>,
+    positions: BytePositions<'a, S, [u8; 7]>,
     text: &'a [u8],
 }
 
@@ -59,26 +61,27 @@ impl<'a, S: Simd> Punctuation<'a, S> {
     #[inline(always)]
     fn new(simd: S, text: &'a [u8]) -> Self {
         Self {
-            marks: BytePositions::new(simd, text, *br#""\,[]{}"#),
+            positions: BytePositions::new(simd, text, *br#""\,[]{}"#),
             text,
         }
     }
 
-    /// The first at which `is_end` holds, given the mark and how many brackets are open before it.
-    /// The byte at `skipped` is passed over.
+    /// The position of the next comma or closing bracket for which `is_end` is true. `is_end` gets
+    /// that byte and the number of brackets open before it. The byte at `skipped` is ignored.
     #[inline(always)]
     fn find(&mut self, mut skipped: usize, is_end: impl Fn(u8, usize) -> bool) -> Option<usize> {
-        let (mut depth, mut in_string) = (0usize, false);
+        let mut depth = 0usize;
+        let mut in_string = false;
         loop {
-            let at = self.marks.next()?;
+            let at = self.positions.next()?;
             match self.text[at] {
                 _ if at == skipped => {}
                 b'"' => in_string = !in_string,
                 b'\\' => skipped = at + 1,
                 _ if in_string => {}
                 b'[' | b'{' => depth += 1,
-                mark if is_end(mark, depth) => return Some(at),
-                mark => depth -= usize::from(mark != b','),
+                byte if is_end(byte, depth) => return Some(at),
+                byte => depth -= usize::from(byte != b','),
             }
         }
     }
@@ -131,60 +134,7 @@ impl<S: Simd> Iterator for ValueEnds<'_, S> {
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
         self.0
-            .find(usize::MAX, |mark, depth| mark != b',' && depth <= 1)
+            .find(usize::MAX, |byte, depth| byte != b',' && depth <= 1)
             .map(|last| last + 1)
-    }
-}
-
-/// Makes an array of elements that are each written after a comma.
-pub struct ArrayStage<'a> {
-    next: Box<dyn OutputStage + 'a>,
-    wrapper: Option<Wrapper>,
-    is_open: bool,
-}
-
-impl<'a> ArrayStage<'a> {
-    pub fn new(next: Box<dyn OutputStage + 'a>, wrapper: Option<Wrapper>) -> Self {
-        Self {
-            next,
-            wrapper,
-            is_open: false,
-        }
-    }
-
-    fn open(&mut self) -> io::Result<()> {
-        self.is_open = true;
-        self.next
-            .write_all(self.wrapper.as_ref().map_or(&[], Wrapper::before))?;
-        self.next.write_all(b"[")
-    }
-}
-
-impl Write for ArrayStage<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if bytes.is_empty() || self.is_open {
-            return self.next.write(bytes);
-        }
-        // The bracket takes the place of the first comma.
-        self.open()?;
-        Ok(1)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.next.flush()
-    }
-}
-
-impl OutputStage for ArrayStage<'_> {
-    fn close(mut self: Box<Self>) -> io::Result<()> {
-        if self.is_open {
-            self.next.write_all(b"\n")
-        } else {
-            self.open()
-        }?;
-        let after = self.wrapper.as_ref().map_or(&[][..], Wrapper::after);
-        self.next
-            .write_all(&[b"]", after.trim_ascii_end(), b"\n"].concat())?;
-        self.next.close()
     }
 }

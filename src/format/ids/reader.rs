@@ -1,41 +1,14 @@
-//! Chunks of any ID format to keys.
-
-use std::ops::RangeInclusive;
+//! Decodes chunks of any ID format into keys.
 
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 
-use super::domain::{Domain, Misfit};
-use super::error_sink::ErrorSink;
-use super::id_text::IdText;
-use super::int::IntType;
+use super::dialect::IdDialect;
+use super::domain::{Domain, DomainError};
 use crate::batch::NullLine;
-use crate::error::Result;
+use crate::error::{InputErrorKind, Result};
+use crate::format::error_sink::ErrorSink;
 use crate::key::IntKey;
 use crate::sys::{Scratch, vectorized};
-
-/// How one input holds IDs.
-#[derive(Clone, Debug, PartialEq)]
-pub enum IdDialect {
-    Raw { int: IntType, big_endian: bool },
-    Text { text: IdText, title: Vec<u8> },
-}
-
-impl IdDialect {
-    pub fn values(&self) -> RangeInclusive<i128> {
-        match self {
-            Self::Text { text, .. } if !text.dotted => i64::MIN.into()..=u64::MAX.into(),
-            _ => self.int_type().values(),
-        }
-    }
-
-    pub fn int_type(&self) -> IntType {
-        match self {
-            Self::Raw { int, .. } => *int,
-            Self::Text { text, .. } if text.dotted => IntType::U32,
-            Self::Text { .. } => IntType::U64,
-        }
-    }
-}
 
 pub struct IdReader<K: IntKey> {
     keys: Scratch<K>,
@@ -48,7 +21,7 @@ impl<K: IntKey> IdReader<K> {
         })
     }
 
-    /// The keys of `values`, each with its offset, without those that are out of range.
+    /// The keys of `values`. Each value comes with its offset in the chunk, for messages.
     pub fn collect(
         &mut self,
         domain: &Domain,
@@ -71,9 +44,11 @@ impl<K: IntKey> IdReader<K> {
         null_lines: &mut Vec<NullLine>,
         errors: &mut ErrorSink<'c, '_>,
     ) -> Result<&'a [K]> {
-        let (bytes, keys) = (errors.bytes, &mut *self.keys);
+        let bytes = errors.bytes;
+        let keys = &mut *self.keys;
         let bias = domain.int.bias();
         keys.clear();
+        // A closure can have an attribute only if it is an argument, hence `identity`.
         let mut accept = std::convert::identity(
             #[inline(always)]
             |value: i128, at: usize, errors: &ErrorSink| push_key(keys, domain, value, at, errors),
@@ -85,17 +60,19 @@ impl<K: IntKey> IdReader<K> {
             IdDialect::Raw { int, big_endian }
                 if int.width == size_of::<K>() && domain.is_all_of(int) =>
             {
-                if let (0, false, Ok(as_they_are)) = (
-                    bias,
-                    big_endian != cfg!(target_endian = "big"),
-                    bytemuck::try_cast_slice(bytes),
-                ) {
-                    return Ok(as_they_are);
+                let is_native = big_endian == cfg!(target_endian = "big");
+                if bias == 0
+                    && is_native
+                    && let Ok(in_place) = bytemuck::try_cast_slice(bytes)
+                {
+                    return Ok(in_place);
                 }
                 let values = bytes.chunks_exact(size_of::<K>());
-                vectorized!(_ => match big_endian {
-                    true => keys.extend(values.map(|value| K::of(load::<BigEndian>(value).wrapping_add(bias)))),
-                    false => keys.extend(values.map(|value| K::of(load::<LittleEndian>(value).wrapping_add(bias)))),
+                let key = move |bits: u64| K::of(bits.wrapping_add(bias));
+                vectorized!(_ => if big_endian {
+                    keys.extend(values.map(|value| key(load::<BigEndian>(value))));
+                } else {
+                    keys.extend(values.map(|value| key(load::<LittleEndian>(value))));
                 });
             }
             IdDialect::Raw { int, big_endian } => {
@@ -105,11 +82,8 @@ impl<K: IntKey> IdReader<K> {
                     } else {
                         load::<LittleEndian>(value)
                     };
-                    accept(
-                        i128::from(bits ^ int.bias()) - i128::from(int.bias()),
-                        index * int.width,
-                        errors,
-                    )?;
+                    let value = i128::from(bits ^ int.bias()) - i128::from(int.bias());
+                    accept(value, index * int.width, errors)?;
                 }
             }
         }
@@ -128,8 +102,11 @@ fn push_key<K: IntKey>(
 ) -> Result<()> {
     match domain.key(value) {
         Ok(key) => keys.push(key),
-        Err(Misfit::OutOfRange) if errors.is_side => {}
-        Err(misfit) => return Err(errors.error(at, domain.explain(value, misfit))),
+        Err(DomainError::OutOfRange) if errors.is_side => {}
+        Err(error) => {
+            let problem = domain.explain(value, error);
+            return Err(InputErrorKind::Unsupported.at(errors.place_of(at), problem));
+        }
     }
     Ok(())
 }

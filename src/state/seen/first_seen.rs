@@ -2,20 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use super::folder::{Finder, View};
-use super::keys::{Batch, PLAIN_LEN, push_stored};
-use super::merging::{Cleanup, choose, merge};
-use super::rule::{Action, Rule};
-use super::segment::{Packer, Writer};
-use super::store::StoreLimits;
+use super::finder::KeyFinder;
+use super::key_batch::KeyBatch;
+use super::keys::{PLAIN_LEN, push_stored};
+use super::limits::StoreLimits;
+use super::merge::{MergeCleanup, choose_merge, merge_segments};
+use super::operation::{Action, Operation};
+use super::segment::SegmentWriter;
+use super::view::StoreView;
 use crate::engine::group::{KeepPolicy, KeyTable, SeededHasher, Side};
 use crate::engine::sort::order_of;
 use crate::error::Result;
-use crate::exec;
-use crate::exec::Progress;
+use crate::exec::{self, Progress};
 use crate::memory::{Budget, Size};
 
-/// What sorting the table takes for each key.
+/// The bytes for each key that sorting the table takes.
 const SORT_COST: usize = 48;
 
 const FIRST_OF_EACH: KeepPolicy = KeepPolicy {
@@ -27,7 +28,8 @@ const FIRST_OF_EACH: KeepPolicy = KeepPolicy {
     counts: false,
 };
 
-/// Tells the first of each key in a stream that cannot be read twice, exactly and under a cap.
+/// Finds the first occurrence of each key in a stream that cannot be read twice, exactly and under
+/// a memory cap.
 ///
 /// Keys are in a hash table until that is full, and then in temporary files that have no names.
 /// A [`Job`](crate::Job) is several times faster where records can wait for the end of the input.
@@ -43,16 +45,16 @@ pub struct FirstSeen {
     table: KeyTable,
     table_bytes: usize,
     hasher: SeededHasher,
-    spilled: View,
-    finder: Finder,
+    spilled: StoreView,
+    finder: KeyFinder,
     limits: StoreLimits,
     temp_dir: PathBuf,
-    batch: Batch,
+    batch: KeyBatch,
     hashes: Vec<u64>,
 }
 
 impl FirstSeen {
-    /// `mem` has room for a batch of a 32nd of it. A key may be a 256th as long.
+    /// A batch may take up to a 32nd of `mem`, and a key up to a 256th.
     pub fn new(mem: Size, temp_dir: impl AsRef<Path>) -> Result<Self> {
         let mut budget = Budget::new(mem)?;
         let limits = StoreLimits::new(
@@ -62,32 +64,31 @@ impl FirstSeen {
         );
         budget.reserve(limits.memory(false) + budget.cap() / 8);
         let table_bytes = budget.left();
+        let huge_pages_from = if table_bytes < 64 << 20 {
+            usize::MAX
+        } else {
+            1 << 20
+        };
         Ok(Self {
-            table: KeyTable::new(
-                table_bytes,
-                if table_bytes < 64 << 20 {
-                    usize::MAX
-                } else {
-                    1 << 20
-                },
-            )?,
+            table: KeyTable::new(table_bytes, huge_pages_from)?,
             table_bytes,
             hasher: SeededHasher::random(),
-            spilled: View::default(),
-            finder: Finder::new(limits.cache_bytes)?,
+            spilled: StoreView::default(),
+            finder: KeyFinder::new(limits.cache_bytes)?,
             limits,
             temp_dir: temp_dir.as_ref().into(),
-            batch: Batch::default(),
+            batch: KeyBatch::default(),
             hashes: Vec::new(),
         })
     }
 
-    /// From then on, large batches are far faster by the key than small ones.
+    /// Whether some keys are on disk. From then on, large batches take far less time for each key
+    /// than small ones.
     pub fn has_spilled(&self) -> bool {
         !self.spilled.segments.is_empty()
     }
 
-    /// Says of each key whether it has not come before. A key is its `N` parts, joined.
+    /// Says for each key whether this is its first occurrence. A key is its `N` parts, joined.
     pub fn are_first<'k, const N: usize>(
         &mut self,
         keys: impl IntoIterator<Item = [&'k [u8]; N]>,
@@ -96,25 +97,23 @@ impl FirstSeen {
         for parts in keys {
             let len = parts.iter().map(|part| part.len()).sum();
             self.limits.check_key(len, || "a key".into())?;
-            self.batch.push_with(0, |bytes| match len {
-                ..=PLAIN_LEN => parts.iter().for_each(|part| bytes.extend_from_slice(part)),
-                _ => push_stored(&parts.concat(), bytes),
+            self.batch.push_with(0, |bytes| {
+                if len <= PLAIN_LEN {
+                    for part in parts {
+                        bytes.extend_from_slice(part);
+                    }
+                } else {
+                    push_stored(&parts.concat(), bytes);
+                }
             });
         }
-        let (count, sorting) = (
-            self.batch.len(),
-            (self.table.len() + self.batch.len()) * SORT_COST,
-        );
-        if self.table.len() > 0
-            && !self.table.has_room(
-                count,
-                self.batch.bytes(),
-                self.table_bytes.saturating_sub(sorting),
-            )
-        {
+        let count = self.batch.len();
+        let sort_bytes = (self.table.len() + count) * SORT_COST;
+        let limit = self.table_bytes.saturating_sub(sort_bytes);
+        if self.table.len() > 0 && !self.table.has_room(count, self.batch.bytes(), limit) {
             self.spill()?;
         }
-        // Nothing is noted until nothing can fail any more.
+        // The disk is read before the table changes, so a failed read records no key.
         let mut are_first = self.are_unspilled()?;
         let Self {
             table,
@@ -132,64 +131,53 @@ impl FirstSeen {
         Ok(are_first)
     }
 
+    /// Says for each key of the batch whether it is absent from the spilled segments.
     fn are_unspilled(&mut self) -> Result<Vec<bool>> {
         let mut answers = vec![true; self.batch.len()];
         if self.has_spilled() {
-            let (rule, mut part, mut passed) = (
-                Rule::new(Action::AskNew, None),
-                Batch::default(),
-                Vec::new(),
-            );
+            let operation = Operation::new(Action::AskNew, None);
+            let mut part = KeyBatch::default();
+            let mut passed = Vec::new();
             for indexes in self.batch.order().chunks(2048) {
                 self.batch.gather(indexes, &mut part);
-                self.finder.judge(
+                self.finder.decide(
                     &self.spilled,
                     &part,
-                    &rule,
+                    &operation,
                     None,
                     |_| Ok(false),
                     &mut passed,
                 )?;
-                indexes
-                    .iter()
-                    .zip(&passed)
-                    .for_each(|(&index, &is_new)| answers[index] = is_new);
+                for (&index, &is_new) in indexes.iter().zip(&passed) {
+                    answers[index] = is_new;
+                }
             }
         }
         Ok(answers)
     }
 
     fn spill(&mut self) -> Result<()> {
-        let new_writer = || Writer::new(&self.temp_dir, false, false);
-        let (mut packer, mut writer, entry) = (
-            Packer::new(false)?,
-            new_writer(),
-            Rule::new(Action::Remember, None).outcome(0),
-        );
+        let new_writer = || SegmentWriter::temporary(&self.temp_dir, false);
+        let entry = Operation::new(Action::Remember, None).committed_entry(0);
         let mut keys = Vec::with_capacity(self.table.len());
         keys.extend(self.table.iter().map(|(key, _)| key));
-        for index in order_of(keys.len(), |index| keys[index]) {
-            packer.push(keys[index], entry, |parcel| writer.put(parcel))?;
-        }
-        packer.flush(|parcel| writer.put(parcel))?;
+        let order = order_of(keys.len(), |index| keys[index]);
+        let pending =
+            new_writer().write_all(order.into_iter().map(|index| (keys[index], entry)))?;
         let segments = &mut self.spilled.segments;
-        segments.push(writer.finish()?.segment.into());
+        segments.push(pending.segment.into());
         self.table.clear();
-        while let Some(run) = choose(
-            &Vec::from_iter(segments.iter().map(|segment| segment.listing)),
-            |_| true,
-        ) {
-            let parts = Vec::from_iter(segments[run.clone()].iter().map(|segment| &**segment));
-            let merged = merge(
-                &parts,
-                &Cleanup::default(),
-                self.limits,
-                new_writer(),
-                &Progress::default(),
-            )?;
+        loop {
+            let metas = Vec::from_iter(segments.iter().map(|segment| segment.meta));
+            let Some(run) = choose_merge(&metas, |_| true) else {
+                return Ok(());
+            };
+            let inputs = Vec::from_iter(segments[run.clone()].iter().map(|segment| &**segment));
+            let cleanup = MergeCleanup::default();
+            let progress = Progress::default();
+            let merged = merge_segments(&inputs, &cleanup, self.limits, new_writer(), &progress)?;
             segments.splice(run, [merged.segment.into()]);
         }
-        Ok(())
     }
 }
 

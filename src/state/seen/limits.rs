@@ -1,4 +1,4 @@
-//! How a store keeps within its part of the cap.
+//! How a store keeps within its share of the memory cap.
 
 use super::keys::{ABBREVIATED_LEN, HASH_LEN};
 use crate::error::{Error, Result};
@@ -6,10 +6,10 @@ use crate::memory::{KIB, MIB};
 use crate::state::redis;
 
 /// A thread's compressor, decompressor and batch.
-const THREAD: usize = 640 * KIB;
+const THREAD_BYTES: usize = 640 * KIB;
 
-/// The journal, its entries, a segment's writer, and the code of all this.
-const SHARED: usize = 1792 * KIB;
+/// The journal's buffer, the memtable, a segment's writer, and the store's code.
+const SHARED_BYTES: usize = 1792 * KIB;
 
 /// A key may be as long as the cap divided by this.
 const KEYS_PER_CAP: usize = 256;
@@ -19,6 +19,7 @@ pub struct StoreLimits {
     cap: usize,
     pub(super) threads: usize,
     pub(super) cache_bytes: usize,
+    /// Each thread's buffer for blocks that wait for their turn to be written.
     pub(super) out_bytes: usize,
 }
 
@@ -33,23 +34,23 @@ impl StoreLimits {
         }
     }
 
-    /// All that a store takes besides what it does with long keys, which is a sixteenth of the cap
-    /// while sifting and an eighth while compacting.
+    /// The memory that a store needs. Long keys come on top: they take up to a sixteenth of the cap
+    /// while probing, and an eighth while compacting.
     pub fn memory(&self, is_remote: bool) -> usize {
-        let threads = self.threads * (THREAD + self.thread_cache_bytes() + self.out_bytes);
-        threads
-            + if is_remote {
-                redis::MEMORY
-            } else {
-                SHARED + self.cache_bytes
-            }
+        let per_thread = THREAD_BYTES + self.thread_cache_bytes() + self.out_bytes;
+        let shared = if is_remote {
+            redis::MEMORY
+        } else {
+            SHARED_BYTES + self.cache_bytes
+        };
+        self.threads * per_thread + shared
     }
 
     pub(super) fn thread_cache_bytes(&self) -> usize {
         (self.cap / 256 / self.threads).clamp(64 * KIB, 512 * KIB)
     }
 
-    /// Each thread may hold a dozen copies of the longest key.
+    /// The threads that fit, when each may hold a dozen copies of the longest key.
     pub(super) fn threads_for(&self, longest_key: usize) -> usize {
         (self.cap / 16 / (12 * longest_key + 1)).clamp(1, self.threads)
     }
@@ -58,7 +59,7 @@ impl StoreLimits {
         cap / KEYS_PER_CAP
     }
 
-    /// The same with the hash that a store puts into a long key.
+    /// The longest key in its stored form, which includes a hash.
     pub(super) fn longest_stored_key(&self) -> usize {
         Self::longest_key(self.cap) + HASH_LEN
     }
@@ -76,9 +77,10 @@ impl StoreLimits {
     }
 }
 
-/// Refuses to go on with a stored key that was abbreviated. `longest` is the store's longest.
+/// Refuses to copy a key that was abbreviated. `longest` gives the length of the store's longest
+/// key, for the message.
 #[inline(always)]
-pub(super) fn check_whole(key: &[u8], longest: impl FnOnce() -> usize) -> Result<()> {
+pub(super) fn check_not_abbreviated(key: &[u8], longest: impl FnOnce() -> usize) -> Result<()> {
     if key.len() != ABBREVIATED_LEN {
         return Ok(());
     }

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::access::StoreAccess;
 use super::keys::{id_key, push_stored};
 use super::limits::StoreLimits;
+use super::operation::{Action, Operation};
 use super::pending::PendingKeys;
-use super::probe::{ProbeRequest, Tag};
-use super::rule::{Action, Rule};
-use super::store::{Access, Probed, SeenStore};
+use super::probe::{ProbeRequest, ProbeTag};
+use super::store::{ProbedKeys, SeenStore};
 use crate::batch::{ByteColumn, Position};
 use crate::engine::RecordMemoryPlan;
 use crate::engine::ids::IdSet;
@@ -30,7 +31,7 @@ use crate::state::lookup::{
 /// The sorter needs distinct keys, so a key that may repeat gets a zero byte and its position.
 const POSITION_SUFFIX: usize = 9;
 
-/// One key in so many is previewed, to choose the sorter's partitions.
+/// One key in this many is sampled, to choose the sorter's partitions.
 const PREVIEW_STEP: usize = 64;
 
 pub struct StoreLookup {
@@ -38,7 +39,7 @@ pub struct StoreLookup {
     action: Action,
     ttl: Option<Duration>,
     takes_repeats: bool,
-    /// The keys whose records are on their way out.
+    /// The keys whose records are being written, until the commit.
     pending: Option<PendingKeys>,
 }
 
@@ -53,11 +54,11 @@ impl StoreLookup {
         progress: &Progress,
     ) -> Result<Self> {
         let (action, access) = match recall {
-            Recall::New => (Action::Claim, Access::Create),
-            Recall::Add => (Action::Remember, Access::Create),
-            Recall::Forget => (Action::Forget, Access::Write),
-            Recall::DryRun | Recall::Unknown => (Action::AskNew, Access::Read),
-            Recall::Known => (Action::AskKnown, Access::Read),
+            Recall::New => (Action::Claim, StoreAccess::Create),
+            Recall::Add => (Action::Remember, StoreAccess::Create),
+            Recall::Forget => (Action::Forget, StoreAccess::Write),
+            Recall::DryRun | Recall::Unknown => (Action::AskNew, StoreAccess::Read),
+            Recall::Known => (Action::AskKnown, StoreAccess::Read),
         };
         let mut store = SeenStore::open(location, access, Some(scheme), limits, temp_dir.into())?;
         if recall != Recall::DryRun {
@@ -66,7 +67,7 @@ impl StoreLookup {
         if store.is_new {
             progress.notice(format!("making a new store in {}", store.name));
         }
-        if access != Access::Create && store.is_empty_set {
+        if access != StoreAccess::Create && store.is_empty_set {
             progress.notice(format!("{} has no keys", store.name));
         }
         Ok(Self {
@@ -78,14 +79,14 @@ impl StoreLookup {
         })
     }
 
-    fn rule(&self) -> Rule {
-        Rule::new(self.action, self.ttl)
+    fn operation(&self) -> Operation {
+        Operation::new(self.action, self.ttl)
     }
 }
 
 impl Lookup for StoreLookup {
     fn begin_round<'r>(&'r mut self, context: RoundContext<'r>) -> Result<Round<'r>> {
-        // The store works on long keys in the room that the sorter would have for long records.
+        // The store needs memory for long keys, and takes what the sorter has for long records.
         let memory = RecordMemoryPlan {
             late_bytes: 0,
             ..context.memory
@@ -105,7 +106,7 @@ impl Lookup for StoreLookup {
             progress, domain, ..
         } = context;
         let request = ProbeRequest {
-            rule: self.rule(),
+            operation: self.operation(),
             longest_key: 0,
             buffer_bytes: context.out_bytes,
             take_tags: None,
@@ -116,14 +117,15 @@ impl Lookup for StoreLookup {
                 let mut writer = probe.writer(worker);
                 part.for_each_batch(|ids| {
                     progress.advance(0, size_of_val(ids) as u64);
-                    ids.iter().try_for_each(|&id| {
-                        writer.push(&id_key(domain.value_of(id.into())), 0, None)
-                    })
+                    for &id in ids {
+                        writer.push(&id_key(domain.value_of(id.into())), 0, None)?;
+                    }
+                    Ok(())
                 })?;
                 writer.finish()
             })
         })?;
-        let pending = self.store.settle(probed, progress, &mut |_| Ok(()))?;
+        let pending = self.store.apply_probed(probed, progress, &mut |_| Ok(()))?;
         let pending = self.pending.insert(pending);
         if !context.is_discarded {
             progress.begin(Phase::Write, Some(pending.len()));
@@ -149,7 +151,8 @@ impl Lookup for StoreLookup {
         self.store.sync()
     }
 
-    /// The records are out and remembered, so an error now would make a caller throw them away.
+    /// The records are already written and remembered. A failure is only a notice, since an error
+    /// would make the caller throw the records away.
     fn compact(&mut self, progress: &Progress) -> Result<()> {
         match self.store.compact(progress) {
             Err(Error::Cancelled) => return Err(Error::Cancelled),
@@ -168,19 +171,19 @@ impl Lookup for StoreLookup {
 }
 
 struct StoreRound<'r> {
-    /// Only used by `select`. The mutex lets workers share the rest.
+    /// Only `select` uses this. The mutex makes the round `Sync`.
     lookup: Mutex<&'r mut StoreLookup>,
     limits: StoreLimits,
     takes_repeats: bool,
     context: RoundContext<'r>,
-    /// A candidate's entry has its key in the store's form. Its record is its position and, unless
-    /// that is 0, its payload.
+    /// Sorts candidates by stored key. The record of each is its position, and then its payload
+    /// unless that is 0.
     sorter: Sorter<'r>,
     sample: Mutex<Option<Reservoir>>,
 }
 
 impl StoreRound<'_> {
-    /// Makes `stored` the store's form of one of the job's keys.
+    /// Sets `stored` to the stored form of one of the job's keys.
     #[inline(always)]
     fn stored_form(&self, key: &[u8], spare: &mut Vec<u8>, stored: &mut Vec<u8>) {
         stored.clear();
@@ -202,7 +205,7 @@ impl DeferredLookup for StoreRound<'_> {
             .step_by(PREVIEW_STEP)
             .filter_map(|index| keys.get(index));
         for key in keys.filter(|key| !self.context.is_keyless(key)) {
-            // The start of a key is enough to place it.
+            // The start of a key is enough to choose its partition.
             self.stored_form(&key[..key.len().min(200)], &mut spare, &mut stored);
             sample.offer(&stored);
         }
@@ -243,20 +246,20 @@ impl DeferredLookup for StoreRound<'_> {
         let mut tags = SpillQueue::new(context.pool);
         let probed = probe_sorted(lookup, context, sorter, &mut tags)?;
 
-        // Another process may claim a key first. `settle` reports each such key by its number.
+        // Another process may claim a key first. `apply_probed` reports its index.
         let mut tags = QueueReader::new(tags);
-        let mut next_number = 0;
-        let mut keep_all_before = |lost: u64| {
-            while let Some([position, count]) = tags.read_value::<Tag>()? {
-                next_number += 1;
-                if next_number > lost {
+        let mut next_index = 0;
+        let mut keep_all_before = |rejected: u64| {
+            while let Some([position, count]) = tags.read_value::<ProbeTag>()? {
+                next_index += 1;
+                if next_index > rejected {
                     break;
                 }
                 keep(position, count)?;
             }
             Ok(())
         };
-        lookup.pending = Some(lookup.store.settle(
+        lookup.pending = Some(lookup.store.apply_probed(
             probed,
             context.progress,
             &mut keep_all_before,
@@ -271,16 +274,17 @@ fn probe_sorted(
     context: RoundContext,
     sorter: Sorter,
     tags: &mut SpillQueue,
-) -> Result<Probed> {
+) -> Result<ProbedKeys> {
     let takes_repeats = lookup.takes_repeats;
     let suffix = if takes_repeats { POSITION_SUFFIX } else { 0 };
-    let mut take_tags = |passed: &[Tag]| {
-        passed
-            .chunks(16)
-            .try_for_each(|some| tags.append(&[bytemuck::cast_slice(some)]))
+    let mut take_tags = |passed: &[ProbeTag]| {
+        for chunk in passed.chunks(16) {
+            tags.append(&[bytemuck::cast_slice(chunk)])?;
+        }
+        Ok(())
     };
     let request = ProbeRequest {
-        rule: lookup.rule(),
+        operation: lookup.operation(),
         longest_key: sorter.longest(),
         buffer_bytes: context.out_bytes,
         take_tags: Some(&mut take_tags),

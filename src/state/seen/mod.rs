@@ -1,31 +1,42 @@
-//! The exact memory of keys between runs. `docs/storage.md` has the layouts and the crash cases.
+//! Remembers keys exactly between runs. `docs/storage.md` has the layouts and the crash cases.
 //!
-//! A [`SeenStore`] is a `folder` or a `redis` set, and does one thing: it applies a [`Rule`] to a batch
-//! of keys. A few keys are done in one step. Many are first sifted, in order and side by side,
-//! into a draft `segment`, which is then settled with the other processes. Either way the keys
-//! that passed are claimed, and the caller commits them once their records are safe.
+//! A `store` is a `folder` or a `redis` set. It applies an `operation` to sorted keys, and says
+//! which keys *pass*: for a claim, those that are new. The `store` module gives the order of calls.
+//!
+//! A folder is a log-structured merge tree: a journal of the latest entries, which each process
+//! holds in a `memtable`, over immutable `segment` files that `merge` keeps few.
+//!
+//! A job uses a store through [`StoreLookup`], and a program through [`SeenSet`]. [`FirstSeen`]
+//! has no store, and only spills to segments.
 
+mod access;
 mod content;
+mod entry;
+mod file_names;
+mod finder;
 mod first_seen;
 mod folder;
-mod inspect;
+mod key_batch;
 mod keys;
 mod limits;
 mod lookup;
-mod merging;
+mod memtable;
+mod merge;
+mod operation;
+mod owner;
 mod pending;
 mod probe;
 mod redis;
-mod rule;
 mod segment;
 mod set;
 mod store;
 #[cfg(test)]
 mod tests;
+mod view;
 
 pub use content::Masks;
 pub use first_seen::FirstSeen;
-pub use inspect::SeenInfo;
 pub use limits::StoreLimits;
 pub use lookup::StoreLookup;
 pub use set::{Claim, SeenOptions, SeenSet};
+pub use store::SeenInfo;

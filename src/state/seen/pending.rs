@@ -1,53 +1,58 @@
 //! Keys that have passed a store, and wait to be written and committed.
 
-use super::keys::{Batch, stored_id};
+use super::key_batch::KeyBatch;
+use super::keys::stored_id;
 use super::limits::StoreLimits;
-use super::segment::{PendingSegment, Ranges, Reader, Scan, Segment};
+use super::segment::{PendingSegment, RangeSplitter, Segment, SegmentReader, SegmentScan};
 use crate::error::Result;
-use crate::exec;
-use crate::exec::Progress;
+use crate::exec::{self, Progress};
 use crate::io::output::{BufferedOutput, OrderedWriter};
 
-/// Keys that have passed for good. If they were claimed, they wait for a commit or a release.
+/// Keys whose answer is final. If they were claimed, they wait for a commit or a release.
 pub struct PendingKeys {
-    pub(super) keys: Held,
-    pub(super) is_claimed: bool,
+    pub storage: PendingStorage,
+    pub is_claimed: bool,
 }
 
-pub(super) enum Held {
-    Batch(Batch),
-    /// The store knows of each key.
-    Draft(PendingSegment),
-    /// The store lists the whole segment.
+pub enum PendingStorage {
+    /// A small batch, each key of which is claimed on its own.
+    Memory(KeyBatch),
+    /// A segment that is not listed as a claim. Any claims on its keys are key by key.
+    Unlisted(PendingSegment),
+    /// A segment that a folder's manifest lists as one claim.
     Listed(PendingSegment),
 }
 
 impl PendingKeys {
-    pub(super) fn claimed(batch: Batch) -> Self {
+    pub fn claimed(batch: KeyBatch) -> Self {
         Self {
             is_claimed: !batch.is_empty(),
-            keys: Held::Batch(batch),
+            storage: PendingStorage::Memory(batch),
         }
     }
 
     pub fn len(&self) -> u64 {
-        match &self.keys {
-            Held::Batch(batch) => batch.len() as u64,
-            Held::Draft(draft) | Held::Listed(draft) => draft.segment.listing.entries,
+        match &self.storage {
+            PendingStorage::Memory(batch) => batch.len() as u64,
+            PendingStorage::Unlisted(pending) | PendingStorage::Listed(pending) => {
+                pending.segment.meta.entries
+            }
         }
     }
 
-    pub(super) fn segment(&self) -> Option<&Segment> {
-        match &self.keys {
-            Held::Batch(_) => None,
-            Held::Draft(draft) | Held::Listed(draft) => Some(&draft.segment),
+    pub fn segment(&self) -> Option<&Segment> {
+        match &self.storage {
+            PendingStorage::Memory(_) => None,
+            PendingStorage::Unlisted(pending) | PendingStorage::Listed(pending) => {
+                Some(&pending.segment)
+            }
         }
     }
 
-    /// The number under which a folder lists these keys as a claim, if it does.
-    pub(super) fn listed_id(&self) -> Option<u64> {
-        if let Held::Listed(draft) = &self.keys {
-            Some(draft.segment.listing.id)
+    /// The ID under which a folder lists these keys as a claim, if it does.
+    pub fn listed_id(&self) -> Option<u64> {
+        if let PendingStorage::Listed(pending) = &self.storage {
+            Some(pending.segment.meta.id)
         } else {
             None
         }
@@ -64,57 +69,50 @@ impl PendingKeys {
         let segment = self
             .segment()
             .expect("keys that were probed are in a segment");
-        let ranges = Ranges::new(segment)?;
-        exec::run(
-            Ranges::threads(segment, limits.threads),
-            progress,
-            |worker| {
-                let mut reader = Reader::new(0)?;
-                let mut ids = Vec::new();
-                while let Some(range) = ranges.next(worker)? {
-                    let mut scan = Scan::new(segment, &range.start, &mut reader)?;
-                    output.write_task(worker, |out| {
-                        while let Some((key, _)) =
-                            scan.current().filter(|(key, _)| range.reaches(key))
-                        {
-                            ids.push(stored_id(key));
-                            scan.advance(&mut reader)?;
-                            if ids.len() == 1024 {
-                                encode(&ids, out)?;
-                                ids.clear();
-                            }
+        let ranges = RangeSplitter::new(segment)?;
+        let threads = RangeSplitter::threads(segment, limits.threads);
+        exec::run(threads, progress, |worker| {
+            let mut reader = SegmentReader::new(0)?;
+            let mut ids = Vec::new();
+            while let Some(range) = ranges.next(worker)? {
+                let mut scan = SegmentScan::new(segment, &range.start, &mut reader)?;
+                output.write_task(worker, |out| {
+                    while let Some((key, _)) = scan.current()
+                        && range.reaches(key)
+                    {
+                        ids.push(stored_id(key));
+                        scan.advance(&mut reader)?;
+                        if ids.len() == 1024 {
+                            encode(&ids, out)?;
+                            ids.clear();
                         }
-                        encode(&ids, out)
-                    })?;
-                    ids.clear();
-                }
-                Ok(())
-            },
-        )
+                    }
+                    encode(&ids, out)
+                })?;
+                ids.clear();
+            }
+            Ok(())
+        })
     }
 
-    pub(super) fn for_each_batch(&self, mut take: impl FnMut(&Batch) -> Result<()>) -> Result<()> {
-        match &self.keys {
-            Held::Batch(batch) => take(batch),
-            Held::Draft(draft) | Held::Listed(draft) => for_each_batch(&draft.segment, take),
+    pub fn for_each_batch(&self, mut take: impl FnMut(&KeyBatch) -> Result<()>) -> Result<()> {
+        match &self.storage {
+            PendingStorage::Memory(batch) => take(batch),
+            PendingStorage::Unlisted(pending) | PendingStorage::Listed(pending) => {
+                for_each_batch(&pending.segment, take)
+            }
         }
     }
 }
 
-/// The claims that a folder does not list, and those that it does.
-pub(super) fn by_listing(claims: &[PendingKeys]) -> (Vec<&PendingKeys>, Vec<&PendingKeys>) {
-    claims
-        .iter()
-        .filter(|claim| claim.is_claimed)
-        .partition(|claim| claim.listed_id().is_none())
-}
-
-pub(super) fn for_each_batch(
+/// Gives `take` the keys of `segment` in order, in batches that a store can take in one step.
+pub fn for_each_batch(
     segment: &Segment,
-    mut take: impl FnMut(&Batch) -> Result<()>,
+    mut take: impl FnMut(&KeyBatch) -> Result<()>,
 ) -> Result<()> {
-    let (mut reader, mut batch) = (Reader::new(0)?, Batch::default());
-    let mut scan = Scan::new(segment, &[], &mut reader)?;
+    let mut reader = SegmentReader::new(0)?;
+    let mut batch = KeyBatch::default();
+    let mut scan = SegmentScan::new(segment, &[], &mut reader)?;
     while let Some((key, entry)) = scan.current() {
         batch.push(key, entry.digest);
         scan.advance(&mut reader)?;

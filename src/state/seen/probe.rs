@@ -6,93 +6,99 @@
 
 use parking_lot::MutexGuard;
 
-use super::folder::{Finder, Snapshot};
-use super::keys::Batch;
+use super::finder::KeyFinder;
+use super::folder::FolderSnapshot;
+use super::key_batch::KeyBatch;
 use super::limits::StoreLimits;
-use super::rule::Rule;
-use super::segment::{BlockBuffer, Packer, PendingSegment, SharedWriter, Writer};
+use super::operation::Operation;
+use super::segment::{
+    BlockBuffer, BlockPacker, OrderedSegmentWriter, PendingSegment, SegmentWriter,
+};
 use crate::error::Result;
 use crate::exec::{OrderedConsumer, PerWorker, Worker};
 use crate::sys::Scratch;
 
 /// A caller's own note on a key. The caller gets back the tags of the keys that pass, in order.
-pub type Tag = [u64; 2];
+pub type ProbeTag = [u64; 2];
 
-pub type TakeTags<'a> = dyn FnMut(&[Tag]) -> Result<()> + Send + 'a;
+pub type TakeTags<'a> = dyn FnMut(&[ProbeTag]) -> Result<()> + Send + 'a;
 
 /// What a caller asks of a probe.
 pub struct ProbeRequest<'a> {
-    pub rule: Rule,
+    pub operation: Operation,
     pub longest_key: usize,
     /// Each thread's buffer for results that wait for their turn.
     pub buffer_bytes: usize,
-    /// Without it, keys have no tags, and those that pass are always put in the pending segment.
+    /// If this is `None`, keys have no tags, and the keys that pass are always packed.
     pub take_tags: Option<&'a mut TakeTags<'a>>,
 }
 
 pub struct SegmentProbe<'p, 'a> {
-    /// Without one, all keys pass for now.
-    snapshot: Option<&'p Snapshot>,
-    rule: Rule,
+    /// `None` for Redis: all keys pass the probe, and are looked up afterwards.
+    snapshot: Option<&'p FolderSnapshot>,
+    operation: Operation,
+    /// False if the caller needs only the tags.
     packs_keys: bool,
-    segment: SharedWriter,
+    segment: OrderedSegmentWriter,
     tags: Option<OrderedConsumer<&'a mut TakeTags<'a>>>,
     buffers: PerWorker<ProbeBuffers>,
 }
 
 struct ProbeBuffers {
-    finder: Finder,
-    packer: Packer,
-    batch: Batch,
-    tags: Vec<Tag>,
+    finder: KeyFinder,
+    packer: BlockPacker,
+    batch: KeyBatch,
+    tags: Vec<ProbeTag>,
     passed: Vec<bool>,
-    passed_tags: Scratch<Tag>,
+    passed_tags: Scratch<ProbeTag>,
     blocks: BlockBuffer,
 }
 
 impl<'p, 'a> SegmentProbe<'p, 'a> {
     pub(super) fn new(
         request: ProbeRequest<'a>,
-        snapshot: Option<&'p Snapshot>,
+        snapshot: Option<&'p FolderSnapshot>,
         limits: StoreLimits,
         holds_ids: bool,
-        segment: Writer,
+        segment: SegmentWriter,
     ) -> Result<Self> {
         let ProbeRequest {
-            rule,
+            operation,
             longest_key,
             buffer_bytes,
             take_tags,
         } = request;
-        let packs_keys = snapshot.is_none() || take_tags.is_none() || rule.act.writes();
-        let tag_bytes = match (&take_tags, packs_keys) {
-            (None, _) => 0,
-            (Some(_), true) => buffer_bytes / 2,
-            (Some(_), false) => buffer_bytes,
+        let packs_keys = snapshot.is_none() || take_tags.is_none() || operation.action.writes();
+        let tag_bytes = if take_tags.is_none() {
+            0
+        } else if packs_keys {
+            buffer_bytes / 2
+        } else {
+            buffer_bytes
         };
         let longest_stored = snapshot.map_or(0, |snapshot| snapshot.view.longest_key());
         let buffers = PerWorker::new(limits.threads_for(longest_key.max(longest_stored)), || {
             Ok(ProbeBuffers {
-                finder: Finder::new(limits.thread_cache_bytes())?,
-                packer: Packer::new(holds_ids)?,
-                batch: Batch::default(),
+                finder: KeyFinder::new(limits.thread_cache_bytes())?,
+                packer: BlockPacker::new(holds_ids)?,
+                batch: KeyBatch::default(),
                 tags: Vec::new(),
                 passed: Vec::new(),
-                passed_tags: Scratch::new(tag_bytes / size_of::<Tag>())?,
+                passed_tags: Scratch::new(tag_bytes / size_of::<ProbeTag>())?,
                 blocks: BlockBuffer::new(buffer_bytes - tag_bytes)?,
             })
         })?;
         Ok(Self {
             snapshot,
-            rule,
+            operation,
             packs_keys,
-            segment: SharedWriter::new(segment),
+            segment: OrderedSegmentWriter::new(segment),
             tags: take_tags.map(OrderedConsumer::new),
             buffers,
         })
     }
 
-    /// The most threads that may use it.
+    /// The maximum number of threads that may use this probe.
     pub fn threads(&self) -> usize {
         self.buffers.threads()
     }
@@ -119,7 +125,7 @@ pub struct ProbeWriter<'w, 'p, 'a> {
 
 impl ProbeWriter<'_, '_, '_> {
     #[inline(always)]
-    pub fn push(&mut self, key: &[u8], digest: u64, tag: Option<Tag>) -> Result<()> {
+    pub fn push(&mut self, key: &[u8], digest: u64, tag: Option<ProbeTag>) -> Result<()> {
         self.buffers.batch.push(key, digest);
         self.buffers.tags.extend(tag);
         if self.buffers.batch.is_full() {
@@ -129,7 +135,8 @@ impl ProbeWriter<'_, '_, '_> {
         }
     }
 
-    /// Lets the next key be below the last. Only a rule that writes nothing allows that.
+    /// Lets `key` be pushed next even if it is below the last key. Only for an operation that
+    /// writes nothing.
     pub fn allow_going_back(&mut self, key: &[u8]) -> Result<()> {
         let batch = &self.buffers.batch;
         if !batch.is_empty() && key < batch.key(batch.len() - 1) {
@@ -143,7 +150,7 @@ impl ProbeWriter<'_, '_, '_> {
     fn probe_batch(&mut self) -> Result<()> {
         let SegmentProbe {
             snapshot,
-            rule,
+            operation,
             packs_keys,
             segment,
             ..
@@ -160,11 +167,11 @@ impl ProbeWriter<'_, '_, '_> {
         passed.resize(batch.len(), true);
         if let Some(snapshot) = snapshot {
             let is_running = |owner| Ok(snapshot.owners.contains(owner));
-            finder.judge(&snapshot.view, batch, rule, None, is_running, passed)?;
+            finder.decide(&snapshot.view, batch, operation, None, is_running, passed)?;
         }
         if *packs_keys {
             for ((key, digest), _) in batch.iter().zip(&*passed).filter(|(_, passed)| **passed) {
-                packer.push(key, rule.outcome(digest), |block| {
+                packer.push(key, operation.committed_entry(digest), |block| {
                     blocks.put(block, segment, self.worker)
                 })?;
             }

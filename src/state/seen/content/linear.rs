@@ -19,12 +19,12 @@ pub struct LinearMatches<'a> {
     last: Range<usize>,
     /// The states, at the end of the last match, from which no match can be reached.
     failed: Vec<StateID>,
-    current: Paths,
-    next: Paths,
+    current: NfaPaths,
+    next: NfaPaths,
 }
 
-/// The paths at one offset, the highest priority first: each one's state, and where it started.
-struct Paths {
+/// The paths at one offset, the highest priority first, each as its state and its start offset.
+struct NfaPaths {
     list: Vec<(StateID, usize)>,
     /// For each state, the last generation in which a path reached it.
     visited: Vec<u64>,
@@ -32,7 +32,7 @@ struct Paths {
     stack: Vec<StateID>,
 }
 
-impl Paths {
+impl NfaPaths {
     fn new(nfa: &NFA) -> Self {
         Self {
             list: Vec::new(),
@@ -78,8 +78,8 @@ impl<'a> LinearMatches<'a> {
             text,
             last,
             failed: Vec::new(),
-            current: Paths::new(nfa),
-            next: Paths::new(nfa),
+            current: NfaPaths::new(nfa),
+            next: NfaPaths::new(nfa),
         }
     }
 }

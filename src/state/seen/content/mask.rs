@@ -8,14 +8,15 @@ use regex_automata::util::syntax;
 use regex_automata::{Input, meta};
 
 use super::linear::LinearMatches;
+use crate::error::option_name::{MASKS, MEM};
 use crate::error::{Error, Result, quoted, usage};
 use crate::memory::KIB;
 
 /// A content up to this long is searched quickly by any pattern.
 const SHORT_CONTENT: usize = 4 * KIB;
 
-/// The search changes to the linear algorithm once it has taken this long for each byte.
-const PATIENCE_PER_BYTE: Duration = Duration::from_nanos(50);
+/// The search switches to the linear algorithm once it has taken this long for each byte.
+const TIME_LIMIT_PER_BYTE: Duration = Duration::from_nanos(50);
 
 /// The clock is read once in this many matches.
 const MATCHES_PER_CHECK: usize = 16;
@@ -23,20 +24,20 @@ const MATCHES_PER_CHECK: usize = 16;
 pub struct Mask {
     regex: meta::Regex,
     nfa: NFA,
-    /// What parsing it took. The allocator may keep that.
+    /// The memory that parsing the pattern took, which the allocator may keep.
     pub parse_bytes: usize,
     pub shared_bytes: usize,
     pub thread_bytes: usize,
 }
 
 impl Mask {
-    /// `count` is the number of masks that share the room for caches.
+    /// `count` is the number of masks that share the memory for caches.
     pub fn new(pattern: &str, cap: usize, count: usize) -> Result<Self> {
         let shown = quoted(pattern.as_bytes());
         let parse_bytes = parse_bytes(pattern);
         if parse_bytes > cap / 4 {
             return Err(Error::Memory {
-                what: format!("--mask {shown}").into(),
+                what: format!("{MASKS} {shown}").into(),
                 needed: 4 * parse_bytes as u64,
             });
         }
@@ -44,11 +45,11 @@ impl Mask {
             syntax::parse_with(pattern, &syntax::Config::new().utf8(false)).or_else(|error| {
                 let text = error.to_string();
                 let cause = text.rsplit("error: ").next().unwrap_or_default();
-                usage(format!("--mask {shown} is no regular expression: {cause}"))
+                usage(format!("{MASKS} {shown} is no regular expression: {cause}"))
             })?;
         let too_large = || {
             Error::Usage(format!(
-                "--mask {shown} is too large once compiled; raise --mem, or start it with (?-u) to match only ASCII"
+                "{MASKS} {shown} is too large once compiled; raise {MEM}, or start it with (?-u) to match only ASCII"
             ).into())
         };
         let size_limit = (cap / 256).clamp(128 * KIB, 4096 * KIB);
@@ -82,13 +83,13 @@ impl Mask {
         })
     }
 
-    /// Its matches from left to right, as `Regex::find_iter` gives them, but for empty ones.
+    /// The non-empty matches from left to right, as `Regex::find_iter` gives them.
     ///
     /// Each search takes linear time, but may look far past its match, so all of them together can
     /// be quadratic. A search that proves slow goes on with [`LinearMatches`], which finds the same.
     pub fn matches<'a>(&'a self, content: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
         let deadline = (content.len() > SHORT_CONTENT).then(|| {
-            Instant::now() + PATIENCE_PER_BYTE * content.len().try_into().unwrap_or(u32::MAX)
+            Instant::now() + TIME_LIMIT_PER_BYTE * content.len().try_into().unwrap_or(u32::MAX)
         });
         let mut fast = self.regex.find_iter(Input::new(content)).enumerate();
         let mut linear: Option<LinearMatches> = None;
@@ -108,7 +109,7 @@ impl Mask {
     }
 }
 
-/// No less than the parser's trees take. A Unicode class is a list of hundreds of ranges.
+/// An upper bound on the memory of the parser's trees. A Unicode class has hundreds of ranges.
 fn parse_bytes(pattern: &str) -> usize {
     let count = |texts: &[&str]| {
         texts
@@ -116,12 +117,11 @@ fn parse_bytes(pattern: &str) -> usize {
             .map(|text| pattern.matches(text).count())
             .sum::<usize>()
     };
-    let large_classes = count(&["\\w", "\\W", "\\p", "\\P"])
-        + if pattern.contains("(?") {
-            count(&["["])
-        } else {
-            0
-        };
+    let mut large_classes = count(&["\\w", "\\W", "\\p", "\\P"]);
+    // A flag such as (?i) can make any bracketed class large.
+    if pattern.contains("(?") {
+        large_classes += count(&["["]);
+    }
     256 * pattern.len() + KIB * count(&["\\d", "\\D"]) + 16 * KIB * large_classes
 }
 

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::memory::KIB;
 
 /// The code of the regular expression engines, and their tables.
-const CODE: usize = 768 * KIB;
+const CODE_BYTES: usize = 768 * KIB;
 
 /// The parts of a content that do not count.
 #[derive(Default)]
@@ -36,24 +36,25 @@ impl Masks {
         Ok(masks)
     }
 
-    /// What they take when `threads` use them.
+    /// The bytes that the masks take when `threads` use them.
     pub fn memory(&self, threads: usize) -> usize {
-        let each = self
+        let per_mask = self
             .0
             .iter()
             .map(|mask| mask.shared_bytes + threads * mask.thread_bytes);
         let parsing = self.0.iter().map(|mask| mask.parse_bytes).max();
-        each.sum::<usize>() + parsing.map_or(0, |bytes| CODE + bytes)
+        per_mask.sum::<usize>() + parsing.map_or(0, |bytes| CODE_BYTES + bytes)
     }
 
-    /// Of `content` without the bytes that any pattern matches. Never 0.
+    /// The digest of `content` without the bytes that any pattern matches. Never 0.
     pub fn digest(&self, content: &[u8]) -> u64 {
         let mut matches: Vec<_> = self
             .0
             .iter()
             .map(|mask| mask.matches(content).peekable())
             .collect();
-        let (mut sha1, mut done) = (Sha1::new(), 0);
+        let mut sha1 = Sha1::new();
+        let mut done = 0;
         while let Some(masked) = matches
             .iter_mut()
             .filter_map(|matches| Some((matches.peek()?.start, matches)))
@@ -79,7 +80,7 @@ mod tests {
         assert_ne!(masks.digest(b"1abbc2xx4"), masks.digest(b"123"));
     }
 
-    /// A search from each match to the end of this content would take an hour.
+    /// A search from per_mask match to the end of this content would take an hour.
     #[test]
     fn a_mask_that_looks_far_ahead_finishes_on_a_long_content() {
         let masks = Masks::new(&[".*[^A-Z\\n]|[A-Z]".into()], 1 << 24).unwrap();

@@ -1,4 +1,4 @@
-//! The one file that changes: a head that lists the segments, then frames of recent entries.
+//! The one file that changes: a manifest that lists the segments, then frames of entries.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -7,44 +7,46 @@ use std::path::Path;
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use crate::error::{Error, Result, display_path};
+use crate::error::{Error, InputErrorKind, Result, display_path};
 use crate::io::output::{self, Staged};
 use crate::key::Scheme;
 use crate::memory::KIB;
 use crate::state::seen::segment::{SegmentMeta, damaged};
 use crate::sys;
 
-pub const NAME: &str = "journal";
+pub const JOURNAL_NAME: &str = "journal";
 
 const MAGIC: &[u8; 12] = b"extdedupSEEN";
 const VERSION: u32 = 1;
 
-/// After the magic and the version: how much has been synced, and that number's checksum.
+/// After the magic and the version come the synced length and its checksum.
 const SYNCED_AT: usize = 16;
 const FIRST_FRAME_AT: usize = 24;
 
 /// A length and a checksum.
 const FRAME_HEADER: usize = 8;
 
-/// From here on its entries move to a segment. Every process holds them all, at any cap.
-const FULL: u64 = 256 * KIB as u64;
-const LONGEST: u64 = 4 * FULL;
+/// At this many bytes of entries, they move to a segment. Every process holds all of them in
+/// memory, whatever its cap.
+const FULL_LEN: u64 = 256 * KIB as u64;
+/// No more of a journal than this is ever read.
+const MAX_LEN: u64 = 4 * FULL_LEN;
 
 #[derive(Clone, Default)]
-pub struct Head {
+pub struct Manifest {
     pub scheme: Option<Scheme>,
     /// The oldest first.
-    pub listings: Vec<SegmentMeta>,
+    pub segments: Vec<SegmentMeta>,
 }
 
-impl Head {
+impl Manifest {
     fn to_bytes(&self) -> Vec<u8> {
         // The random word makes every checksum of this journal differ from an earlier one's.
         let words = [sys::random_id(), Scheme::to_byte(self.scheme).into()];
-        let listings = self.listings.iter().flat_map(|listing| listing.to_words());
+        let segments = self.segments.iter().flat_map(|meta| meta.to_words());
         words
             .into_iter()
-            .chain(listings)
+            .chain(segments)
             .flat_map(u64::to_le_bytes)
             .collect()
     }
@@ -57,8 +59,8 @@ impl Head {
             .copied()
             .map(u64::from_le_bytes)
             .collect();
-        let ([_, scheme], listings) = words.split_first_chunk()?;
-        let listings = listings
+        let ([_, scheme], segments) = words.split_first_chunk()?;
+        let segments = segments
             .as_chunks()
             .0
             .iter()
@@ -67,60 +69,60 @@ impl Head {
             .collect();
         Some(Self {
             scheme: Scheme::from_byte(*scheme as u8),
-            listings,
+            segments,
         })
     }
 }
 
-/// Which journal, and how much of it.
+/// An offset in one journal. A journal that replaces it has another inode.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Position {
+pub struct JournalPosition {
     inode: u64,
     pub len: u64,
 }
 
-impl Position {
-    pub fn of(directory: &File) -> io::Result<Self> {
-        sys::inode_and_len(directory, NAME).map(|(inode, len)| Self { inode, len })
+impl JournalPosition {
+    /// The end of the journal that `directory` has now.
+    pub fn end_in(directory: &File) -> io::Result<Self> {
+        sys::inode_and_len(directory, JOURNAL_NAME).map(|(inode, len)| Self { inode, len })
     }
 }
 
 pub struct Journal {
     file: File,
     name: String,
-    /// The end of the sound frames read so far. While the file is open, no other gets its inode.
-    pub position: Position,
-    /// Each frame's checksum goes on from the last one's.
+    /// The end of the valid frames read so far. While the file is open, no other gets its inode.
+    pub position: JournalPosition,
+    /// The last frame's checksum, from which the next frame's continues.
     crc: u32,
     synced_len: u64,
-    head_len: u64,
+    entries_start: u64,
+    /// The valid frames are followed by an incomplete one, which the next append cuts off.
     has_torn_end: bool,
     buffer: Vec<u8>,
 }
 
-pub fn no_store(name: &str) -> Error {
-    Error::malformed(
-        name,
-        "this folder holds other files and is no store; name an empty or a new folder",
-    )
-}
-
+/// Appends a frame that follows one with the checksum `crc`, and returns the new checksum.
 fn push_frame(payload: &[u8], crc: u32, bytes: &mut Vec<u8>) -> u32 {
-    let (len, crc) = (payload.len() as u32, checksum(payload, crc));
+    let len = payload.len() as u32;
+    let crc = checksum(payload, crc);
     for part in [&len.to_le_bytes(), &crc.to_le_bytes(), payload] {
         bytes.extend_from_slice(part);
     }
     crc
 }
 
+/// Returns the next frame's payload and advances `bytes` and `crc`, if the frame is valid.
 fn take_frame<'a>(bytes: &mut &'a [u8], crc: &mut u32) -> Option<&'a [u8]> {
     let (header, rest) = bytes.split_at_checked(FRAME_HEADER)?;
     let (payload, rest) = rest.split_at_checked(LittleEndian::read_u32(header) as usize)?;
     let stored = LittleEndian::read_u32(&header[4..]);
-    (!payload.is_empty() && checksum(payload, *crc) == stored).then(|| {
-        (*bytes, *crc) = (rest, stored);
-        payload
-    })
+    if payload.is_empty() || checksum(payload, *crc) != stored {
+        return None;
+    }
+    *bytes = rest;
+    *crc = stored;
+    Some(payload)
 }
 
 fn checksum(payload: &[u8], before: u32) -> u32 {
@@ -137,15 +139,15 @@ fn synced_field(len: u64) -> [u8; 8] {
 impl Journal {
     /// Puts a new journal in `folder`, whole or not at all. `block` may be empty. The change is
     /// durable once the folder is synced.
-    pub fn replace(folder: &Path, head: &Head, block: &[u8]) -> Result<()> {
+    pub fn replace(folder: &Path, manifest: &Manifest, block: &[u8]) -> Result<()> {
         let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 8]].concat();
-        let crc = push_frame(&head.to_bytes(), 0, &mut bytes);
+        let crc = push_frame(&manifest.to_bytes(), 0, &mut bytes);
         if !block.is_empty() {
             push_frame(block, crc, &mut bytes);
         }
         let synced = synced_field(bytes.len() as u64);
         bytes[SYNCED_AT..FIRST_FRAME_AT].copy_from_slice(&synced);
-        let path = folder.join(NAME);
+        let path = folder.join(JOURNAL_NAME);
         let write = |staged: Staged| {
             staged.writer()?.write_all(&bytes)?;
             staged.sync()?;
@@ -156,9 +158,9 @@ impl Journal {
             .map_err(|error| Error::io("write", &display_path(&path), error))
     }
 
-    /// Reads as far as the head.
-    pub fn open(folder: &Path, folder_name: &str, is_writable: bool) -> Result<(Self, Head)> {
-        let path = folder.join(NAME);
+    /// Reads the manifest, and no entries yet.
+    pub fn open(folder: &Path, folder_name: &str, is_writable: bool) -> Result<(Self, Manifest)> {
+        let path = folder.join(JOURNAL_NAME);
         let name = display_path(&path);
         let failed = |error| Error::io("open", &name, error);
         let file = File::options()
@@ -166,15 +168,16 @@ impl Journal {
             .write(is_writable)
             .open(&path)
             .map_err(failed)?;
-        let (metadata, mut buffer) = (file.metadata().map_err(failed)?, Vec::new());
-        sys::append_at(&file, 0, metadata.len().min(LONGEST) as usize, &mut buffer)
+        let metadata = file.metadata().map_err(failed)?;
+        let mut buffer = Vec::new();
+        sys::append_at(&file, 0, metadata.len().min(MAX_LEN) as usize, &mut buffer)
             .map_err(failed)?;
         let Some((start, mut rest)) = buffer
             .split_at_checked(FIRST_FRAME_AT)
             .filter(|(start, _)| start.starts_with(MAGIC))
         else {
             let problem = "this is not a store's journal, or a damaged one; name an empty or a new folder, or restore this one from a copy";
-            return Err(Error::malformed(name, problem));
+            return Err(InputErrorKind::Damaged.at(name, problem));
         };
         let version = LittleEndian::read_u32(&start[MAGIC.len()..]);
         if version != VERSION {
@@ -182,46 +185,46 @@ impl Journal {
                 "this store has format version {version}, and extdedup {} reads version {VERSION}; use a newer extdedup",
                 env!("CARGO_PKG_VERSION")
             );
-            return Err(Error::malformed(folder_name, problem));
+            return Err(InputErrorKind::Unsupported.at(folder_name, problem));
         }
-        let (synced_len, mut crc) = (LittleEndian::read_u32(&start[SYNCED_AT..]).into(), 0);
-        let head = take_frame(&mut rest, &mut crc).and_then(Head::from_bytes);
-        let Some(head) = head.filter(|_| start[SYNCED_AT..] == synced_field(synced_len)) else {
+        let synced_len = LittleEndian::read_u32(&start[SYNCED_AT..]).into();
+        let mut crc = 0;
+        let manifest = take_frame(&mut rest, &mut crc).and_then(Manifest::from_bytes);
+        let Some(manifest) = manifest.filter(|_| start[SYNCED_AT..] == synced_field(synced_len))
+        else {
             return Err(damaged(&name, "this file's head fails its checksum"));
         };
-        let head_len = (buffer.len() - rest.len()) as u64;
-        let position = Position {
+        let entries_start = (buffer.len() - rest.len()) as u64;
+        let position = JournalPosition {
             inode: metadata.ino(),
-            len: head_len,
+            len: entries_start,
         };
-        Ok((
-            Self {
-                file,
-                name,
-                position,
-                crc,
-                synced_len,
-                head_len,
-                has_torn_end: false,
-                buffer,
-            },
-            head,
-        ))
+        let journal = Self {
+            file,
+            name,
+            position,
+            crc,
+            synced_len,
+            entries_start,
+            has_torn_end: false,
+            buffer,
+        };
+        Ok((journal, manifest))
     }
 
-    /// Whether `now` is this file, with all that has been read of it.
-    pub fn leads_to(&self, now: Position) -> bool {
-        now.inode == self.position.inode && now.len >= self.position.len
+    /// Whether `end` is in this file, and not before what has been read.
+    pub fn can_read_to(&self, end: JournalPosition) -> bool {
+        end.inode == self.position.inode && end.len >= self.position.len
     }
 
-    /// Gives `take` the block of each sound frame up to `end`. An unsound one is a write that a
-    /// crash cut short, unless it had been synced.
-    pub fn read_on(
+    /// Gives `take` the block of each valid frame up to `end`. An invalid frame is a write that a
+    /// crash cut short, unless it is within the synced length.
+    pub fn read_to(
         &mut self,
-        end: Position,
+        end: JournalPosition,
         mut take: impl FnMut(&[u8]) -> Option<()>,
     ) -> Result<()> {
-        let len = end.len.min(LONGEST).saturating_sub(self.position.len) as usize;
+        let len = end.len.min(MAX_LEN).saturating_sub(self.position.len) as usize;
         self.buffer.clear();
         sys::append_at(&self.file, self.position.len, len, &mut self.buffer)
             .map_err(|error| Error::io("read", &self.name, error))?;
@@ -241,7 +244,7 @@ impl Journal {
     }
 
     pub fn is_full(&self) -> bool {
-        self.position.len - self.head_len >= FULL
+        self.position.len - self.entries_start >= FULL_LEN
     }
 
     pub fn append(&mut self, block: &[u8]) -> Result<()> {
@@ -255,7 +258,8 @@ impl Journal {
         output::write_at(&self.file, &self.buffer, self.position.len)
             .map_err(|error| self.failed(error))?;
         self.position.len += self.buffer.len() as u64;
-        (self.crc, self.has_torn_end) = (crc, false);
+        self.crc = crc;
+        self.has_torn_end = false;
         Ok(())
     }
 
@@ -263,9 +267,9 @@ impl Journal {
         output::sync(&self.file).map_err(|error| self.failed(error))
     }
 
-    /// Says that a flaw in what was read before [`sync`](Self::sync) is damage. If this is lost,
-    /// the earlier number is still true.
-    pub fn note_synced(&self) -> Result<()> {
+    /// Records, after a [`sync`](Self::sync), that an invalid frame before this position is damage.
+    /// This write needs no sync: if it is lost, the earlier length is still true.
+    pub fn record_synced_len(&self) -> Result<()> {
         self.file
             .write_all_at(&synced_field(self.position.len), SYNCED_AT as u64)
             .map_err(|error| self.failed(error))

@@ -1,4 +1,4 @@
-//! Reads a block whose keys may be too long for the cap, without ever holding one.
+//! Reads a block whose keys may be too long for the cap, without holding such a key whole.
 //!
 //! Such a key is cut to [`ABBREVIATED_LEN`]. That keeps its place in the order, and it can equal no
 //! key that this process may look up. So a long key, stored under a large cap, does not shut out
@@ -6,20 +6,22 @@
 
 use std::io::{self, Read};
 
-use super::block::{BLOCK_LEN, Builder, Cursor};
-use super::{Pointer, Segment};
+use super::block::{BLOCK_LEN, BlockBuilder, BlockCursor};
+use super::file::Segment;
+use super::page::PagePointer;
 use crate::error::{Error, Result};
 use crate::spill::varint;
 use crate::state::seen::keys::ABBREVIATED_LEN;
 use crate::sys::FileFrom;
 
-/// No less than an entry's three lengths, or than the values after its key.
+/// An upper bound on the bytes of an entry's three lengths, and on those of the values after its
+/// key.
 const ENTRY_OVERHEAD: u64 = 32;
 
 /// Our own blocks need a window of 512 KiB at most.
 const MAX_WINDOW_LOG: u32 = 20;
 
-pub fn read_block(segment: &Segment, pointer: Pointer) -> Result<Vec<u8>> {
+pub fn read_block(segment: &Segment, pointer: PagePointer) -> Result<Vec<u8>> {
     let file = segment
         .file()
         .expect("only a stored segment has a limit on its keys");
@@ -42,24 +44,26 @@ pub fn read_block(segment: &Segment, pointer: Pointer) -> Result<Vec<u8>> {
     abbreviate_keys(&block, segment.max_key_len).ok_or_else(|| segment.malformed())
 }
 
-/// The block with no more than `max_len` bytes of its last key's own. A block ends as soon as it is
-/// full, so all other entries are within its first [`BLOCK_LEN`] bytes.
+/// Reads a block, and keeps at most `max_len` of the bytes that its last key does not share with
+/// the previous key. A block ends as soon as it is full, so all other entries are within its first
+/// [`BLOCK_LEN`] bytes.
 fn shorten_last_key(mut stream: impl Read, max_len: u64) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     (&mut stream)
         .take(BLOCK_LEN as u64 + ENTRY_OVERHEAD)
         .read_to_end(&mut start)?;
-    let mut cursor = Cursor::default();
+    let mut cursor = BlockCursor::default();
     while cursor.advance(&start) == Some(true) {}
     let (whole_entries, mut last_entry) = start.split_at(cursor.offset());
     let mut block = whole_entries.to_vec();
-    let [Some(shared), Some(ending), Some(word)] = [(); 3].map(|()| varint::take(&mut last_entry))
+    let [Some(shared), Some(suffix), Some(word)] = [(); 3].map(|()| varint::take(&mut last_entry))
     else {
         return Ok(block);
     };
-    let (len, has_values) = (word >> 1, word & 1);
+    let len = word >> 1;
+    let has_values = word & 1;
     let kept = len.min(max_len);
-    for number in [shared, ending, kept << 1 | has_values] {
+    for number in [shared, suffix, kept << 1 | has_values] {
         varint::put(number, &mut block);
     }
     let mut rest = last_entry.chain(stream);
@@ -71,17 +75,16 @@ fn shorten_last_key(mut stream: impl Read, max_len: u64) -> io::Result<Vec<u8>> 
 
 /// `None` if the block is malformed.
 fn abbreviate_keys(block: &[u8], max_len: usize) -> Option<Vec<u8>> {
-    let (mut cursor, mut builder) = (Cursor::default(), Builder::new(false));
+    let mut cursor = BlockCursor::default();
+    let mut builder = BlockBuilder::new(false);
     while cursor.advance(block)? {
         let key = cursor.key();
-        builder.push(
-            if key.len() > max_len {
-                &key[..ABBREVIATED_LEN]
-            } else {
-                key
-            },
-            cursor.entry,
-        );
+        let len = if key.len() > max_len {
+            ABBREVIATED_LEN
+        } else {
+            key.len()
+        };
+        builder.push(&key[..len], cursor.entry);
     }
     Some(builder.bytes)
 }

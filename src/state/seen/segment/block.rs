@@ -5,27 +5,28 @@ use std::cmp::Ordering;
 use crate::key::shared_prefix;
 use crate::memory::KIB;
 use crate::spill::varint;
+use crate::state::seen::entry::SeenEntry;
 use crate::state::seen::keys::{ID_LEN, key_number, number_key};
-use crate::state::seen::rule::Entry;
 
-/// Looking up one key unpacks this much.
+/// A block ends once it has this many bytes. Looking up one key decompresses a whole block.
 pub const BLOCK_LEN: usize = 8 * KIB;
 
+/// Short copies always move this many bytes, so a key buffer has this much spare room.
 const SLACK: usize = 32;
 
 const HAS_DIGEST: u64 = 1;
 const HAS_OWNER: u64 = 2;
 
-pub struct Builder {
+pub struct BlockBuilder {
     holds_ids: bool,
     pub bytes: Vec<u8>,
     pub count: usize,
     last_text: Vec<u8>,
     last_id: u128,
-    last_entry: Entry,
+    last_entry: SeenEntry,
 }
 
-impl Builder {
+impl BlockBuilder {
     pub fn new(holds_ids: bool) -> Self {
         Self {
             holds_ids,
@@ -33,14 +34,16 @@ impl Builder {
             count: 0,
             last_text: Vec::new(),
             last_id: 0,
-            last_entry: Entry::default(),
+            last_entry: SeenEntry::default(),
         }
     }
 
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.last_text.clear();
-        (self.count, self.last_id, self.last_entry) = (0, 0, Entry::default());
+        self.count = 0;
+        self.last_id = 0;
+        self.last_entry = SeenEntry::default();
     }
 
     pub fn push_last_key(&self, bytes: &mut Vec<u8>) {
@@ -49,19 +52,20 @@ impl Builder {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, key: &[u8], entry: Entry) {
-        let (bytes, differs) = (&mut self.bytes, entry != self.last_entry);
+    pub fn push(&mut self, key: &[u8], entry: SeenEntry) {
+        let bytes = &mut self.bytes;
+        let differs = entry != self.last_entry;
         if self.holds_ids {
             let id = key_number(key);
             let gap = id - std::mem::replace(&mut self.last_id, id);
             varint::put_wide(gap << 1 | u128::from(differs), bytes);
         } else {
             let shared = shared_prefix(&self.last_text, key);
-            let ending = shared_suffix(&self.last_text, &key[shared..]);
-            let middle = &key[shared..key.len() - ending];
+            let suffix = shared_suffix(&self.last_text, &key[shared..]);
+            let middle = &key[shared..key.len() - suffix];
             for number in [
                 shared as u64,
-                ending as u64,
+                suffix as u64,
                 (middle.len() as u64) << 1 | u64::from(differs),
             ] {
                 varint::put(number, bytes);
@@ -71,13 +75,11 @@ impl Builder {
             self.last_text.extend_from_slice(key);
         }
         if differs {
-            let step = entry.stamp.wrapping_sub(self.last_entry.stamp) as i64;
+            let step = entry.timestamp.wrapping_sub(self.last_entry.timestamp) as i64;
             let flags =
                 u64::from(entry.digest != 0) * HAS_DIGEST + u64::from(entry.owner != 0) * HAS_OWNER;
-            varint::put(
-                ((step << 1) ^ (step >> 63)).cast_unsigned() << 2 | flags,
-                bytes,
-            );
+            let zigzag = ((step << 1) ^ (step >> 63)).cast_unsigned();
+            varint::put(zigzag << 2 | flags, bytes);
             for word in [entry.digest, entry.owner]
                 .into_iter()
                 .filter(|&word| word != 0)
@@ -93,56 +95,51 @@ impl Builder {
 #[inline(always)]
 fn shared_suffix(a: &[u8], b: &[u8]) -> usize {
     let mut shared = 0;
-    for (&a, &b) in a
-        .as_rchunks()
-        .1
-        .iter()
-        .rev()
-        .zip(b.as_rchunks().1.iter().rev())
-    {
+    let a_words = a.as_rchunks().1.iter().rev();
+    let b_words = b.as_rchunks().1.iter().rev();
+    for (&a, &b) in a_words.zip(b_words) {
         match u64::from_le_bytes(a) ^ u64::from_le_bytes(b) {
             0 => shared += 8,
             differing => return shared + differing.leading_zeros() as usize / 8,
         }
     }
-    shared
-        + a.iter()
-            .rev()
-            .zip(b.iter().rev())
-            .skip(shared)
-            .take_while(|(a, b)| a == b)
-            .count()
+    let rest = a.iter().rev().zip(b.iter().rev()).skip(shared);
+    shared + rest.take_while(|(a, b)| a == b).count()
 }
 
-/// Copies `len` bytes and perhaps a few more, which is faster than a call for just those.
+/// Copies `len` bytes and perhaps a few more. A copy of a fixed length is faster than `memcpy`.
 #[inline(always)]
-fn copy_generously(from: &[u8], to: &mut [u8], len: usize) {
+fn copy_with_slack(from: &[u8], to: &mut [u8], len: usize) {
     match (from.first_chunk::<SLACK>(), to.first_chunk_mut()) {
         (Some(from), Some(to)) if len <= SLACK => *to = *from,
         _ => to[..len].copy_from_slice(&from[..len]),
     }
 }
 
-/// A place in a block, whose bytes each call is given. `None` from any says that they are malformed.
+/// A position in a block. Each call is given the block's bytes, and returns `None` if they are
+/// malformed.
 #[derive(Default)]
-pub struct Cursor {
+pub struct BlockCursor {
     holds_ids: bool,
     next: usize,
-    /// The key is its first `len` bytes.
+    /// The current text key is the first `len` bytes of this.
     text: Vec<u8>,
     len: usize,
-    /// How much of its start the key before had.
+    /// The length of the prefix that the current key shares with the previous key.
     shared: usize,
     id: u128,
     id_key: [u8; ID_LEN],
-    pub entry: Entry,
+    pub entry: SeenEntry,
 }
 
-impl Cursor {
+impl BlockCursor {
     /// Goes to before a block's first entry.
     pub fn rewind(&mut self, holds_ids: bool) {
-        (self.holds_ids, self.next, self.len, self.id, self.entry) =
-            (holds_ids, 0, 0, 0, Entry::default());
+        self.holds_ids = holds_ids;
+        self.next = 0;
+        self.len = 0;
+        self.id = 0;
+        self.entry = SeenEntry::default();
     }
 
     #[inline(always)]
@@ -172,32 +169,32 @@ impl Cursor {
             self.id_key = number_key(self.id);
             word & 1 == 1
         } else {
-            let (shared, ending, word) = (
-                varint::take(&mut rest)? as usize,
-                varint::take(&mut rest)? as usize,
-                varint::take(&mut rest)?,
-            );
-            let (from, middle) = (rest, rest.split_off(..(word >> 1) as usize)?.len());
-            let (old_ending, new_ending) = (
-                self.len
-                    .checked_sub(ending)
-                    .filter(|_| shared <= self.len)?,
-                shared + middle,
-            );
-            if self.text.len() < new_ending + ending + SLACK {
-                self.text.resize(new_ending + ending + SLACK, 0);
+            let shared = varint::take(&mut rest)? as usize;
+            let suffix = varint::take(&mut rest)? as usize;
+            let word = varint::take(&mut rest)?;
+            let from = rest;
+            let middle = rest.split_off(..(word >> 1) as usize)?.len();
+            let old_suffix_at = self
+                .len
+                .checked_sub(suffix)
+                .filter(|_| shared <= self.len)?;
+            let new_suffix_at = shared + middle;
+            if self.text.len() < new_suffix_at + suffix + SLACK {
+                self.text.resize(new_suffix_at + suffix + SLACK, 0);
             }
-            match self.text[old_ending..].first_chunk::<SLACK>().copied() {
-                Some(kept) if ending <= SLACK => {
-                    copy_generously(from, &mut self.text[shared..], middle);
-                    copy_generously(&kept, &mut self.text[new_ending..], ending);
+            match self.text[old_suffix_at..].first_chunk::<SLACK>().copied() {
+                Some(kept) if suffix <= SLACK => {
+                    copy_with_slack(from, &mut self.text[shared..], middle);
+                    copy_with_slack(&kept, &mut self.text[new_suffix_at..], suffix);
                 }
                 _ => {
-                    self.text.copy_within(old_ending..self.len, new_ending);
-                    self.text[shared..new_ending].copy_from_slice(&from[..middle]);
+                    self.text
+                        .copy_within(old_suffix_at..self.len, new_suffix_at);
+                    self.text[shared..new_suffix_at].copy_from_slice(&from[..middle]);
                 }
             }
-            (self.shared, self.len) = (shared, new_ending + ending);
+            self.shared = shared;
+            self.len = new_suffix_at + suffix;
             word & 1 == 1
         };
         if differs {
@@ -207,9 +204,9 @@ impl Cursor {
                 _ => rest.split_off(..8)?.try_into().ok().map(u64::from_le_bytes),
             };
             let step = (word >> 3) ^ (word >> 2 & 1).wrapping_neg();
-            let stamp = self.entry.stamp.wrapping_add(step);
-            self.entry = Entry {
-                stamp,
+            let timestamp = self.entry.timestamp.wrapping_add(step);
+            self.entry = SeenEntry {
+                timestamp,
                 digest: field(HAS_DIGEST)?,
                 owner: field(HAS_OWNER)?,
             };
@@ -218,8 +215,8 @@ impl Cursor {
         Some(true)
     }
 
-    /// Goes on to the first key that is not below `key`, and says how that compares: `Less` if
-    /// there is none.
+    /// Advances to the first key that is not below `key`, and returns how it compares with `key`.
+    /// Returns `Less` if the block has no such key.
     #[inline(always)]
     pub fn seek(&mut self, block: &[u8], key: &[u8]) -> Option<Ordering> {
         if self.next == 0 && !self.advance(block)? {
@@ -237,7 +234,7 @@ impl Cursor {
             if order.is_ge() {
                 return Some(order);
             }
-            // A key that shares more with the one before is below `key` for the same reason.
+            // A key that shares more than `matched` bytes with the previous key is below `key` too.
             loop {
                 if !self.advance(block)? {
                     return Some(Ordering::Less);

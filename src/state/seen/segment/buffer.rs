@@ -1,19 +1,19 @@
 //! Packed blocks that wait for their worker's turn at the segment's writer.
 
 use super::packer::{BlockInfo, PackedBlock};
-use super::writer::Writer;
+use super::writer::SegmentWriter;
 use crate::error::Result;
 use crate::exec::{OrderedConsumer, Worker};
 use crate::sys::Scratch;
 
 /// A segment's writer, for tasks that pack blocks side by side.
-pub type SharedWriter = OrderedConsumer<Writer>;
+pub type OrderedSegmentWriter = OrderedConsumer<SegmentWriter>;
 
 pub struct BlockBuffer {
     bytes: Scratch<u8>,
-    /// With the length of each block's bytes.
+    /// Each block, and its length in `bytes`.
     blocks: Vec<(BlockInfo, usize)>,
-    /// How much more it may hold, counting `blocks` too.
+    /// The bytes that are still free. The items of `blocks` count too.
     room: usize,
 }
 
@@ -30,7 +30,7 @@ impl BlockBuffer {
     pub fn put(
         &mut self,
         block: PackedBlock,
-        writer: &SharedWriter,
+        writer: &OrderedSegmentWriter,
         worker: &Worker,
     ) -> Result<()> {
         let cost = block.bytes.len() + 2 * size_of::<(BlockInfo, usize)>();
@@ -44,12 +44,12 @@ impl BlockBuffer {
         Ok(())
     }
 
-    pub fn end_task(&mut self, writer: &SharedWriter, worker: &Worker) -> Result<()> {
+    pub fn end_task(&mut self, writer: &OrderedSegmentWriter, worker: &Worker) -> Result<()> {
         self.flush(writer, worker)?;
         writer.end_task(worker)
     }
 
-    fn flush(&mut self, writer: &SharedWriter, worker: &Worker) -> Result<()> {
+    fn flush(&mut self, writer: &OrderedSegmentWriter, worker: &Worker) -> Result<()> {
         writer.consume(worker, |writer| {
             let mut rest = &self.bytes[..];
             for (info, len) in self.blocks.drain(..) {

@@ -1,4 +1,4 @@
-//! A Bloom filter for one block, which spares most look-ups of absent keys from reading it.
+//! A Bloom filter for one block. Most look-ups of absent keys then need not read the block.
 
 const BITS_PER_KEY: usize = 16;
 
@@ -11,9 +11,9 @@ pub fn len_for(keys: usize) -> usize {
     (keys * BITS_PER_KEY).div_ceil(64) * 8
 }
 
-/// A key sets six bits of one word.
+/// The index of a key's word, and the six bits that the key sets in it.
 #[inline(always)]
-fn place(hash: u64, words: usize) -> (usize, u64) {
+fn word_and_bits(hash: u64, words: usize) -> (usize, u64) {
     let bits = (0..6).fold(0, |bits, field| bits | 1 << (hash >> (6 * field) & 63));
     ((((hash >> 36) * words as u64) >> 28) as usize, bits)
 }
@@ -21,7 +21,7 @@ fn place(hash: u64, words: usize) -> (usize, u64) {
 #[inline(always)]
 pub fn insert(filter: &mut [u8], hash: u64) {
     let words = filter.as_chunks_mut().0;
-    let (index, bits) = place(hash, words.len());
+    let (index, bits) = word_and_bits(hash, words.len());
     words[index] = (u64::from_le_bytes(words[index]) | bits).to_le_bytes();
 }
 
@@ -29,7 +29,7 @@ pub fn insert(filter: &mut [u8], hash: u64) {
 #[inline(always)]
 pub fn may_hold(filter: &[u8], hash: u64) -> bool {
     let words = filter.as_chunks().0;
-    let (index, bits) = place(hash, words.len());
+    let (index, bits) = word_and_bits(hash, words.len());
     words
         .get(index)
         .is_none_or(|&word| u64::from_le_bytes(word) & bits == bits)

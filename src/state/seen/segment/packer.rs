@@ -1,14 +1,14 @@
-//! Turns entries into compressed blocks, for the one [`Writer`](super::Writer) of a segment.
+//! Turns entries into compressed blocks. Several threads can do that for one segment's writer.
 
-use std::io::Cursor as Appender;
+use std::io;
 
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::CParameter;
 
-use super::block::{BLOCK_LEN, Builder, Cursor};
+use super::block::{BLOCK_LEN, BlockBuilder, BlockCursor};
 use super::filter;
 use crate::error::{Error, Result};
-use crate::state::seen::rule::Entry;
+use crate::state::seen::entry::SeenEntry;
 
 /// A compressed block, and what the segment's index needs to know about it.
 #[derive(Clone, Copy)]
@@ -43,20 +43,20 @@ impl<'a> PackedBlock<'a> {
     }
 }
 
-pub struct Packer {
+pub struct BlockPacker {
     holds_ids: bool,
-    builder: Builder,
+    builder: BlockBuilder,
     compressor: Compressor<'static>,
-    cursor: Cursor,
-    /// Of the block being built. Until that is packed, these are only its first key.
+    cursor: BlockCursor,
+    /// The bytes of the next packed block. Until it is packed, they are only its first key.
     bytes: Vec<u8>,
     info: BlockInfo,
 }
 
-impl Packer {
+impl BlockPacker {
     pub fn new(holds_ids: bool) -> Result<Self> {
         let mut compressor = Compressor::new(1).map_err(Error::Refused)?;
-        // A block's neighbours have shed what they share, so short matches are not worth the search.
+        // Shared prefixes and suffixes are gone already, so short matches are not worth the search.
         for parameter in [CParameter::MinMatch(7), CParameter::HashLog(11)] {
             compressor
                 .set_parameter(parameter)
@@ -64,9 +64,9 @@ impl Packer {
         }
         Ok(Self {
             holds_ids,
-            builder: Builder::new(holds_ids),
+            builder: BlockBuilder::new(holds_ids),
             compressor,
-            cursor: Cursor::default(),
+            cursor: BlockCursor::default(),
             bytes: Vec::new(),
             info: BlockInfo::default(),
         })
@@ -77,14 +77,14 @@ impl Packer {
     pub fn push(
         &mut self,
         key: &[u8],
-        entry: Entry,
+        entry: SeenEntry,
         put: impl FnOnce(PackedBlock) -> Result<()>,
     ) -> Result<()> {
         if self.builder.count == 0 {
             key.clone_into(&mut self.bytes);
         }
         self.builder.push(key, entry);
-        self.info.remembered += u32::from(entry.stamp != 0);
+        self.info.remembered += u32::from(entry.timestamp != 0);
         self.info.key_bytes += key.len() as u32;
         self.info.longest_key = self.info.longest_key.max(key.len() as u32);
         if self.builder.bytes.len() < BLOCK_LEN {
@@ -113,7 +113,7 @@ impl Packer {
         let first_end = bytes.len();
         builder.push_last_key(bytes);
         let last_end = bytes.len();
-        // Dense IDs take less room than their filter would.
+        // Dense IDs take less space than their filter would.
         if !self.holds_ids || builder.bytes.len() > 3 * builder.count {
             bytes.resize(last_end + filter::len_for(builder.count), 0);
             cursor.rewind(self.holds_ids);
@@ -123,7 +123,7 @@ impl Packer {
         }
         let filter_end = bytes.len();
         bytes.reserve(zstd::zstd_safe::compress_bound(builder.bytes.len()));
-        let mut end = Appender::new(&mut *bytes);
+        let mut end = io::Cursor::new(&mut *bytes);
         end.set_position(filter_end as u64);
         self.compressor
             .compress_to_buffer(&builder.bytes, &mut end)

@@ -1,32 +1,33 @@
-//! Goes through segments in key order.
+//! Reads segments in key order.
 
 use std::sync::Arc;
 
-use super::block::Cursor;
-use super::node::Piece;
-use super::reader::Reader;
-use super::{Segment, filter};
+use super::block::BlockCursor;
+use super::file::Segment;
+use super::filter;
+use super::page::SegmentPage;
+use super::reader::SegmentReader;
 use crate::error::Result;
+use crate::state::seen::entry::SeenEntry;
 use crate::state::seen::keys::compare;
-use crate::state::seen::rule::Entry;
 
-pub struct Scan<'s> {
+pub struct SegmentScan<'s> {
     segment: &'s Segment,
     /// From the root down, each node and the child that the scan is in. Empty at the end.
-    path: Vec<(Arc<Piece>, usize)>,
-    block: Arc<Piece>,
-    cursor: Cursor,
+    path: Vec<(Arc<SegmentPage>, usize)>,
+    block: Arc<SegmentPage>,
+    cursor: BlockCursor,
     is_first_of_block: bool,
 }
 
-impl<'s> Scan<'s> {
+impl<'s> SegmentScan<'s> {
     /// Starts at the first key that is not below `from`, which is empty or a key.
-    pub fn new(segment: &'s Segment, from: &[u8], reader: &mut Reader) -> Result<Self> {
+    pub fn new(segment: &'s Segment, from: &[u8], reader: &mut SegmentReader) -> Result<Self> {
         let mut scan = Self {
             segment,
             path: Vec::new(),
             block: Arc::default(),
-            cursor: Cursor::default(),
+            cursor: BlockCursor::default(),
             is_first_of_block: true,
         };
         let Some((root, _)) = reader.root(segment)? else {
@@ -46,12 +47,17 @@ impl<'s> Scan<'s> {
     }
 
     #[inline(always)]
-    pub fn current(&self) -> Option<(&[u8], Entry)> {
-        (!self.path.is_empty()).then(|| (self.cursor.key(), self.segment.dated(self.cursor.entry)))
+    pub fn current(&self) -> Option<(&[u8], SeenEntry)> {
+        (!self.path.is_empty()).then(|| {
+            (
+                self.cursor.key(),
+                self.segment.with_commit_time(self.cursor.entry),
+            )
+        })
     }
 
     #[inline(always)]
-    pub fn advance(&mut self, reader: &mut Reader) -> Result<()> {
+    pub fn advance(&mut self, reader: &mut SegmentReader) -> Result<()> {
         self.is_first_of_block = false;
         match self.cursor.advance(&self.block.bytes) {
             Some(true) => Ok(()),
@@ -60,9 +66,10 @@ impl<'s> Scan<'s> {
         }
     }
 
-    /// Goes to the first key of a later block, without reading those between.
-    pub(super) fn skip_blocks(&mut self, count: usize, reader: &mut Reader) -> Result<()> {
+    /// Goes to the first key of the block `count` further on, without reading the blocks between.
+    pub(super) fn skip_blocks(&mut self, count: usize, reader: &mut SegmentReader) -> Result<()> {
         for _ in 0..count {
+            // Climb to the lowest node that has a next child.
             while self
                 .path
                 .pop_if(|(node, child)| node.separator(*child + 1).is_none())
@@ -82,33 +89,35 @@ impl<'s> Scan<'s> {
         }
     }
 
-    fn descend_to_leaf(&mut self, key: &[u8], reader: &mut Reader) -> Result<()> {
-        for height in (1..=self.segment.listing.height - self.path.len() as u64).rev() {
+    fn descend_to_leaf(&mut self, key: &[u8], reader: &mut SegmentReader) -> Result<()> {
+        for height in (1..=self.segment.meta.height - self.path.len() as u64).rev() {
             let (node, child) = &self.path[self.path.len() - 1];
-            let below = reader.piece(self.segment, node.pointer(*child), height)?;
+            let below = reader.page(self.segment, node.pointer(*child), height)?;
             let child = below.child_for(key);
             self.path.push((below, child));
         }
         Ok(())
     }
 
-    fn descend(&mut self, key: &[u8], reader: &mut Reader) -> Result<()> {
+    fn descend(&mut self, key: &[u8], reader: &mut SegmentReader) -> Result<()> {
         self.descend_to_leaf(key, reader)?;
         let (leaf, child) = &self.path[self.path.len() - 1];
-        self.block = reader.piece(self.segment, leaf.pointer(*child), 0)?;
+        self.block = reader.page(self.segment, leaf.pointer(*child), 0)?;
         self.cursor.rewind(self.segment.holds_ids);
         Ok(())
     }
 
-    /// Whether the index leads here for the current key, and not for the one `before` it.
-    pub(super) fn is_indexed(&self, before: &[u8]) -> bool {
-        let (key, (leaf, child)) = (self.cursor.key(), &self.path[self.path.len() - 1]);
+    /// Whether the index and the filter lead to this block for the current key, and the index does
+    /// not for the `previous` key if that is in another block.
+    pub(super) fn is_indexed(&self, previous: &[u8]) -> bool {
+        let key = self.cursor.key();
+        let (leaf, child) = &self.path[self.path.len() - 1];
         let separator = leaf.separator(*child).unwrap_or_default();
         let is_routed = || {
             self.path
                 .iter()
                 .all(|(node, child)| node.child_for(key) == *child)
-                && (separator.is_empty() || before < separator)
+                && (separator.is_empty() || previous < separator)
         };
         (!self.is_first_of_block || is_routed())
             && self
@@ -117,21 +126,21 @@ impl<'s> Scan<'s> {
     }
 }
 
-/// Each key of several segments once, with its newest entry.
-pub struct Merge<'s> {
-    /// Those that are not at their end, by their keys and then the newest first.
+/// Yields each key of several segments once, with its newest entry.
+pub struct MergedScan<'s> {
+    /// The indexes of the unfinished scans, sorted by current key and then the newest first.
     order: Vec<usize>,
-    scans: Vec<Scan<'s>>,
+    scans: Vec<SegmentScan<'s>>,
 }
 
-impl<'s> Merge<'s> {
+impl<'s> MergedScan<'s> {
     /// The oldest segment comes first.
     pub fn new(
         segments: impl IntoIterator<Item = &'s Segment>,
         from: &[u8],
-        reader: &mut Reader,
+        reader: &mut SegmentReader,
     ) -> Result<Self> {
-        let scan = |segment| Scan::new(segment, from, reader);
+        let scan = |segment| SegmentScan::new(segment, from, reader);
         let scans: Vec<_> = segments.into_iter().map(scan).collect::<Result<_>>()?;
         let mut order: Vec<_> = (0..scans.len())
             .rev()
@@ -142,12 +151,12 @@ impl<'s> Merge<'s> {
     }
 
     #[inline(always)]
-    pub fn current(&self) -> Option<(&[u8], Entry)> {
+    pub fn current(&self) -> Option<(&[u8], SeenEntry)> {
         self.scans[*self.order.first()?].current()
     }
 
     #[inline(always)]
-    pub fn advance(&mut self, reader: &mut Reader) -> Result<()> {
+    pub fn advance(&mut self, reader: &mut SegmentReader) -> Result<()> {
         while let [first, second, ..] = self.order[..]
             && compare(
                 self.scans[first].cursor.key(),
@@ -162,7 +171,7 @@ impl<'s> Merge<'s> {
 
     /// Advances the scan at `place` in the order, and moves it to where it then belongs.
     #[inline(always)]
-    fn step(&mut self, mut place: usize, reader: &mut Reader) -> Result<()> {
+    fn step(&mut self, mut place: usize, reader: &mut SegmentReader) -> Result<()> {
         let scan = self.order[place];
         self.scans[scan].advance(reader)?;
         let Some((key, _)) = self.scans[scan].current() else {

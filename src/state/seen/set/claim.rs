@@ -1,24 +1,32 @@
 //! Keys that are taken and not yet remembered.
 
-use super::SeenSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::open_set::{OpenSet, encode_keys};
 use crate::error::Result;
 use crate::key::Key;
+use crate::state::seen::operation::Action;
 use crate::state::seen::pending::PendingKeys;
-use crate::state::seen::rule::Action;
 
-/// Keys that are this process's to work on. Dropping it releases them, and so does the end of the
-/// process, however that comes.
+/// Keys that only this process may work on. They are released when the claim is dropped, or when
+/// the process ends for any reason.
 #[must_use = "a claim that is dropped is released"]
 pub struct Claim {
-    set: SeenSet,
+    set: Arc<Mutex<OpenSet>>,
     are_new: Vec<bool>,
     /// One for each batch that had a new key.
     pending: Vec<PendingKeys>,
-    process: u32,
+    process_id: u32,
 }
 
 impl Claim {
-    pub(super) fn new(set: SeenSet, are_new: Vec<bool>, pending: Option<PendingKeys>) -> Self {
+    pub(super) fn new(
+        set: Arc<Mutex<OpenSet>>,
+        are_new: Vec<bool>,
+        pending: Option<PendingKeys>,
+    ) -> Self {
         let pending = pending
             .into_iter()
             .filter(|pending| pending.is_claimed)
@@ -27,11 +35,11 @@ impl Claim {
             set,
             are_new,
             pending,
-            process: std::process::id(),
+            process_id: std::process::id(),
         }
     }
 
-    /// Whether the key was new or, of several, any was.
+    /// Whether the key was new. For several keys, whether any was.
     pub fn is_new(&self) -> bool {
         self.are_new.contains(&true)
     }
@@ -41,10 +49,10 @@ impl Claim {
         &self.are_new
     }
 
-    /// Claims those of `keys` that are new too. This takes more keys than fit in memory a batch at
-    /// a time, to be committed all or none. After an error, drop the claim.
+    /// Adds the new keys among `keys` to the claim. Repeated calls can claim more keys than fit in
+    /// memory, to be committed all or none. After an error, drop the claim.
     pub fn extend<'k>(&mut self, keys: impl IntoIterator<Item = impl Into<Key<'k>>>) -> Result<()> {
-        let batch = self.set.encode(keys, Action::Claim)?;
+        let batch = encode_keys(&self.set, keys, Action::Claim)?;
         let are_new = self.set.lock().extend_claim(&batch, &mut self.pending)?;
         self.are_new.extend(are_new);
         Ok(())
@@ -56,15 +64,15 @@ impl Claim {
         self.set.lock().store.commit(&pending)
     }
 
-    /// Makes the keys new again, as dropping it does, but tells of a failure.
+    /// Makes the keys new again, as dropping the claim does, but reports a failure.
     pub fn release(mut self) -> Result<()> {
-        self.give_up()
+        self.release_pending()
     }
 
-    fn give_up(&mut self) -> Result<()> {
+    fn release_pending(&mut self) -> Result<()> {
         let pending = std::mem::take(&mut self.pending);
-        // A forked child has only a copy, and the lock may be held by a thread that it lacks.
-        if pending.is_empty() || self.process != std::process::id() {
+        // In a forked child the claim is still the parent's, and the mutex may be locked for good.
+        if pending.is_empty() || self.process_id != std::process::id() {
             return Ok(());
         }
         self.set.lock().store.release(&pending)
@@ -73,7 +81,7 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let _ = self.give_up();
+        let _ = self.release_pending();
     }
 }
 

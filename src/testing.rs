@@ -1,7 +1,7 @@
 //! What the unit tests share: seeds, I/O calls that fail on request, and power cuts.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -39,11 +39,15 @@ impl Random {
     }
 }
 
-/// Counts down the writes, syncs and renames of the jobs that one thread starts, and fails one.
+/// Intercepts the writes, syncs and renames of the jobs that one thread starts.
+///
+/// A test calls [`arm`](Self::arm) or [`record_power_cuts`](Self::record_power_cuts), runs a job,
+/// and calls [`disarm`](Self::disarm). The I/O code takes [`of_this_thread`](Self::of_this_thread)
+/// when it opens a file, and calls `next_call` or `next_sync` before each operation.
 #[derive(Clone, Default)]
 pub struct Faults {
-    left: Option<Arc<AtomicI64>>,
-    disk: Option<Arc<Mutex<Disk>>>,
+    calls_left: Option<Arc<AtomicI64>>,
+    disk: Option<Arc<Mutex<SimulatedDisk>>>,
 }
 
 thread_local!(static ARMED: RefCell<Faults> = RefCell::default());
@@ -52,7 +56,7 @@ impl Faults {
     /// Makes the call after the next `calls` fail.
     pub fn arm(calls: i64) -> Self {
         ARMED.set(Self {
-            left: Some(Arc::new(calls.into())),
+            calls_left: Some(Arc::new(calls.into())),
             disk: None,
         });
         Self::of_this_thread()
@@ -62,11 +66,11 @@ impl Faults {
         ARMED.take();
     }
 
-    /// Fails nothing, but notes before each call what a power cut could leave of `folders`.
-    pub fn watch(folders: &[&Path]) -> Arc<Mutex<Disk>> {
-        let disk = Arc::new(Mutex::new(Disk::new(folders)));
+    /// Fails nothing, but records before each call what a power cut could leave of `folders`.
+    pub fn record_power_cuts(folders: &[&Path]) -> Arc<Mutex<SimulatedDisk>> {
+        let disk = Arc::new(Mutex::new(SimulatedDisk::new(folders)));
         ARMED.set(Self {
-            left: None,
+            calls_left: None,
             disk: Some(disk.clone()),
         });
         disk
@@ -76,40 +80,51 @@ impl Faults {
         ARMED.with_borrow(Self::clone)
     }
 
+    /// Whether a call has been made to fail.
     pub fn has_struck(&self) -> bool {
-        self.left
+        self.calls_left
             .as_ref()
             .is_some_and(|left| left.load(Relaxed) < 0)
     }
 
     pub fn next_call(&self) -> io::Result<()> {
-        self.disk.iter().for_each(|disk| disk.lock().cut_power());
-        match &self.left {
+        if let Some(disk) = &self.disk {
+            disk.lock().cut_power();
+        }
+        match &self.calls_left {
             Some(left) if left.fetch_sub(1, Relaxed) == 0 => Err(io::ErrorKind::StorageFull.into()),
             _ => Ok(()),
         }
     }
 
     pub fn next_sync(&self, file: &File) -> io::Result<()> {
-        self.next_call()
-            .inspect(|()| self.disk.iter().for_each(|disk| disk.lock().sync(file)))
+        self.next_call()?;
+        if let Some(disk) = &self.disk {
+            disk.lock().sync(file);
+        }
+        Ok(())
     }
 }
 
-/// Each watched folder's files and their bytes.
-pub type Image = Vec<BTreeMap<String, Vec<u8>>>;
+/// The names and contents of a folder's files.
+type FolderImage = BTreeMap<String, Vec<u8>>;
 
-/// Files are kept open, so that no inode's number comes twice.
-type Names = BTreeMap<String, Arc<File>>;
+/// The folders that were given to [`Faults::record_power_cuts`], in order.
+pub type DiskImage = Vec<FolderImage>;
 
-/// What has been synced, apart from what has only been written.
-pub struct Disk {
-    folders: Vec<(PathBuf, Names)>,
+/// A folder's files, by name. They are kept open, so that no inode number is reused.
+type OpenEntries = BTreeMap<String, Arc<File>>;
+
+/// Tells what has been synced from what has only been written.
+pub struct SimulatedDisk {
+    /// Each folder, with its entries as of its last sync.
+    folders: Vec<(PathBuf, OpenEntries)>,
+    /// By inode: each file, with its bytes as of its last sync.
     contents: HashMap<u64, (File, Vec<u8>)>,
-    pub images: Vec<Image>,
+    pub images: Vec<DiskImage>,
 }
 
-fn names_in(folder: &Path) -> Names {
+fn entries_of(folder: &Path) -> OpenEntries {
     let open = |entry: io::Result<fs::DirEntry>| {
         let entry = entry.ok()?;
         Some((
@@ -130,22 +145,24 @@ fn inode(file: &File) -> u64 {
     file.metadata().unwrap().ino()
 }
 
-impl Disk {
+impl SimulatedDisk {
     fn new(folders: &[&Path]) -> Self {
         let folders: Vec<_> = folders
             .iter()
-            .map(|&folder| (folder.into(), names_in(folder)))
+            .map(|&folder| (folder.into(), entries_of(folder)))
             .collect();
         let files: Vec<_> = folders
             .iter()
-            .flat_map(|(_, names)| names.values().cloned())
+            .flat_map(|(_, entries)| entries.values().cloned())
             .collect();
         let mut disk = Self {
             folders,
             contents: HashMap::new(),
             images: Vec::new(),
         };
-        files.iter().for_each(|file| disk.sync(file));
+        for file in &files {
+            disk.sync(file);
+        }
         disk
     }
 
@@ -154,59 +171,72 @@ impl Disk {
             self.contents
                 .insert(inode(file), (file.try_clone().unwrap(), bytes_of(file)));
         }
-        for (folder, names) in &mut self.folders {
+        for (folder, entries) in &mut self.folders {
             if folder.metadata().unwrap().ino() == inode(file) {
-                *names = names_in(folder);
+                *entries = entries_of(folder);
             }
         }
     }
 
-    /// Notes the ways that each folder could be found, whatever became of the others: with its old
-    /// names, its new ones or only its deletions, and with unsynced bytes gone, zeroed or there.
+    /// Records every image that a power cut could leave now. Folders survive independently.
     pub fn cut_power(&mut self) {
-        let mut images = vec![Image::new()];
-        for (folder, old) in &self.folders {
-            let new = names_in(folder);
-            let undeleted = old
-                .clone()
-                .into_iter()
-                .filter(|(name, _)| new.contains_key(name))
-                .collect();
-            let mut ways = Vec::new();
-            for (names, way) in [old, &new, &undeleted]
-                .into_iter()
-                .flat_map(|names| (0..3).map(move |way| (names, way)))
-            {
-                let survivor = |(name, file): (&String, &Arc<File>)| {
-                    let (mut synced, written) = (
-                        self.contents
-                            .get(&inode(file))
-                            .map_or(Vec::new(), |(_, bytes)| bytes.clone()),
-                        bytes_of(file),
-                    );
-                    synced.resize(
-                        if way == 1 {
-                            written.len()
-                        } else {
-                            synced.len()
-                        },
-                        0,
-                    );
-                    (name.clone(), if way == 2 { written } else { synced })
-                };
-                ways.push(names.iter().map(survivor).collect::<BTreeMap<_, _>>());
+        let mut images = vec![DiskImage::new()];
+        for (folder, synced_entries) in &self.folders {
+            let outcomes = self.folder_outcomes(folder, synced_entries);
+            let mut extended = Vec::new();
+            for image in &images {
+                for outcome in &outcomes {
+                    extended.push([&image[..], std::slice::from_ref(outcome)].concat());
+                }
             }
-            ways.sort();
-            ways.dedup();
-            images = images
-                .iter()
-                .flat_map(|image| {
-                    ways.iter()
-                        .map(|way| [&image[..], std::slice::from_ref(way)].concat())
-                })
-                .collect();
+            images = extended;
         }
         images.retain(|image| !self.images.contains(image));
         self.images.extend(images);
     }
+
+    /// A folder may keep its synced entries, its current ones, or only its unsynced deletions.
+    fn folder_outcomes(&self, folder: &Path, synced: &OpenEntries) -> BTreeSet<FolderImage> {
+        let current = entries_of(folder);
+        let mut after_deletions = synced.clone();
+        after_deletions.retain(|name, _| current.contains_key(name));
+        let mut outcomes = BTreeSet::new();
+        for entries in [synced, &current, &after_deletions] {
+            for unsynced in [
+                UnsyncedBytes::Lost,
+                UnsyncedBytes::Zeroed,
+                UnsyncedBytes::Kept,
+            ] {
+                let files = entries
+                    .iter()
+                    .map(|(name, file)| (name.clone(), self.surviving_bytes(file, unsynced)));
+                outcomes.insert(files.collect());
+            }
+        }
+        outcomes
+    }
+
+    fn surviving_bytes(&self, file: &File, unsynced: UnsyncedBytes) -> Vec<u8> {
+        let written = bytes_of(file);
+        let mut synced = match self.contents.get(&inode(file)) {
+            Some((_, bytes)) => bytes.clone(),
+            None => Vec::new(),
+        };
+        match unsynced {
+            UnsyncedBytes::Lost => synced,
+            UnsyncedBytes::Zeroed => {
+                synced.resize(written.len(), 0);
+                synced
+            }
+            UnsyncedBytes::Kept => written,
+        }
+    }
+}
+
+/// What a power cut does to the bytes that were written after a file's last sync.
+#[derive(Clone, Copy)]
+enum UnsyncedBytes {
+    Lost,
+    Zeroed,
+    Kept,
 }

@@ -4,14 +4,14 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::{Random, Squeeze, file};
-use crate::testing::Faults;
+use super::tiny_plan::{TinyPlan, file};
+use crate::testing::{Faults, Random};
 use crate::{Error, Format, Job, Keep, Order, Output, Progress};
 
-const SQUEEZE: Squeeze = Squeeze {
+const PLAN: TinyPlan = TinyPlan {
     threads: 2,
     fan_out: 4,
-    chunk: 2000,
+    chunk_len: 2000,
     queue_blocks: 2,
     is_piped: false,
 };
@@ -45,14 +45,16 @@ fn a_failure_of_any_call_leaves_the_old_output_and_nothing_else() {
         let output = folder.path().join("output");
         fs::write(&output, "old").unwrap();
         for call in 0.. {
-            let squeeze = Squeeze {
+            let plan = TinyPlan {
                 is_piped: true,
-                ..SQUEEZE
+                ..PLAN
             };
-            let mut job = Job::new([squeeze.input(folder.path(), "input", &bytes)], &output);
-            (job.options.format, job.options.order, job.options.temp_dir) =
-                (Some(format), Some(order), Some(folder.path().into()));
-            let (faults, outcome) = (Faults::arm(call), squeeze.run(job));
+            let mut job = Job::new([plan.input(folder.path(), "input", &bytes)], &output);
+            job.options.format = Some(format);
+            job.options.order = Some(order);
+            job.options.temp_dir = Some(folder.path().into());
+            let faults = Faults::arm(call);
+            let outcome = plan.run(job);
             assert_eq!(names_in(folder.path()), ["output"]);
             if !faults.has_struck() {
                 assert!(outcome.unwrap().spill_bytes > 0 && call > 30);
@@ -67,10 +69,10 @@ fn a_failure_of_any_call_leaves_the_old_output_and_nothing_else() {
     }
 }
 
-/// Does something to the world each time that it is written to.
-struct Meddler<F>(F);
+/// A writer that discards its bytes, and calls a function for each write.
+struct OnWrite<F>(F);
 
-impl<F: FnMut()> Write for Meddler<F> {
+impl<F: FnMut()> Write for OnWrite<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0();
         Ok(bytes.len())
@@ -83,17 +85,15 @@ impl<F: FnMut()> Write for Meddler<F> {
 
 #[test]
 fn a_file_that_changes_before_the_second_pass_is_an_error_but_one_that_grows_is_not() {
-    let (folder, bytes) = (tempfile::tempdir().unwrap(), numbers(20_000, 100));
-    let run = |later: &[u8]| {
+    let folder = tempfile::tempdir().unwrap();
+    let bytes = numbers(20_000, 100);
+    let run = |new_bytes: &[u8]| {
         let input = file(folder.path(), "input", &bytes);
-        let meddler = Meddler(|| fs::write(folder.path().join("input"), later).unwrap());
-        let mut job = Job::new([input], Output::writer(meddler));
+        let overwrite_input =
+            OnWrite(|| fs::write(folder.path().join("input"), new_bytes).unwrap());
+        let mut job = Job::new([input], Output::writer(overwrite_input));
         job.options.keep = Keep::Last;
-        Squeeze {
-            threads: 1,
-            ..SQUEEZE
-        }
-        .run(job)
+        TinyPlan { threads: 1, ..PLAN }.run(job)
     };
     assert_eq!(run(&[&bytes[..], b"more\n"].concat()).unwrap().read, 20_000);
     assert!(
@@ -112,33 +112,27 @@ fn a_file_that_changes_before_the_second_pass_is_an_error_but_one_that_grows_is_
 
 #[test]
 fn a_cancelled_job_makes_no_file() {
-    let (folder, progress) = (tempfile::tempdir().unwrap(), Progress::default());
+    let folder = tempfile::tempdir().unwrap();
+    let progress = Progress::default();
     let mut job = Job::new(
         [file(folder.path(), "input", &numbers(20_000, 100))],
         folder.path().join("output"),
     );
     job.progress = progress.clone();
-    job.dropped = Some(Output::writer(Meddler(|| progress.cancel())));
-    assert!(matches!(SQUEEZE.run(job), Err(Error::Cancelled)));
+    job.dropped = Some(Output::writer(OnWrite(|| progress.cancel())));
+    assert!(matches!(PLAN.run(job), Err(Error::Cancelled)));
     assert_eq!(names_in(folder.path()), ["input"]);
 }
 
 #[test]
 fn the_error_is_the_first_in_the_input_at_any_number_of_threads() {
-    let (folder, bytes) = (
-        tempfile::tempdir().unwrap(),
-        [numbers(5000, 1 << 20), b"2x\n".repeat(5000)].concat(),
-    );
-    for threads in 1..8 {
+    let folder = tempfile::tempdir().unwrap();
+    let bytes = [numbers(5000, 1 << 20), b"2x\n".repeat(5000)].concat();
+    for threads in (1..8).chain([16, 64]) {
         let mut job = Job::new([file(folder.path(), "input", &bytes)], Output::Discard);
         job.options.format = Some(Format::Decimal);
-        assert!(
-            Squeeze { threads, ..SQUEEZE }
-                .run(job)
-                .unwrap_err()
-                .to_string()
-                .contains("input:5001: \"2x\"")
-        );
+        let error = TinyPlan { threads, ..PLAN }.run(job).unwrap_err();
+        assert!(error.to_string().contains("input:5001: \"2x\""), "{error}");
     }
 }
 

@@ -1,23 +1,26 @@
-"""The job on Ray beside Ray Data and one machine. Run as a program, it is one lap."""
+"""The job on Ray beside Ray Data and one machine. Run as a program, it times one of them."""
 
 import shutil
 import sys
 from importlib import import_module
 
-from races import Track, expect
+from harness import Suite, expect
 from set_peers import timed
 
 
-def lap(who: str, file: str) -> None:
-    """Three runs on a cluster of this machine's cores, whose workers a small job has started."""
-    ray, ours = import_module("ray"), import_module("extdedup.ray")
+def run_on_ray(who: str, file: str) -> None:
+    """Times three runs on a local cluster, after a small job has started its workers."""
+    ray = import_module("ray")
+    ours = import_module("extdedup.ray")
     ray.init(include_dashboard=False, log_to_driver=False, object_store_memory=8 << 30)
 
     def with_ray_data(file: str) -> int:
         if file.endswith(".u64"):
-            rows, column = ray.data.read_parquet(f"{file}.parquet"), "id"
+            rows = ray.data.read_parquet(f"{file}.parquet")
+            column = "id"
         else:
-            rows, column = ray.data.read_text(file), "text"
+            rows = ray.data.read_text(file)
+            column = "text"
         return int(rows.groupby(column).count().count())
 
     work = with_ray_data if who == "ray-data" else lambda file: ours.dedup(file, "parts").written
@@ -32,7 +35,7 @@ def as_parquet(file: str) -> None:
     import_module("pyarrow.parquet").write_table(table, f"{file}.parquet")
 
 
-def measure(track: Track) -> None:
+def measure(suite: Suite) -> None:
     program = f"$BENCHES/../python/tests/offline {sys.executable} $BENCHES/cluster.py"
     for title, file, count, share in [
         ("125M u64", "ids.u64", 125e6, 10),
@@ -44,19 +47,23 @@ def measure(track: Track) -> None:
             (f"small-{file}", 1e5),
             (f"small-part-{file}", 1e5),
         ]:
-            track.run(f"$X generate -q --count {records:.0f} -o {name}")
+            suite.run(f"$X generate -q --count {records:.0f} -o {name}")
             if name.endswith(f"part-{file}") and file.endswith(".u64"):
-                track.run(f"{program} as_parquet {name}")
-        ours = track.lap("extdedup", count / share, f"{program} lap ours part-{file}", runs=1)
-        peer = track.lap("Ray Data", count / share, f"{program} lap ray-data part-{file}", runs=1)
-        track.race(f"a tenth of {title}", ours, expect(peer, ours.printed), 3)
-        ours = track.lap("extdedup", count, f"{program} lap ours {file}", runs=1)
-        alone = track.lap("one machine", count, f"$X {file} -o one; sync one", "rm -f one")
+                suite.run(f"{program} as_parquet {name}")
+        ours = suite.best_of(
+            "extdedup", count / share, f"{program} run_on_ray ours part-{file}", runs=1
+        )
+        peer = suite.best_of(
+            "Ray Data", count / share, f"{program} run_on_ray ray-data part-{file}", runs=1
+        )
+        suite.compare(f"a tenth of {title}", ours, expect(peer, ours.printed), 3)
+        ours = suite.best_of("extdedup", count, f"{program} run_on_ray ours {file}", runs=1)
+        alone = suite.best_of("one machine", count, f"$X {file} -o one; sync one", "rm -f one")
         ratio = ours.seconds / alone.seconds
-        track.figure(
+        suite.add_row(
             title, str(ours), f"one machine: {alone}", f"{ratio:.1f}× the time", "≤ 3×", ratio <= 3
         )
-        track.run(f"cat parts/part-* | cmp - one; rm -r parts one *{file}*")
+        suite.run(f"cat parts/part-* | cmp - one; rm -r parts one *{file}*")
 
 
 if __name__ == "__main__":

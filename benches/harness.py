@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from report import duration, row
-from works import ROOT
+from workloads import ROOT
 
 RELEASE = ROOT / "target" / "release"
 BINARY = Path(os.environ.get("EXTDEDUP", RELEASE / "extdedup"))
 
 
 @dataclass(frozen=True)
-class Lap:
+class Timing:
     """The best of a few runs."""
 
     who: str
@@ -36,8 +36,11 @@ class Lap:
         return f"{duration(self.seconds)}, {shown} keys/s"
 
 
-class Track:
-    """Runs bash commands in a folder. `$X` is extdedup, `$LIBRARY` and `$PEERS` the two drivers."""
+class Suite:
+    """Times bash commands in a folder, and collects the rows of one table.
+
+    In a command, `$X` is extdedup, `$LIBRARY` runs library.rs, and `$PEERS` runs set_peers.py.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -45,7 +48,7 @@ class Track:
         self.rows: list[str] = []
 
     def run(self, script: str) -> subprocess.CompletedProcess[str]:
-        names = {
+        variables = {
             "X": str(BINARY),
             "LIBRARY": str(RELEASE / "examples" / "library"),
             "PEERS": f"{sys.executable} {ROOT / 'benches' / 'set_peers.py'}",
@@ -56,7 +59,7 @@ class Track:
         done = subprocess.run(
             command,
             cwd=self.folder,
-            env=os.environ | names,
+            env=os.environ | variables,
             capture_output=True,
             text=True,
             check=False,
@@ -65,37 +68,46 @@ class Track:
             sys.exit(f"{script}\n{done.stderr[-1000:]}")
         return done
 
-    def lap(self, who: str, keys: float, script: str, before: str = ":", runs: int = 3) -> Lap:
-        """A driver says how long its measured part took. Any other command is timed whole."""
-        laps = []
+    def best_of(
+        self, who: str, keys: float, script: str, before: str = ":", runs: int = 3
+    ) -> Timing:
+        """A command that prints `seconds N` has timed itself. Any other is timed from outside."""
+        timings = []
         for _ in range(runs):
             self.run(f"{before}; sync")
             began = time.perf_counter()
             done = self.run(script)
-            whole = time.perf_counter() - began
-            inner = re.findall(r"^seconds (\S+)", done.stderr, re.MULTILINE)
+            wall_seconds = time.perf_counter() - began
+            reported = re.findall(r"^seconds (\S+)", done.stderr, re.MULTILINE)
             peak = int(done.stderr.split()[-1]) << 10
-            laps.append(
-                Lap(who, min(map(float, inner), default=whole), keys, peak, done.stdout.strip())
+            timings.append(
+                Timing(
+                    who,
+                    min(map(float, reported), default=wall_seconds),
+                    keys,
+                    peak,
+                    done.stdout.strip(),
+                )
             )
-        best = min(laps, key=lambda lap: lap.seconds)
+        best = min(timings, key=lambda timing: timing.seconds)
         print(who, best, file=sys.stderr, flush=True)
-        return Lap(who, best.seconds, keys, max(lap.peak for lap in laps), best.printed)
+        return Timing(who, best.seconds, keys, max(timing.peak for timing in timings), best.printed)
 
-    def figure(
+    def add_row(
         self, title: str, ours: str, against: str, result: str, target: str, is_met: bool
     ) -> None:
         self.rows.append(row(title, ours, against, result, target, "yes" if is_met else "**no**"))
         print(self.rows[-1], flush=True)
 
-    def race(self, title: str, ours: Lap, peer: Lap, target: float) -> None:
+    def compare(self, title: str, ours: Timing, peer: Timing, target: float) -> None:
         ratio = ours.rate() / peer.rate()
-        against, result = f"{peer.who}: {peer}", f"{ratio:.1f}× as fast"
-        self.figure(title, str(ours), against, result, f"≥ {target:g}×", ratio >= target)
+        against = f"{peer.who}: {peer}"
+        result = f"{ratio:.1f}× as fast"
+        self.add_row(title, str(ours), against, result, f"≥ {target:g}×", ratio >= target)
 
     @contextmanager
     def redis(self, port: int = 0) -> Iterator[None]:
-        """A server at the socket `redis.sock` in the folder, and at any port of loopback."""
+        """A server on the socket `redis.sock` in the folder, and on loopback if `port` is set."""
         socket = self.folder / "redis.sock"
         command = [
             "redis-server",
@@ -119,13 +131,14 @@ class Track:
     def write(self, name: str) -> None:
         """Replaces the table after the suite's marker in docs/benchmarks.md."""
         header = [row(*self.header), row(*["---"] * len(self.header))]
-        marker, page = f"<!-- benches/run.py {name} -->\n", ROOT / "docs" / "benchmarks.md"
+        marker = f"<!-- benches/run.py {name} -->\n"
+        page = ROOT / "docs" / "benchmarks.md"
         before, _, rest = page.read_text().partition(marker)
         table = "\n".join([*header, *self.rows, ""])
         page.write_text(before + marker + table + re.sub(r"\A(\|.*\n)*", "", rest))
 
 
-def expect(lap: Lap, printed: object) -> Lap:
-    if lap.printed != str(printed):
-        sys.exit(f"{lap.who} printed {lap.printed!r}, not {printed}")
-    return lap
+def expect(timing: Timing, printed: object) -> Timing:
+    if timing.printed != str(printed):
+        sys.exit(f"{timing.who} printed {timing.printed!r}, not {printed}")
+    return timing

@@ -1,4 +1,4 @@
-//! Times the library's sets. `library WORK FILE…` prints `seconds N` for the part that is measured.
+//! Times `SeenSet` and `BloomFilter`. `library WORKLOAD FILE…` prints `seconds N` and a count.
 
 use std::time::Instant;
 
@@ -31,57 +31,51 @@ fn half_known(keys: &[u64]) -> impl Iterator<Item = u64> {
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["add-each", store, keys] => {
-            let (set, keys) = (
-                SeenSet::open(store)?,
-                std::fs::read_to_string(keys).expect("the keys can be read"),
-            );
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["add-each", store, file] => {
+            let set = SeenSet::open(store)?;
+            let text = std::fs::read_to_string(file).expect("the keys can be read");
             timed(|| {
-                let added = keys.lines().map(|key| set.add(key).map(usize::from)).sum();
-                set.flush().and(added)
+                let mut added = 0;
+                for key in text.lines() {
+                    added += usize::from(set.add(key)?);
+                }
+                set.flush()?;
+                Ok(added)
             })
         }
-        ["add-many", store, keys] => {
-            let (set, keys) = (
-                SeenSet::open(store)?,
-                std::fs::read_to_string(keys).expect("the keys can be read"),
-            );
-            let keys = Vec::from_iter(keys.lines());
+        ["add-many", store, file] => {
+            let set = SeenSet::open(store)?;
+            let text = std::fs::read_to_string(file).expect("the keys can be read");
+            let keys = Vec::from_iter(text.lines());
             timed(|| {
                 let added = set.add_many(keys)?;
-                set.flush().map(|()| count(added))
+                set.flush()?;
+                Ok(count(added))
             })
         }
-        ["bloom", op, filter] => {
-            let (filter, keys) = (
-                BloomFilter::create(filter, KEYS, Default::default())?,
-                random_keys(),
-            );
+        ["bloom", operation, path] => {
+            let filter = BloomFilter::create(path, KEYS, Default::default())?;
+            let keys = random_keys();
             let add = || filter.add_many(&keys).map(count);
-            if *op == "add" {
-                timed(add)
-            } else {
-                add().and_then(|_| timed(|| filter.contains_many(half_known(&keys)).map(count)))
+            if operation == "add" {
+                return timed(add);
             }
+            add()?;
+            timed(|| filter.contains_many(half_known(&keys)).map(count))
         }
-        ["fastbloom", op] => {
-            let hasher = rapidhash::fast::RandomState::new();
-            let (mut filter, keys) = (
-                fastbloom::BloomFilter::with_false_pos(0.01)
-                    .hasher(hasher)
-                    .expected_items(KEYS as usize),
-                random_keys(),
-            );
+        ["fastbloom", operation] => {
+            let mut filter = fastbloom::BloomFilter::with_false_pos(0.01)
+                .hasher(rapidhash::fast::RandomState::new())
+                .expected_items(KEYS as usize);
+            let keys = random_keys();
             let mut add = || Ok(keys.iter().filter(|key| !filter.insert(key)).count());
-            if *op == "add" {
-                timed(add)
-            } else {
-                add().and_then(|_| {
-                    timed(|| Ok(half_known(&keys).filter(|key| filter.contains(key)).count()))
-                })
+            if operation == "add" {
+                return timed(add);
             }
+            add()?;
+            timed(|| Ok(half_known(&keys).filter(|key| filter.contains(key)).count()))
         }
-        _ => panic!("no such work"),
+        _ => panic!("no such workload"),
     }
 }

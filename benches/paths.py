@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from races import Lap, Track
+from harness import Suite, Timing
 from report import duration, row
 
 SIZES = ["few", "usual", "tenfold"]
@@ -22,11 +22,11 @@ class Family:
     name: str
     format: str
     usual: int
-    # Options of `generate`, or else the Polars expression of a line, given one of its number.
+    # Options for `generate`, or a function that builds a line from a number, as Polars expressions.
     recipe: str | Callable[[Any, Any], Any]
     jobs: list[str]
-    top: str = ""
-    bottom: str = ""
+    header: str = ""
+    footer: str = ""
 
 
 def log_line(pl: Any, n: Any) -> Any:
@@ -50,14 +50,14 @@ def event(pl: Any, n: Any) -> Any:
 
 
 SELECTIONS = ["--order input", "-d", "-c --output-format decimal", "--keep last --order input"]
-HISTORIES = ["--seen s", "--bloom f"]
+STATE_OPTIONS = ["--seen s", "--bloom f"]
 FAMILIES = [
     Family(
         "32-bit IDs",
         "u32",
         20_000_000,
         "--shape zipf --distinct 1e9",
-        ["", *SELECTIONS, "-o o.txt", "-o o.npy", "-o o.roaring", *HISTORIES],
+        ["", *SELECTIONS, "-o o.txt", "-o o.npy", "-o o.roaring", *STATE_OPTIONS],
     ),
     Family("64-bit IDs", "i64", 10_000_000, "--shape timed", ["", "--order input", "--seen s"]),
     Family("addresses", "ipv4", 10_000_000, "--shape clustered", [""]),
@@ -67,7 +67,16 @@ FAMILIES = [
         "lines",
         3_000_000,
         log_line,
-        ["", "--order sorted", "-c", "-k 5", "--except side", "-o o.zst", "-o o.gz", *HISTORIES],
+        [
+            "",
+            "--order sorted",
+            "-c",
+            "-k 5",
+            "--except side",
+            "-o o.zst",
+            "-o o.gz",
+            *STATE_OPTIONS,
+        ],
     ),
     Family("links", "lines", 3_000_000, link, ["--url"]),
     Family(
@@ -76,7 +85,7 @@ FAMILIES = [
         2_000_000,
         person,
         ["", "-k email -i --trim", "-k name,id -i --order sorted", "-k id --changed note --seen s"],
-        top="id,name,email,note,paid\r\n",
+        header="id,name,email,note,paid\r\n",
     ),
     Family("nested JSON", "jsonl", 2_000_000, event, ["", "-k user.id"]),
     Family(
@@ -85,90 +94,97 @@ FAMILIES = [
         2_000_000,
         lambda pl, n: event(pl, n) + ",",
         ["-k user.id"],
-        top="[",
-        bottom='{"user": {"id": 0}}]',
+        header="[",
+        footer='{"user": {"id": 0}}]',
     ),
 ]
 
 
-def make(track: Track, family: Family, name: str, count: int) -> None:
+def make(suite: Suite, family: Family, name: str, count: int) -> None:
     if isinstance(family.recipe, str):
-        track.run(
+        suite.run(
             f"$X generate -q --count {count} --format {family.format} {family.recipe} -o {name}"
         )
         return
     pl = import_module("polars")
-    with (track.folder / name).open("wb") as file:
-        file.write(family.top.encode())
+    with (suite.folder / name).open("wb") as file:
+        file.write(family.header.encode())
         for start in range(0, count, 1_000_000):
             numbers = pl.int_range(start, min(start + 1_000_000, count)).hash(7) % count
             lines = pl.select(n=numbers).select(family.recipe(pl, pl.col("n")))
             file.flush()
             lines.write_csv(file, include_header=False, quote_style="never")
-        file.write(family.bottom.encode())
+        file.write(family.footer.encode())
 
 
-def families(track: Track, sizes: list[str]) -> Iterator[Family]:
-    """Those that `$FAMILY` names, or all, each while its files exist."""
+def families(suite: Suite, sizes: list[str]) -> Iterator[Family]:
+    """Yields each family whose name contains `$FAMILY`, while its files exist."""
     for family in FAMILIES:
         if os.environ.get("FAMILY", "") in family.name:
             for size, count in zip(SIZES, [1000, family.usual, 10 * family.usual], strict=True):
                 if size in sizes:
-                    make(track, family, size, count)
-            track.run("head -n 300000 usual >side")
+                    make(suite, family, size, count)
+            suite.run("head -n 300000 usual >side")
             yield family
-            track.run("rm -rf ./*")
+            suite.run("rm -rf ./*")
 
 
 def run(
-    track: Track, family: Family, job: str, size: str, mebibytes: int, more: str = "", runs: int = 1
-) -> Lap:
-    """`more` is further arguments, or `|` for the input to come through a pipe."""
+    suite: Suite,
+    family: Family,
+    job: str,
+    size: str,
+    mebibytes: int,
+    extra: str = "",
+    runs: int = 1,
+) -> Timing:
+    """`extra` is further arguments, or `|` for the input to come through a pipe."""
     count = {"few": 1000, "usual": family.usual, "tenfold": 10 * family.usual}[size]
     before = "rm -rf s f o.*" + f"; $X bloom create f --capacity {count}" * ("--bloom" in job)
     command = f"$X -q --format {family.format} --mem {mebibytes}M {job} >/dev/null"
-    script = f"cat {size} | {command}" if more == "|" else f"{command} {more} {size}"
-    return within(track, mebibytes, count, script, before, runs)
+    script = f"cat {size} | {command}" if extra == "|" else f"{command} {extra} {size}"
+    return time_within_cap(suite, mebibytes, count, script, before, runs)
 
 
-def within(
-    track: Track, mebibytes: int, count: float, script: str, before: str = ":", runs: int = 1
-) -> Lap:
-    lap = track.lap(script, count, script, before, runs)
-    if lap.peak > mebibytes << 20:
-        sys.exit(f"{script}: its peak was {lap.peak / 2**20:.1f} MiB")
-    return lap
+def time_within_cap(
+    suite: Suite, mebibytes: int, count: float, script: str, before: str = ":", runs: int = 1
+) -> Timing:
+    timing = suite.best_of(script, count, script, before, runs)
+    if timing.peak > mebibytes << 20:
+        sys.exit(f"{script}: its peak was {timing.peak / 2**20:.1f} MiB")
+    return timing
 
 
 def title(family: Family, job: str) -> str:
     return f"{family.name}, `{job}`" if job else family.name
 
 
-def measure(track: Track) -> None:
-    track.header = [
+def measure(suite: Suite) -> None:
+    suite.header = [
         *["work", "1,000 records", "1G", "ns a record", "over copying"],
         *["1G, a pipe", "16M", "tenfold at 16M"],
     ]
     ranked = []
-    for family in families(track, SIZES):
-        copy = track.lap("copying", 1, "dd if=usual of=o.copy bs=128K status=none", "rm -f o.*")
+    for family in families(suite, SIZES):
+        copy = suite.best_of("copying", 1, "dd if=usual of=o.copy bs=128K status=none", "rm -f o.*")
         for job in family.jobs:
-            few = run(track, family, job, "few", 1024, runs=3)
-            roomy = run(track, family, job, "usual", 1024, runs=2)
-            piped = run(track, family, job, "usual", 1024, "|")
-            least = run(track, family, job, "usual", 16, runs=2)
-            tenfold = run(track, family, job, "tenfold", 16, runs=2)
-            distance, growth = roomy.seconds / copy.seconds, tenfold.seconds / least.seconds
+            few = run(suite, family, job, "few", 1024, runs=3)
+            large_cap = run(suite, family, job, "usual", 1024, runs=2)
+            piped = run(suite, family, job, "usual", 1024, "|")
+            min_cap = run(suite, family, job, "usual", 16, runs=2)
+            tenfold = run(suite, family, job, "tenfold", 16, runs=2)
+            over_copying = large_cap.seconds / copy.seconds
+            growth = tenfold.seconds / min_cap.seconds
             cells = [
-                *(duration(lap.seconds) for lap in [few, roomy]),
-                f"{1e9 / roomy.rate():.0f}",
-                f"{distance:.1f}×",
-                *(duration(lap.seconds) for lap in [piped, least]),
+                *(duration(timing.seconds) for timing in [few, large_cap]),
+                f"{1e9 / large_cap.rate():.0f}",
+                f"{over_copying:.1f}×",
+                *(duration(timing.seconds) for timing in [piped, min_cap]),
                 f"{growth:.1f}×" if growth <= 15 else f"**{growth:.1f}×**",
             ]
-            ranked.append((distance, row(title(family, job), *cells)))
+            ranked.append((over_copying, row(title(family, job), *cells)))
             print(ranked[-1][1], flush=True)
-    track.rows = [line for _, line in sorted(ranked, reverse=True)]
+    suite.rows = [line for _, line in sorted(ranked, reverse=True)]
 
 
 def longest_records(folder: Path, mebibytes: int) -> Iterator[str]:
@@ -186,40 +202,52 @@ def longest_records(folder: Path, mebibytes: int) -> Iterator[str]:
         yield f"{name} {job}"
 
 
-def measure_caps(track: Track) -> None:
-    caps, threads = [16, 64, 256], [1, 2, 64]
-    track.header = ["work", *(f"{cap}M" for cap in caps), "1G"]
+def measure_caps(suite: Suite) -> None:
+    caps = [16, 64, 256]
+    threads = [1, 2, 64]
+    suite.header = ["work", *(f"{cap}M" for cap in caps), "1G"]
 
-    def add_row(work: str, laps: dict[int, list[Lap]]) -> None:
-        peaks = [max((lap.peak for lap in laps.get(cap, [])), default=0) for cap in [*caps, 1024]]
-        track.rows.append(row(work, *(f"{peak / 2**20:.1f}" if peak else "" for peak in peaks)))
-        print(track.rows[-1], flush=True)
+    def add_peaks(work: str, timings: dict[int, list[Timing]]) -> None:
+        peaks = [
+            max((timing.peak for timing in timings.get(cap, [])), default=0)
+            for cap in [*caps, 1024]
+        ]
+        suite.rows.append(row(work, *(f"{peak / 2**20:.1f}" if peak else "" for peak in peaks)))
+        print(suite.rows[-1], flush=True)
 
-    for family in families(track, ["usual", "tenfold"]):
-        laps = {
+    for family in families(suite, ["usual", "tenfold"]):
+        timings = {
             cap: [
-                run(track, family, job, "usual", cap, f"-j {count}")
+                run(suite, family, job, "usual", cap, f"-j {count}")
                 for job in family.jobs
                 for count in threads
             ]
             for cap in caps
         }
-        laps[1024] = [run(track, family, job, "tenfold", 1024, "-j 64") for job in family.jobs[:2]]
-        add_row(family.name, laps)
+        timings[1024] = [
+            run(suite, family, job, "tenfold", 1024, "-j 64") for job in family.jobs[:2]
+        ]
+        add_peaks(family.name, timings)
 
-    def at_each_count(cap: int, job: str) -> list[Lap]:
-        return [within(track, cap, 1, f"$X {job} -S {cap}M -j {n} >/dev/null") for n in threads]
+    def at_each_thread_count(cap: int, job: str) -> list[Timing]:
+        return [
+            time_within_cap(suite, cap, 1, f"$X {job} -S {cap}M -j {n} >/dev/null") for n in threads
+        ]
 
     longest = {
-        cap: [lap for job in longest_records(track.folder, cap) for lap in at_each_count(cap, job)]
+        cap: [
+            timing
+            for job in longest_records(suite.folder, cap)
+            for timing in at_each_thread_count(cap, job)
+        ]
         for cap in caps
     }
-    add_row("the longest records", longest)
+    add_peaks("the longest records", longest)
 
-    track.run("rm long.*; $X generate -q --count 8M --format lines -o - | zstd --long=27 >a.zst")
-    track.run("! $X a.zst -S 64M --no-output 2>error; grep -q 'needs --mem' error")
-    add_row("zstd with a window of 128 MiB", {1024: at_each_count(1024, "a.zst")})
+    suite.run("rm long.*; $X generate -q --count 8M --format lines -o - | zstd --long=27 >a.zst")
+    suite.run("! $X a.zst -S 64M --no-output 2>error; grep -q 'needs --mem' error")
+    add_peaks("zstd with a window of 128 MiB", {1024: at_each_thread_count(1024, "a.zst")})
 
     ids = "$X generate -q --count 1e10 --distinct 1e15 -o - | $X --format u32 -S 16M >/dev/null"
-    lap = within(track, 16, 1e10, ids)
-    add_row("10¹⁰ IDs from a pipe", {16: [lap]})
+    timing = time_within_cap(suite, 16, 1e10, ids)
+    add_peaks("10¹⁰ IDs from a pipe", {16: [timing]})

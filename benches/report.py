@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from works import CAPS, ROOT, WORKS, Work
+from workloads import CAPS, ROOT, WORKLOADS, Workload
 
 OURS = "extdedup"
 COLD = "extdedup, cold"
@@ -24,7 +24,7 @@ PLOTTED = {
 @dataclass
 class Result:
     who: str
-    # Empty if there was none.
+    # Empty if the run had no cap.
     cap: str
     input_bytes: int
     seconds: float = 0
@@ -47,9 +47,11 @@ def find(results: list[Result], who: str, cap: str) -> Result:
     return next(result for result in results if (result.who, result.cap) == (who, cap))
 
 
-def fastest_peer(work: Work, results: list[Result]) -> Result | None:
-    names = [peer.name for peer in work.peers]
-    finished = [r for r in results if r.who in names and r.cap in ("", work.cap) and not r.failure]
+def fastest_peer(workload: Workload, results: list[Result]) -> Result | None:
+    names = [peer.name for peer in workload.peers]
+    finished = [
+        r for r in results if r.who in names and r.cap in ("", workload.cap) and not r.failure
+    ]
     return min(finished, key=lambda result: result.seconds, default=None)
 
 
@@ -65,46 +67,51 @@ def row(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def target_rows(work: Work, everything: Results) -> Iterator[str]:
-    results = everything[work.id]
-    ours = find(results, OURS, work.cap)
+def target_rows(workload: Workload, all_results: Results) -> Iterator[str]:
+    results = all_results[workload.id]
+    ours = find(results, OURS, workload.cap)
 
     def line(result: Result, against: str, figure: str, target: str, is_met: bool) -> str:
-        title = work.title + (", cold" if result.who == COLD else "")
-        verdict = "yes" if is_met else "**no**"
-        return row(title, result.cap, duration(result.seconds), against, figure, target, verdict)
+        title = workload.title + (", cold" if result.who == COLD else "")
+        met = "yes" if is_met else "**no**"
+        return row(title, result.cap, duration(result.seconds), against, figure, target, met)
 
-    def slower(result: Result, name: str, other: Result, allowed: float) -> str:
+    def slowdown_row(result: Result, name: str, other: Result, allowed: float) -> str:
         ratio = result.seconds / other.seconds
         against = f"{name}, {duration(other.seconds)}"
         return line(result, against, f"{ratio:.2f}× the time", f"≤ {allowed:g}×", ratio <= allowed)
 
-    if work.target and (peer := fastest_peer(work, results)):
-        ratio, against = peer.seconds / ours.seconds, f"{peer.who}, {duration(peer.seconds)}"
+    if workload.target and (peer := fastest_peer(workload, results)):
+        ratio = peer.seconds / ours.seconds
+        against = f"{peer.who}, {duration(peer.seconds)}"
         yield line(
-            ours, against, f"{ratio:.1f}× as fast", f"≥ {work.target:g}×", ratio >= work.target
+            ours,
+            against,
+            f"{ratio:.1f}× as fast",
+            f"≥ {workload.target:g}×",
+            ratio >= workload.target,
         )
-    for cap, allowed in work.slowdowns.items():
-        yield slower(find(results, OURS, cap), f"itself at {work.cap}", ours, allowed)
-    if work.baseline:
-        other, allowed = work.baseline
-        yield slower(ours, "no option", find(everything[other], OURS, work.cap), allowed)
-    if work.id == "main":
-        yield slower(
-            find(results, COLD, work.cap), "only reading", find(results, ONLY_READING, ""), 1.3
+    for cap, allowed in workload.slowdowns.items():
+        yield slowdown_row(find(results, OURS, cap), f"itself at {workload.cap}", ours, allowed)
+    if workload.baseline:
+        other, allowed = workload.baseline
+        yield slowdown_row(ours, "no option", find(all_results[other], OURS, workload.cap), allowed)
+    if workload.id == "main":
+        yield slowdown_row(
+            find(results, COLD, workload.cap), "only reading", find(results, ONLY_READING, ""), 1.3
         )
-    if work.is_tiny:
+    if workload.is_tiny:
         is_met = ours.seconds < 0.005 and ours.peak < 16 << 20
         yield line(ours, "", f"{ours.peak / 2**20:.1f} MiB", "< 5 ms, 16 MiB", is_met)
 
 
-def detail_rows(work: Work, results: list[Result]) -> Iterator[str]:
-    ours = find(results, OURS, work.cap)
+def detail_rows(workload: Workload, results: list[Result]) -> Iterator[str]:
+    ours = find(results, OURS, workload.cap)
     in_order = sorted(
         results, key=lambda result: bytes_of(result.cap) if result.who == OURS else 1 << 40
     )
     for index, result in enumerate(in_order):
-        start = [f"**{work.title}**" if index == 0 else "", result.who, result.cap or "none"]
+        start = [f"**{workload.title}**" if index == 0 else "", result.who, result.cap or "none"]
         if result.failure:
             yield row(*start, result.failure, "", "", "", "")
             continue
@@ -115,16 +122,26 @@ def detail_rows(work: Work, results: list[Result]) -> Iterator[str]:
         )
 
 
-def plot(everything: Results) -> str:
-    """Throughput against cap, with each work's fastest peer beyond the last cap."""
-    works = [work for work in WORKS if work.id in PLOTTED]
-    top = int(max(r.rate() for work in works for r in everything[work.id] if r.who == OURS)) + 1
+def plot(all_results: Results) -> str:
+    """Throughput against cap, with each workload's fastest peer beyond the last cap."""
+    workloads = [workload for workload in WORKLOADS if workload.id in PLOTTED]
+    max_rate = (
+        int(
+            max(
+                r.rate()
+                for workload in workloads
+                for r in all_results[workload.id]
+                if r.who == OURS
+            )
+        )
+        + 1
+    )
 
     def x(column: int) -> int:
         return 80 + 100 * column
 
     def y(rate: float) -> float:
-        return round(340 - 290 * rate / top, 1)
+        return round(340 - 290 * rate / max_rate, 1)
 
     def text(x: float, y: float, words: str, anchor: str = "middle") -> str:
         return f'<text x="{x}" y="{y}" text-anchor="{anchor}">{html.escape(words)}</text>'
@@ -133,43 +150,48 @@ def plot(everything: Results) -> str:
         '<rect width="840" height="400" fill="white"/>',
         text(20, 28, "GB of input a second", "start"),
     ]
-    for rate in range(top + 1):
+    for rate in range(max_rate + 1):
         parts += [
             f'<path d="M55 {y(rate)}H605" stroke="#ddd"/>',
             text(45, y(rate) + 5, str(rate), "end"),
         ]
     parts += [text(x(column), 362, name) for column, name in enumerate([*CAPS, "fastest peer"])]
     parts.append(text(x(2), 386, "--mem"))
-    for index, work in enumerate(works):
-        colour, results = PLOTTED[work.id], everything[work.id]
+    for index, workload in enumerate(workloads):
+        colour = PLOTTED[workload.id]
+        results = all_results[workload.id]
         points = [
             (x(column), y(find(results, OURS, cap).rate())) for column, cap in enumerate(CAPS)
         ]
         line = " ".join(f"{across},{down}" for across, down in points)
         parts.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>')
-        if peer := fastest_peer(work, results):
+        if peer := fastest_peer(workload, results):
             points.append((x(len(CAPS)) + 8 * index - 20, y(peer.rate())))
         points.append((635, 60 + 26 * index))
         parts += [
             f'<circle cx="{across}" cy="{down}" r="4" fill="{colour}"/>' for across, down in points
         ]
-        parts.append(text(648, 65 + 26 * index, work.title, "start"))
+        parts.append(text(648, 65 + 26 * index, workload.title, "start"))
     style = 'viewBox="0 0 840 400" font-family="sans-serif" font-size="14" fill="#222"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {style}>', *parts, "</svg>\n"])
 
 
-def write(everything: Results) -> None:
+def write(all_results: Results) -> None:
     lines = [
         "\n## Targets\n",
         row("work", "cap", "time", "against", "result", "target", "met"),
         row(*["---"] * 7),
-        *(line for work in WORKS for line in target_rows(work, everything)),
+        *(line for workload in WORKLOADS for line in target_rows(workload, all_results)),
         "\n## Every run\n",
         "The ratio is a row's time over ours at the cap of the target.\n",
         row("work", "program", "cap", "time", "GB/s", "peak MiB", "spill MiB", "ratio"),
         row(*["---"] * 3, *["--:"] * 5),
-        *(line for work in WORKS for line in detail_rows(work, everything[work.id])),
+        *(
+            line
+            for workload in WORKLOADS
+            for line in detail_rows(workload, all_results[workload.id])
+        ),
     ]
     page = ROOT / "docs" / "benchmarks.md"
     page.write_text(page.read_text().partition(MARKER)[0] + MARKER + "\n".join(lines) + "\n")
-    (ROOT / "docs" / "throughput.svg").write_text(plot(everything))
+    (ROOT / "docs" / "throughput.svg").write_text(plot(all_results))

@@ -13,16 +13,15 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
+import bloom
 import cluster
 import package
 import paths
 import report
-from races import BINARY, RELEASE, Track
-from report import Result
-from works import CAPS, ROOT, WORKS, Data, Peer, Work
-
-import bloom
 import seen
+from harness import BINARY, RELEASE, Suite
+from report import Result
+from workloads import CAPS, ROOT, WORKLOADS, Data, Peer, Workload
 
 SUITES = {
     "seen": seen.measure,
@@ -32,7 +31,7 @@ SUITES = {
     "paths": paths.measure,
     "caps": paths.measure_caps,
 }
-NAMES = [*(work.id for work in WORKS), *SUITES]
+NAMES = [*(workload.id for workload in WORKLOADS), *SUITES]
 SAVED = ROOT / "target" / "benchmarks.json"
 TIME_LIMIT = 150
 ENVIRONMENT = os.environ | {
@@ -43,12 +42,13 @@ ENVIRONMENT = os.environ | {
 }
 
 
-class Bench:
-    """Runs commands on one work's files."""
+class WorkloadRunner:
+    """Runs commands on one workload's files."""
 
-    def __init__(self, work: Work, folder: Path) -> None:
-        self.work, self.folder = work, folder
-        self.files = [made(data, folder) for data in work.data]
+    def __init__(self, workload: Workload, folder: Path) -> None:
+        self.workload = workload
+        self.folder = folder
+        self.files = [generate(data, folder) for data in workload.data]
         self.size = self.files[0].stat().st_size
         self.checksum: bytes | None = None
 
@@ -102,17 +102,26 @@ class Bench:
         if checked:
             self.checksum = self.checksum or checksum
             if checksum != self.checksum:
-                sys.exit(f"{self.work.title}: the output of {who} at {cap} differs from the first")
-        whole, peak_kib = log.split()[-2:]
-        inner = re.search(rb"^seconds (\S+)", log, re.MULTILINE)
-        return Result(who, cap, self.size, float(inner[1] if inner else whole), int(peak_kib) << 10)
+                sys.exit(
+                    f"{self.workload.title}: the output of {who} at {cap} differs from the first"
+                )
+        wall_seconds, peak_kib = log.split()[-2:]
+        reported = re.search(rb"^seconds (\S+)", log, re.MULTILINE)
+        return Result(
+            who,
+            cap,
+            self.size,
+            float(reported[1] if reported else wall_seconds),
+            int(peak_kib) << 10,
+        )
 
     def ours(
-        self, cap: str, who: str = report.OURS, more: str = "", *, cold: bool = False
+        self, cap: str, who: str = report.OURS, extra_arguments: str = "", *, cold: bool = False
     ) -> Result:
         stats = self.folder / "stats.json"
-        source = 'cat "$2" |' if self.work.is_piped else ""
-        command = f'{source} "$EXTDEDUP" --mem "$1" --stats "$TMPDIR/stats.json" {self.work.arguments} {more}'
+        source = 'cat "$2" |' if self.workload.is_piped else ""
+        arguments = f"{self.workload.arguments} {extra_arguments}"
+        command = f'{source} "$EXTDEDUP" --mem "$1" --stats "$TMPDIR/stats.json" {arguments}'
         runs = [self.once(who, command, cap, checked=True)] if who == report.OURS else []
         for _ in range(3):
             (self.folder / "output").unlink(missing_ok=True)
@@ -120,30 +129,31 @@ class Bench:
         (self.folder / "output").unlink(missing_ok=True)
         peak = max(run.peak for run in runs)
         if any(run.failure for run in runs) or peak > report.bytes_of(cap):
-            sys.exit(f"{self.work.title}: a run at {cap} failed or passed its cap: {runs}")
+            sys.exit(f"{self.workload.title}: a run at {cap} failed or passed its cap: {runs}")
         spill = json.loads(stats.read_text())["spill_bytes"]
         return Result(who, cap, self.size, min(run.seconds for run in runs[-3:]), peak, spill)
 
     def tiny(self) -> Result:
-        """Too short for `time`, and for a shell to be started in between."""
+        """The median of many runs without a shell, since one is too short for GNU time."""
 
         def seconds() -> float:
             began = time.perf_counter()
             subprocess.run([BINARY, *self.files], stdout=subprocess.DEVNULL, check=True)
             return time.perf_counter() - began
 
-        result = self.ours(self.work.cap)
+        result = self.ours(self.workload.cap)
         result.seconds = sorted(seconds() for _ in range(101))[50]
         return result
 
     def peers(self, peers: list[Peer], every_cap: bool) -> list[Result]:
         """A peer that is quick, or anywhere near the fastest, gets two more runs."""
-        cap, results = self.work.cap, []
+        cap = self.workload.cap
+        results = []
         firsts = [self.once(peer.name, peer.command, cap, checked=True) for peer in peers]
         fastest = min((first.seconds for first in firsts if not first.failure), default=0)
         for peer, first in zip(peers, firsts, strict=True):
-            again = 2 if first.seconds < max(1.5 * fastest, 8) and not first.failure else 0
-            runs = [first, *(self.once(peer.name, peer.command, cap) for _ in range(again))]
+            repeats = 2 if first.seconds < max(1.5 * fastest, 8) and not first.failure else 0
+            runs = [first, *(self.once(peer.name, peer.command, cap) for _ in range(repeats))]
             best = min(runs, key=lambda run: (bool(run.failure), run.seconds))
             best.cap = cap if peer.is_capped else ""
             others = [other for other in CAPS if other != cap and peer.is_capped and every_cap]
@@ -154,7 +164,7 @@ class Bench:
         return results
 
     def on_disk(self) -> list[Result]:
-        cap = self.work.cap
+        cap = self.workload.cap
         reads = [
             self.once(report.ONLY_READING, 'dd if="$2" bs=1M status=none', "", cold=True)
             for _ in range(3)
@@ -166,7 +176,7 @@ class Bench:
         ]
 
 
-def made(data: Data, folder: Path) -> Path:
+def generate(data: Data, folder: Path) -> Path:
     file = folder / data.name
     if not file.exists():
         subprocess.run([BINARY, "generate", "-q", *data.options.split(), "-o", file], check=True)
@@ -179,53 +189,55 @@ def made(data: Data, folder: Path) -> Path:
     return file
 
 
-def measure(work: Work, folder: Path, every_cap: bool) -> list[Result]:
+def measure(workload: Workload, folder: Path, every_cap: bool) -> list[Result]:
     for file in folder.iterdir():
-        if file.is_file() and file.name not in [data.name for data in work.data]:
+        if file.is_file() and file.name not in [data.name for data in workload.data]:
             file.unlink()
-    bench = Bench(work, folder)
-    if work.is_tiny:
-        return [bench.tiny()]
-    for peer in work.peers:
+    runner = WorkloadRunner(workload, folder)
+    if workload.is_tiny:
+        return [runner.tiny()]
+    for peer in workload.peers:
         if not peer.is_installed():
             print(f"skipped {peer.name}; install it with `{peer.install}`")
-    results = [bench.ours(cap) for cap in sorted(work.caps, key=lambda cap: cap != work.cap)]
-    results += bench.peers([peer for peer in work.peers if peer.is_installed()], every_cap)
-    return results + (bench.on_disk() if work.touches_disk else [])
+    results = [
+        runner.ours(cap) for cap in sorted(workload.caps, key=lambda cap: cap != workload.cap)
+    ]
+    results += runner.peers([peer for peer in workload.peers if peer.is_installed()], every_cap)
+    return results + (runner.on_disk() if workload.touches_disk else [])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("works", nargs="*", help=f"default: all of {' '.join(NAMES)}")
+    parser.add_argument("workloads", nargs="*", help=f"default: all of {' '.join(NAMES)}")
     parser.add_argument("--dir", default=ROOT / "target", help="where the data goes; needs 40 GB")
     parser.add_argument(
         "--every-cap", action="store_true", help="run capped peers at all five caps"
     )
     arguments = parser.parse_args()
-    if unknown := set(arguments.works) - set(NAMES):
-        parser.error(f"no such work: {' '.join(unknown)}")
+    if unknown := set(arguments.workloads) - set(NAMES):
+        parser.error(f"no such workload: {' '.join(unknown)}")
     if not Path("/usr/bin/time").exists():
         sys.exit("peak memory is measured with GNU time; install it with `apt-get install time`")
     # Built together, the command would get the features of the tests' dependencies.
     for targets in ["--examples", "--bins"]:
         subprocess.run(["cargo", "build", "--release", targets], cwd=ROOT, check=True)
 
-    for name, suite in SUITES.items():
-        if name in arguments.works or not arguments.works:
+    for name, measure_suite in SUITES.items():
+        if name in arguments.workloads or not arguments.workloads:
             with tempfile.TemporaryDirectory(dir=arguments.dir) as folder:
-                track = Track(Path(folder).resolve())
-                suite(track)
-                track.write(name)
+                suite = Suite(Path(folder).resolve())
+                measure_suite(suite)
+                suite.write(name)
 
-    saved = json.loads(SAVED.read_text()) if arguments.works and SAVED.exists() else {}
+    saved = json.loads(SAVED.read_text()) if arguments.workloads and SAVED.exists() else {}
     with tempfile.TemporaryDirectory(dir=arguments.dir) as folder:
-        for work in WORKS:
-            if work.id in arguments.works or not arguments.works:
-                results = measure(work, Path(folder).resolve(), arguments.every_cap)
-                print(work.title, *results, sep="\n  ", flush=True)
-                saved[work.id] = [asdict(result) for result in results]
+        for workload in WORKLOADS:
+            if workload.id in arguments.workloads or not arguments.workloads:
+                results = measure(workload, Path(folder).resolve(), arguments.every_cap)
+                print(workload.title, *results, sep="\n  ", flush=True)
+                saved[workload.id] = [asdict(result) for result in results]
                 SAVED.write_text(json.dumps(saved))
-    if all(work.id in saved for work in WORKS):
+    if all(workload.id in saved for workload in WORKLOADS):
         report.write(
             {id: [Result(**result) for result in results] for id, results in saved.items()}
         )

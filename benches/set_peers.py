@@ -30,7 +30,7 @@ def sadd_commands(keys: str) -> None:
 
 
 def connect(file: str) -> sqlite3.Connection:
-    """Safe against `kill -9` and no more, with a cache that holds the whole index."""
+    """Durable against `kill -9` but not a power cut, with a cache that holds the whole index."""
     database = sqlite3.connect(file, isolation_level=None)
     database.executescript(
         "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA cache_size=-1000000"
@@ -47,7 +47,8 @@ def sqlite_load(keys: str, file: str) -> None:
 
 
 def sqlite_add_each(keys: str, file: str) -> None:
-    database, rows = connect(file), list(zip(lines(keys)))
+    database = connect(file)
+    rows = list(zip(lines(keys)))
     timed(
         lambda: sum(
             database.execute("INSERT OR IGNORE INTO seen VALUES (?)", row).rowcount for row in rows
@@ -65,22 +66,21 @@ def unique_array(who: str) -> None:
 
     pool = numpy.random.default_rng(1).integers(-(2**63), 2**63, 20_000_000)
     values = numpy.random.default_rng(2).choice(pool, len(pool))
-    ways: dict[str, Any] = {"numpy.unique": numpy.unique, "sort-and-mask": sort_and_mask}
-    way = ways.get(who) or import_module("extdedup").unique
-    timed(lambda: len(way(values)))
+    peers: dict[str, Any] = {"numpy.unique": numpy.unique, "sort-and-mask": sort_and_mask}
+    unique = peers.get(who) or import_module("extdedup").unique
+    timed(lambda: len(unique(values)))
 
 
 def unique_list(who: str, file: str) -> None:
-    keys, way = lines(file), dict.fromkeys if who == "dict" else import_module("extdedup").unique
-    timed(lambda: len(list(way(keys))))
+    keys = lines(file)
+    unique = dict.fromkeys if who == "dict" else import_module("extdedup").unique
+    timed(lambda: len(list(unique(keys))))
 
 
 def unique_generator(count: str, mem: str) -> None:
     """Also prints by how many MiB the peak has risen."""
-    unique, before = (
-        import_module("extdedup").unique,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-    )
+    unique = import_module("extdedup").unique
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     pages = (n * 2654435761 % 80000023 for n in range(int(count)))
     urls = (f"https://www.site{page % 977}.example/page/{page}" for page in pages)
     timed(lambda: sum(1 for _ in unique(urls, mem=mem)))
@@ -88,8 +88,10 @@ def unique_generator(count: str, mem: str) -> None:
 
 
 def small(call: str, file: str) -> None:
-    """The mean of a hundred calls on the 1,000 lines of `file`, each making what it needs anew."""
-    ours, keys, ids = import_module("extdedup"), lines(file), import_module("numpy").arange(1000)
+    """The mean of a hundred calls on the 1,000 lines of `file`, each with a new store or filter."""
+    ours = import_module("extdedup")
+    keys = lines(file)
+    ids = import_module("numpy").arange(1000)
 
     def remember(number: int) -> None:
         with ours.SeenSet(f"small-{number}") as seen:
@@ -142,7 +144,7 @@ def bloom_many(who: str, op: str, file: str) -> None:
         add, ask = ours.add_many, ours.contains_many
     if op == "contains_many":
         add(keys)
-        # Fresh strings, as those of a query are, which have no hash cached.
+        # New string objects have no cached hash, like those of a real query.
         keys = lines(file)
     timed(lambda: len((add if op == "add_many" else ask)(keys) or keys))
 

@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 @dataclass(frozen=True)
 class Data:
-    """A file from `extdedup generate`, each line of it perhaps rewritten."""
+    """A file from `extdedup generate`. `rewrite`, if given, is applied to each line."""
 
     name: str
     options: str
@@ -26,28 +26,28 @@ class Peer:
     # A bash command. $1 is the cap, $2 and $3 are the files, and $PEERS runs peers.py.
     command: str
     # The program or Python module that it needs, and how to get that.
-    needs: str = "bash"
+    requires: str = "bash"
     install: str = ""
     is_capped: bool = False
 
     def is_installed(self) -> bool:
-        return bool(shutil.which(self.needs) or importlib.util.find_spec(self.needs))
+        return bool(shutil.which(self.requires) or importlib.util.find_spec(self.requires))
 
 
 @dataclass(frozen=True)
-class Work:
+class Workload:
     id: str
     title: str
     data: list[Data]
-    # Our arguments, in bash, as for a peer.
+    # extdedup's arguments, with the same variables as a peer's command.
     arguments: str = '"$2"'
     cap: str = "256M"
     peers: list[Peer] = field(default_factory=list)
-    # How many times as fast as the fastest peer we are to be.
+    # The speed-up over the fastest peer that is aimed for.
     target: float | None = None
-    # At each of these caps, how many times our time at `cap` is allowed.
+    # For other caps, the allowed time as a multiple of the time at `cap`.
     slowdowns: dict[str, float] = field(default_factory=dict)
-    # Another work, and how many times its time is allowed.
+    # Another workload, and the allowed time as a multiple of that workload's.
     baseline: tuple[str, float] | None = None
     caps: list[str] = field(default_factory=lambda: CAPS)
     is_piped: bool = False
@@ -93,7 +93,8 @@ def with_body(line: bytes) -> bytes:
     )
 
 
-NUMPY, DUCKDB = library("numpy", "NumPy"), library("duckdb", "DuckDB")
+NUMPY = library("numpy", "NumPy")
+DUCKDB = library("duckdb", "DuckDB")
 TEXTBOOK = Peer("textbook", '"$TEXTBOOK" <"$2"')
 UNIFORM = Data("uniform.u32", "--count 250M")
 URLS = [Data("urls.txt", "--count 20M")]
@@ -111,8 +112,8 @@ OPTIONS = [
     '--intersect "$3"',
 ]
 
-WORKS = [
-    Work(
+WORKLOADS = [
+    Workload(
         "main",
         "4×10⁹ u32",
         [Data("input.bin", "--count 4e9")],
@@ -121,7 +122,7 @@ WORKS = [
         target=8,
         touches_disk=True,
     ),
-    Work(
+    Workload(
         "u32",
         "250M u32, uniform",
         [UNIFORM],
@@ -131,7 +132,7 @@ WORKS = [
         slowdowns=U32_SLOWDOWNS,
         touches_disk=True,
     ),
-    Work(
+    Workload(
         "u32-except",
         "`--except`, 250M u32 each",
         [UNIFORM, Data("other.u32", "--count 250M --seed 1")],
@@ -142,7 +143,7 @@ WORKS = [
         ],
         target=3,
     ),
-    Work(
+    Workload(
         "u32-clustered",
         "250M u32, clustered",
         [Data("clustered.u32", "--count 250M --shape clustered")],
@@ -152,7 +153,7 @@ WORKS = [
         slowdowns=U32_SLOWDOWNS,
     ),
     *(
-        Work(
+        Workload(
             f"u64-{shape}",
             f"125M u64, {shape}",
             [Data(f"{shape}.u64", f"--count 125M --shape {shape}")],
@@ -162,7 +163,7 @@ WORKS = [
         for shape in ["uniform", "timed", "zipf", "dense", "sorted", "constant"]
     ),
     *(
-        Work(
+        Workload(
             f"{width}-{task}",
             f"50M {width}, `{option}`",
             [Data(f"fewer.{width}", "--count 50M --distinct 50M")],
@@ -178,7 +179,7 @@ WORKS = [
             ("--order input", "polars", "Polars", "firsts"),
         ]
     ),
-    Work(
+    Workload(
         "tiny-ids",
         "1,000 u32",
         [Data("tiny.bin", "--count 1000")],
@@ -186,7 +187,7 @@ WORKS = [
         caps=["1G"],
         is_tiny=True,
     ),
-    Work(
+    Workload(
         "tiny-lines",
         "100 lines",
         [Data("tiny.txt", "--count 100")],
@@ -194,7 +195,7 @@ WORKS = [
         caps=["1G"],
         is_tiny=True,
     ),
-    Work(
+    Workload(
         "urls",
         "20M URLs",
         URLS,
@@ -203,7 +204,7 @@ WORKS = [
         slowdowns={"16M": 2.5},
         touches_disk=True,
     ),
-    Work(
+    Workload(
         "urls-piped",
         "20M URLs from a pipe",
         URLS,
@@ -212,7 +213,7 @@ WORKS = [
         target=2,
         is_piped=True,
     ),
-    Work(
+    Workload(
         "urls-sorted",
         "20M URLs, sorted",
         URLS,
@@ -220,7 +221,7 @@ WORKS = [
         peers=[Peer("sort -u", 'sort -u -S "$1" "$2"', is_capped=True)],
         target=5,
     ),
-    Work(
+    Workload(
         "urls-counted",
         "20M URLs, `-c`, sorted",
         URLS,
@@ -229,7 +230,7 @@ WORKS = [
         target=5,
     ),
     *(
-        Work(
+        Workload(
             "option" + option.split()[0],
             f"20M URLs, `{option}`".replace('"$3"', "FILE"),
             [*URLS, Data("list.txt", "--count 1M --distinct 20M")],
@@ -239,29 +240,29 @@ WORKS = [
         )
         for option in OPTIONS
     ),
-    Work("option--url", "20M URLs, `--url`", URLS, '"$2" --url', caps=["256M"]),
-    Work(
+    Workload("option--url", "20M URLs, `--url`", URLS, '"$2" --url', caps=["256M"]),
+    Workload(
         "words",
         "30M short words",
         [Data("words.txt", "--count 30M --format decimal --shape dense --distinct 10M", as_word)],
         peers=line_peers(),
         target=2,
     ),
-    Work(
+    Workload(
         "long-lines",
         "200,000 lines of 5 KB",
         [Data("long.txt", "--count 200k", as_long_line)],
         peers=line_peers(),
         target=2,
     ),
-    Work(
+    Workload(
         "repeats",
         "20M URLs, 99% duplicates",
         [Data("repeats.txt", "--count 20M --distinct 200k")],
         peers=line_peers(),
         target=2,
     ),
-    Work(
+    Workload(
         "decimal",
         "100M decimal IDs",
         [Data("ids.txt", "--count 100M --format decimal")],
@@ -271,7 +272,7 @@ WORKS = [
         target=5,
     ),
     *(
-        Work(
+        Workload(
             id,
             title,
             [data],

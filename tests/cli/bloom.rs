@@ -8,7 +8,7 @@ use crate::common::manual::shell;
 use crate::{Folder, Live, lines, u32s};
 
 #[test]
-fn every_format_and_key_option_goes_with_a_filter() {
+fn every_format_and_key_option_works_with_a_filter() {
     let folder = Folder::new()
         .with("a.csv", "id,mail\n1,A@x.org\n2,\n3,b@x.org\n4,a@X.org\n")
         .with("a.bin", u32s([7, 5, 7]));
@@ -56,7 +56,7 @@ fn every_format_and_key_option_goes_with_a_filter() {
 }
 
 #[test]
-fn slips_are_refused_before_anything_changes() {
+fn mistakes_are_refused_before_anything_changes() {
     let folder = Folder::new().with("a.txt", "a\n");
     folder.run("bloom create f --capacity 100").bytes();
     folder
@@ -125,18 +125,18 @@ fn keys_are_remembered_only_once_written_and_removed_only_if_all_can_be() {
 }
 
 #[test]
-fn a_filter_larger_than_the_cap_gives_what_it_does_with_room() {
+fn a_filter_larger_than_the_cap_gives_the_same_as_one_that_fits() {
     let folder = Folder::new().with("a.txt", lines(0..150_000)).with(
         "b.csv",
         "k\n".to_owned() + &lines(100_000..250_000) + "\"\"\n",
     );
-    for (shape, funnel) in [
+    for (geometry, funnel) in [
         ("--capacity 100M", ""),
         ("--capacity 5M --kind counting", ""),
         ("--capacity 30M --kind guava", "--funnel long"),
     ] {
         let run = |mem: &str| {
-            folder.run(&format!("bloom create f {shape}")).bytes();
+            folder.run(&format!("bloom create f {geometry}")).bytes();
             let outputs = [
                 "bloom add f a.txt",
                 "bloom check f b.csv -k k",
@@ -151,7 +151,7 @@ fn a_filter_larger_than_the_cap_gives_what_it_does_with_room() {
                     .text();
                 assert!(
                     mem != "16M" || folder.stat("peak_rss_bytes") <= 16 << 20,
-                    "{shape}: {arguments}"
+                    "{geometry}: {arguments}"
                 );
                 output
             });
@@ -159,12 +159,12 @@ fn a_filter_larger_than_the_cap_gives_what_it_does_with_room() {
             fs::remove_file(folder.path("f")).unwrap();
             (outputs, filter)
         };
-        let squeezed = run("16M");
+        let small_cap = run("16M");
         assert_eq!(
-            squeezed.0.each_ref().map(|output| output.lines().count()),
+            small_cap.0.each_ref().map(|output| output.lines().count()),
             [0, 50_001, 100_002, 2]
         );
-        assert!(squeezed == run("1G"));
+        assert!(small_cap == run("1G"));
     }
 }
 
@@ -192,7 +192,7 @@ fn a_filter_can_outgrow_the_cap_while_it_is_filled() {
 }
 
 #[test]
-fn growing_in_slices_keeps_the_rate_and_a_fixed_filter_refuses_too_many_keys_whole() {
+fn growing_in_slices_keeps_the_error_rate_and_an_overfull_add_changes_nothing() {
     let folder = Folder::new().with("keys.txt", lines(0..1_500_000));
     let info = |name: &str| {
         folder
@@ -226,16 +226,16 @@ fn no_kill_forgets_a_finished_add() {
     folder.run("bloom create f --capacity 1k").bytes();
     for round in 0..30 {
         fs::write(
-            folder.path("doomed.txt"),
+            folder.path("killed.txt"),
             lines((round + 1) << 32..((round + 1) << 32) + 100_000),
         )
         .unwrap();
-        let doomed = Live::new(&folder, "bloom add f doomed.txt");
+        let killed = Live::new(&folder, "bloom add f killed.txt");
         folder
             .pipe("bloom add f", lines(round * 1000..(round + 1) * 1000))
             .bytes();
         std::thread::sleep(Duration::from_micros(round * 7919 % 8000));
-        drop(doomed);
+        drop(killed);
     }
     assert_eq!(folder.pipe("bloom check f -v", lines(0..30_000)).text(), "");
     assert!(
@@ -291,7 +291,7 @@ fn sorted_ids_give_the_same_whether_or_not_the_filter_fits_beside_their_set() {
                 ))
                 .bytes();
         }
-        let [squeezed, roomy] = ["16M", "1G"].map(|mem| {
+        let [small_cap, large_cap] = ["16M", "1G"].map(|mem| {
             folder
                 .run(&format!("bloom create f{mem} --capacity 1M"))
                 .bytes();
@@ -302,8 +302,8 @@ fn sorted_ids_give_the_same_whether_or_not_the_filter_fits_beside_their_set() {
             });
             (outputs, folder.bytes(&format!("f{mem}")))
         });
-        let [dry, first, second, again] = &roomy.0;
-        assert!(squeezed == roomy && dry == first && again.is_empty());
+        let [dry, first, second, again] = &large_cap.0;
+        assert!(small_cap == large_cap && dry == first && again.is_empty());
         assert!(first.len() > 100_000 && second.len() > 100_000);
     }
 }
@@ -332,7 +332,7 @@ fn a_run_stops_with_an_error_when_its_filter_is_changed_under_it() {
             let mut live = Live::new(&folder, arguments);
             assert_eq!(live.send(first), first);
             shell(&folder, change);
-            // It may have stopped already, while it was remembering the first key.
+            // The command may have failed already, while it was remembering the first key.
             let _ = live
                 .0
                 .stdin

@@ -1,13 +1,16 @@
-//! Peak memory of the real process, and the same bytes under every cap and instruction set.
+//! Peak memory of the real process, and the same output under every cap and instruction set.
+//!
+//! `.ci/run` also runs these tests against the release build, which it names in `EXTDEDUP_COMMAND`.
 
 use crate::{Folder, Outcome, needed_cap};
 
 const CAP: u64 = 16 << 20;
 
-/// Runs under the least cap, and checks the output against a roomy run on the portable path.
+/// Checks that a job spills and stays under the minimum cap, and that it gives the same output with
+/// the default cap and no vector instructions.
 #[track_caller]
-fn holds(folder: &Folder, arguments: &str, input: &[u8]) {
-    let squeezed = folder
+fn check_min_cap(folder: &Folder, arguments: &str, input: &[u8]) {
+    let spilled = folder
         .pipe(
             &format!("{arguments} -S 16M -j 64 --stats stats.json"),
             input,
@@ -17,16 +20,12 @@ fn holds(folder: &Folder, arguments: &str, input: &[u8]) {
     assert!((1 << 20..=CAP).contains(&peak), "{arguments}: {peak}");
     assert!(folder.stat("spill_bytes") > 0, "{arguments}");
 
-    let mut roomy = folder.command(&format!("{arguments} --stats stats.json"));
+    let mut in_memory = folder.command(&format!("{arguments} --stats stats.json"));
+    in_memory
+        .env("EXTDEDUP_SIMD", "portable")
+        .env("TMPDIR", "/absent");
     assert!(
-        Outcome::of(
-            roomy
-                .env("EXTDEDUP_SIMD", "portable")
-                .env("TMPDIR", "/absent"),
-            input
-        )
-        .bytes()
-            == squeezed,
+        Outcome::of(&mut in_memory, input).bytes() == spilled,
         "{arguments}"
     );
     assert_eq!(folder.stat("spill_bytes"), 0, "{arguments}");
@@ -44,12 +43,12 @@ fn ids_stay_under_the_cap() {
         folder
             .run(&format!("generate --count 5M --shape {shape} -o {name}"))
             .bytes();
-        holds(&folder, name, b"");
+        check_min_cap(&folder, name, b"");
     }
-    holds(&folder, "--format u64", &folder.bytes("a.u64"));
-    holds(&folder, "a.u32 --except b.u32", b"");
+    check_min_cap(&folder, "--format u64", &folder.bytes("a.u64"));
+    check_min_cap(&folder, "a.u32 --except b.u32", b"");
     folder.run("a.u32 -o a.txt").bytes();
-    holds(&folder, "--format decimal a.txt", b"");
+    check_min_cap(&folder, "--format decimal a.txt", b"");
 }
 
 #[test]
@@ -67,9 +66,9 @@ fn records_stay_under_the_cap() {
         "a.jsonl -k url --intersect a.txt",
         "a.jsonl --order sorted",
     ] {
-        holds(&folder, arguments, b"");
+        check_min_cap(&folder, arguments, b"");
     }
-    holds(&folder, "-d", &folder.bytes("a.txt"));
+    check_min_cap(&folder, "-d", &folder.bytes("a.txt"));
 }
 
 #[test]
@@ -91,7 +90,7 @@ fn the_longest_records_stay_under_the_cap() {
         ("--format csv -k a -i --order sorted", &rows),
         ("--format jsonl -k a -i -c", &values),
     ] {
-        holds(&folder, arguments, input.as_bytes());
+        check_min_cap(&folder, arguments, input.as_bytes());
     }
 }
 
@@ -141,12 +140,14 @@ fn a_longest_record_can_repeat_under_a_cap_with_huge_pages() {
 }
 
 #[test]
-fn a_side_file_finds_room_in_a_store_that_the_input_has_filled() {
-    let scattered = |index: u64| index.wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    let ids = |wide_share: u64| {
+fn a_side_file_finds_room_in_a_buffer_pool_that_the_input_has_filled() {
+    let hash = |index: u64| index.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    // Of every five IDs, `wide_count` have 64 bits and the others 25.
+    let ids = |wide_count: u64| {
         (1..=7_000_000)
             .flat_map(|index| {
-                (scattered(index) >> if index % 5 < wide_share { 0 } else { 39 }).to_le_bytes()
+                let shift = if index % 5 < wide_count { 0 } else { 39 };
+                (hash(index) >> shift).to_le_bytes()
             })
             .collect::<Vec<_>>()
     };
@@ -161,13 +162,18 @@ fn a_side_file_finds_room_in_a_store_that_the_input_has_filled() {
 }
 
 #[test]
-fn options_combine_under_the_least_cap() {
+fn options_combine_under_the_minimum_cap() {
     let folder = Folder::new()
         .with("a.jsonl", "{\"id\":\"A\"}\n")
         .with("a.csv", "id,b\nA,1\n")
         .with("b.txt", "b\n");
     for input in ["a.jsonl", "a.csv"] {
-        folder.run(&format!("-S 16M {input} -k id -i --url --except b.txt --append-to {input}.txt --order sorted -c -o {input}.gz")).bytes();
+        let options = "-S 16M -k id -i --url --except b.txt --order sorted -c";
+        folder
+            .run(&format!(
+                "{input} {options} --append-to {input}.txt -o {input}.gz"
+            ))
+            .bytes();
         assert_eq!(folder.text(&format!("{input}.txt")), "a\n");
     }
 }
@@ -224,7 +230,7 @@ fn the_address_space_stays_within_twice_the_cap() {
 }
 
 #[test]
-fn masks_are_charged_what_they_take() {
+fn masks_count_towards_the_cap() {
     let folder = Folder::new().with("a.jsonl", "{\"u\":1,\"b\":\"x ad7\"}\n");
     let run = |masks: &str, cap| {
         folder.run(&format!(
@@ -241,7 +247,8 @@ fn masks_are_charged_what_they_take() {
 
 #[test]
 fn too_many_files_are_refused_with_a_cap_that_takes_them() {
-    let (folder, names) = (Folder::new().with("a", "1\n"), "a ".repeat(20_000));
+    let folder = Folder::new().with("a", "1\n");
+    let names = "a ".repeat(20_000);
     let message = folder
         .run(&format!("{names} -qS16M"))
         .fails(1, &["so many files"]);

@@ -1,7 +1,7 @@
-//! A key is remembered only once its record has arrived.
+//! A key is remembered only once its record has reached the reader.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
@@ -13,7 +13,8 @@ use rustix::fs::{XattrFlags, getxattr, setxattr};
 use crate::manual::{furnished, shell};
 use crate::{Folder, Live, lines};
 
-const MEMORIES: [&str; 3] = ["--seen s", "--bloom f", "--append-to list.txt"];
+/// The three ways to remember keys between runs.
+const STATE_OPTIONS: [&str; 3] = ["--seen s", "--bloom f", "--append-to list.txt"];
 
 fn with_filter(count: u64) -> Folder {
     let folder = Folder::new().with("a.txt", lines(0..count));
@@ -25,25 +26,27 @@ fn with_filter(count: u64) -> Folder {
 
 #[test]
 fn nothing_is_remembered_if_the_reader_leaves_before_the_last_record() {
-    for memory in MEMORIES {
+    for state in STATE_OPTIONS {
         for count in [2, 50, 100_000] {
             let folder = with_filter(count);
-            for reads in [0, 1] {
-                let mut child = folder.command(&format!("a.txt {memory}")).spawn().unwrap();
+            for reads_once in [false, true] {
+                let mut child = folder.command(&format!("a.txt {state}")).spawn().unwrap();
                 let mut pipe = child.stdout.take().unwrap();
-                // Like `head`, it takes all that the pipe has, and is slow to leave.
+                // Like `head`, this reader takes all that is in the pipe, and closes it a bit later.
                 std::thread::sleep(Duration::from_millis(50));
-                assert!((0..reads).all(|_| pipe.read(&mut vec![0; 1 << 21]).unwrap() > 0));
+                if reads_once {
+                    assert!(pipe.read(&mut vec![0; 1 << 21]).unwrap() > 0);
+                }
                 std::thread::sleep(Duration::from_millis(20));
                 drop(pipe);
                 let ended = child.wait_with_output().unwrap();
                 assert!(ended.status.success(), "{ended:?}");
             }
             assert!(
-                folder.run(&format!("a.txt {memory}")).text() == lines(0..count),
-                "{memory}"
+                folder.run(&format!("a.txt {state}")).text() == lines(0..count),
+                "{state}"
             );
-            assert_eq!(folder.run(&format!("a.txt {memory}")).text(), "");
+            assert_eq!(folder.run(&format!("a.txt {state}")).text(), "");
         }
     }
 }
@@ -72,22 +75,17 @@ fn a_socket_is_treated_like_a_pipe() {
 
 #[test]
 fn a_live_pipe_remembers_the_rounds_that_were_read() {
-    for memory in MEMORIES {
+    for state in STATE_OPTIONS {
         let folder = with_filter(0);
-        let mut live = Live::new(&folder, memory);
+        let mut live = Live::new(&folder, state);
         assert_eq!([live.send("a\n"), live.send("b\n")], ["a\n", "b\n"]);
-        live.0
-            .stdin
-            .as_mut()
-            .unwrap()
-            .write_all(b"unread\n")
-            .unwrap();
+        live.write("unread\n");
         std::thread::sleep(Duration::from_millis(100));
         drop(live);
         assert_eq!(
-            folder.pipe(memory, "a\nunread\n").text(),
+            folder.pipe(state, "a\nunread\n").text(),
             "unread\n",
-            "{memory}"
+            "{state}"
         );
     }
 }
@@ -95,8 +93,8 @@ fn a_live_pipe_remembers_the_rounds_that_were_read() {
 #[test]
 fn closed_standard_streams_are_errors() {
     let folder = furnished().with("few.txt", "a\n");
-    let script = "for memory in '' '--seen s' '--seen s -o /dev/stdout'; do
-            extdedup few.txt $memory >&- 2>/dev/null || echo $?
+    let script = "for state in '' '--seen s' '--seen s -o /dev/stdout'; do
+            extdedup few.txt $state >&- 2>/dev/null || echo $?
         done
         extdedup -o few.txt <&- 2>/dev/null || echo $?
         extdedup few.txt --seen s";
@@ -132,8 +130,9 @@ fn a_kill_while_appending_leaves_whole_records() {
             .spawn()
             .unwrap();
         while fs::metadata(folder.path("list.txt")).unwrap().len() == 4 {}
-        child.kill().and_then(|()| child.wait()).unwrap();
-        // The lock is held until the list is whole.
+        child.kill().unwrap();
+        child.wait().unwrap();
+        // The lock is held until the append is complete.
         File::open(folder.path("list.txt")).unwrap().lock().unwrap();
         let list = folder.text("list.txt");
         assert!(list == "old\n" || list[4..] == text, "{} bytes", list.len());
@@ -160,6 +159,7 @@ fn attribute(folder: &Folder, file: &str, name: &str) -> Option<Vec<u8>> {
 
 #[test]
 fn the_next_run_undoes_an_append_that_a_power_cut_has_torn() {
+    // The attribute says that an append from byte 4 to byte 9000 was under way.
     let record = [4u64, 9000].map(u64::to_le_bytes).concat();
     for (len, is_torn) in [(4096, true), (4097, false)] {
         let list = format!("old\n{}", "x".repeat(len - 4));
@@ -192,7 +192,7 @@ fn appending_again_does_not_replace_the_finished_output() {
     assert_eq!(folder.text("new.txt"), "");
 }
 
-/// In Linux's layout: the owner and user 1234 may read and write, and the file's group nothing.
+/// An ACL in Linux's format: the owner and user 1234 may read and write, and the group may not.
 fn acl() -> Vec<u8> {
     let entries: [(u16, u16, u32); 5] = [
         (1, 6, !0),

@@ -1,6 +1,7 @@
-//! Few descriptors, signals at any moment, and inputs that change under a run.
+//! Few descriptors, signals at any moment, and inputs that change during a run.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Instant;
 
@@ -40,16 +41,19 @@ fn a_signal_at_any_moment_leaves_the_old_output_or_the_new() {
     for job in ["a.u64", "a.csv -k url --order sorted"] {
         let began = Instant::now();
         folder.run(&format!("{job} -S 16M -o out")).bytes();
-        let (whole, new, mut stopped) = (began.elapsed(), folder.bytes("out"), 0);
+        let duration = began.elapsed();
+        let new = folder.bytes("out");
+        let mut stopped = 0;
         for (tenths, signal) in (0..12).zip([Signal::TERM, Signal::HUP].into_iter().cycle()) {
             fs::write(folder.path("out"), "old").unwrap();
             let child = folder
                 .command(&format!("{job} -S 16M -o out"))
                 .spawn()
                 .unwrap();
-            std::thread::sleep(whole * tenths / 10);
+            std::thread::sleep(duration * tenths / 10);
             kill_process(Pid::from_child(&child), signal).unwrap();
-            let (ended, out) = (child.wait_with_output().unwrap(), folder.bytes("out"));
+            let ended = child.wait_with_output().unwrap();
+            let out = folder.bytes("out");
             assert!(
                 out == new || (out == b"old" && ended.status.signal().is_some()),
                 "{ended:?}"
@@ -78,8 +82,8 @@ fn an_input_that_changes_between_the_passes_is_an_error() {
         shell(&folder, "mkfifo pipe");
         let child = folder.command("a pipe -c -o out").spawn().unwrap();
         let mut pipe = File::create(folder.path("pipe")).unwrap();
-        // More than all buffers hold, so the file before it has been read.
-        std::io::Write::write_all(&mut pipe, &b"1\n".repeat(4 << 20)).unwrap();
+        // This is more than all buffers hold, so the first input has been read when it returns.
+        pipe.write_all(&b"1\n".repeat(4 << 20)).unwrap();
         shell(&folder, change);
         drop(pipe);
         let ended = child.wait_with_output().unwrap();

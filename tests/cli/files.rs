@@ -72,7 +72,7 @@ fn a_full_device_is_an_error() {
 }
 
 #[test]
-fn what_makes_no_sense_is_a_usage_error() {
+fn invalid_options_are_usage_errors() {
     let folder = Folder::new()
         .with("a.txt", "a\n")
         .with("b.txt", "b\n")
@@ -104,7 +104,7 @@ fn what_makes_no_sense_is_a_usage_error() {
 }
 
 #[test]
-fn a_message_cannot_drive_the_terminal() {
+fn messages_escape_control_characters() {
     let folder = Folder::new().with("\x1b[2J.txt", "1\n2\x1b]0;x\x07\n");
     assert!(
         !folder
@@ -115,7 +115,7 @@ fn a_message_cannot_drive_the_terminal() {
 }
 
 #[test]
-fn completions_and_the_manual_know_the_options() {
+fn completions_and_the_man_page_list_the_options() {
     assert!(
         Folder::new()
             .run("completions zsh")

@@ -7,14 +7,14 @@ fn utf16(text: &str) -> Vec<u8> {
 }
 
 #[test]
-fn a_bin_that_is_plainly_something_else_is_refused() {
+fn a_bin_file_that_is_clearly_not_u32_is_refused() {
     let wide = |id: fn(u64) -> u64| {
         (0..400)
             .flat_map(|index| id(index).to_le_bytes())
             .collect::<Vec<_>>()
     };
     let numbers: String = (5000..6000).map(|number| format!("{number}\r\n")).collect();
-    let suspects = [
+    let not_u32 = [
         (numbers.clone().into(), "text"),
         (utf16(&format!("\u{FEFF}{numbers}0")), "text"),
         (wide(|index| index * 37), "64-bit"),
@@ -27,30 +27,30 @@ fn a_bin_that_is_plainly_something_else_is_refused() {
             "64-bit",
         ),
     ];
-    for (bytes, word) in suspects {
+    for (bytes, word) in not_u32 {
         let folder = Folder::new().with("a.bin", bytes);
         folder.run("a.bin").fails(1, &["a.bin", word, "--format"]);
         folder.run("a.bin --format u32").bytes();
     }
-    for innocent in [
+    for valid in [
         u32s(0..1000),
         u32s([0; 1000]),
         u32s([0x4141_4141; 1000]),
         u32s([7, 9].repeat(500)),
     ] {
-        Folder::new().with("a.bin", innocent).run("a.bin").bytes();
+        Folder::new().with("a.bin", valid).run("a.bin").bytes();
     }
 }
 
 #[test]
-fn line_ends_marks_and_encodings_are_no_part_of_a_line() {
+fn line_ends_boms_and_encodings_are_no_part_of_a_line() {
     let folder = Folder::new()
-        .with("marked", "\u{FEFF}ü\r\nb")
+        .with("bom", "\u{FEFF}ü\r\nb")
         .with("wide", utf16("\u{FEFF}b\r\nü\n€"));
-    assert_eq!(folder.run("marked wide").text(), "ü\r\nb\n€\n");
+    assert_eq!(folder.run("bom wide").text(), "ü\r\nb\n€\n");
     assert_eq!(
         folder
-            .pipe("--encoding windows-1252 marked -", b"\xFC\n\x80\n")
+            .pipe("--encoding windows-1252 bom -", b"\xFC\n\x80\n")
             .text(),
         "ü\r\nb\n€\n"
     );
@@ -63,13 +63,13 @@ fn line_ends_marks_and_encodings_are_no_part_of_a_line() {
         .pipe("--encoding gbk", b"ok\n\xFF\n")
         .fails(1, &[":2", "GBK"]);
     folder
-        .pipe("", utf16("no mark\n"))
+        .pipe("", utf16("no BOM\n"))
         .fails(1, &["NUL", "--format", "--encoding"]);
     folder.pipe("--format jsonl", "1\r2\r").fails(1, &["CR"]);
 }
 
 #[test]
-fn decimal_ids_are_taken_loosely_but_never_wrongly() {
+fn decimal_ids_are_parsed_leniently_but_never_wrongly() {
     let folder = Folder::new();
     let loose = "# export\n\n编号\n'7'\n +07\t\n\"3.0\"\r\n12345678901\n";
     assert_eq!(
@@ -105,7 +105,7 @@ fn decimal_ids_are_taken_loosely_but_never_wrongly() {
 }
 
 #[test]
-fn arrays_keep_their_type_and_a_cut_one_is_refused() {
+fn arrays_keep_their_type_and_a_truncated_one_is_refused() {
     let array = |descr: &str, shape: &str, body: &[u8]| {
         let header = format!(
             "{:117}\n",
@@ -179,7 +179,7 @@ fn tables_are_read_as_spreadsheets_write_them() {
 }
 
 #[test]
-fn doubt_about_a_table_is_an_error() {
+fn an_ambiguous_table_is_an_error() {
     let folder = Folder::new()
         .with("a.csv", "x,y\n1,2\n")
         .with("b.csv", "y,z\n2,1\n")

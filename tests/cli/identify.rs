@@ -1,6 +1,6 @@
-//! Files are read as what they are, and written as what their names say.
+//! An input's format follows from its contents, and an output's from its name.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader};
 
 use crate::{Folder, Live, lines, u32s};
 
@@ -11,14 +11,14 @@ fn compression_is_known_by_its_first_bytes() {
         folder
             .pipe(&format!("-S 16M -o a.{extension}"), "id,n\n1,b\n2,c\n")
             .bytes();
-        let packed = folder.bytes(&format!("a.{extension}"));
-        let folder = folder.with("a.csv", &packed);
+        let compressed = folder.bytes(&format!("a.{extension}"));
+        let folder = folder.with("a.csv", &compressed);
         assert_eq!(
-            folder.pipe("-k id -S 24M", &packed).text(),
+            folder.pipe("-k id -S 24M", &compressed).text(),
             "id,n\n1,b\n2,c\n"
         );
         assert_eq!(
-            folder.pipe("first.csv - -k id", &packed).text(),
+            folder.pipe("first.csv - -k id", &compressed).text(),
             "id,n\n1,a\n2,c\n"
         );
         folder
@@ -27,7 +27,7 @@ fn compression_is_known_by_its_first_bytes() {
         folder.run("a.csv -o a.csv").bytes();
         assert_eq!(folder.text("a.csv"), "id,n\n1,b\n2,c\n");
         folder
-            .with("a.bin", packed)
+            .with("a.bin", compressed)
             .run("a.bin")
             .fails(1, &["a.bin", "to its name"]);
     }
@@ -71,7 +71,7 @@ fn errors_name_the_real_cause() {
 }
 
 #[test]
-fn a_name_that_the_output_would_belie_is_refused() {
+fn an_extension_that_contradicts_the_output_format_is_refused() {
     let folder = Folder::new()
         .with("a.csv", "id\n1\n")
         .with("a.bin", u32s([2, 1]))
@@ -171,7 +171,7 @@ fn lines_may_end_in_a_lone_cr() {
 }
 
 #[test]
-fn only_the_inputs_are_in_the_encoding() {
+fn the_encoding_applies_only_to_the_inputs() {
     let folder = Folder::new()
         .with("a.txt", b"Ren\xE9\nBo\n")
         .with("list.txt", "René\n");
@@ -296,14 +296,8 @@ fn files_of_the_kernel_are_read_to_their_end() {
 fn a_live_pipe_that_must_end_first_says_so() {
     let folder = Folder::new();
     let mut live = Live::new(&folder, "-c");
-    live.0
-        .stdin
-        .as_mut()
-        .unwrap()
-        .write_all(lines(0..3).as_bytes())
-        .unwrap();
-    let notice =
-        std::io::BufRead::lines(std::io::BufReader::new(live.0.stderr.take().unwrap())).next();
+    live.write(&lines(0..3));
+    let notice = BufReader::new(live.0.stderr.take().unwrap()).lines().next();
     assert!(notice.unwrap().unwrap().contains("when the input ends"));
 }
 

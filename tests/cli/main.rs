@@ -1,10 +1,10 @@
 //! The real command, as a user runs it.
 
-mod archives;
 mod bloom;
 mod cap;
 #[path = "../common/mod.rs"]
 mod common;
+mod compression;
 mod durability;
 mod faults;
 mod files;

@@ -2,9 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::{Folder, Live, lines, needed_cap, u32s};
+
+/// A linear congruential generator.
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, limit: u64) -> u64 {
+        self.0 = self
+            .0
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) % limit
+    }
+}
 
 #[test]
 fn a_key_is_the_same_in_every_text_format() {
@@ -84,7 +97,7 @@ fn what_succeeded_can_be_added_after_a_dry_run() {
 }
 
 #[test]
-fn slips_are_refused_before_a_store_is_made() {
+fn mistakes_are_refused_before_a_store_is_made() {
     let folder = Folder::new().with("a.jsonl", "{\"url\":\"u\",\"body\":1}\n");
     for (arguments, status, words) in [
         ("seen info s", 1, "there is none"),
@@ -190,9 +203,9 @@ fn stores_of_the_first_format_open() {
 }
 
 #[test]
-fn a_store_stays_under_the_least_cap() {
+fn a_store_stays_under_the_minimum_cap() {
     let folder = Folder::new();
-    let peak_of = |arguments: &str| {
+    let written_within_cap = |arguments: &str| {
         folder
             .run(&format!("{arguments} -S 16M -j 64 --stats stats.json"))
             .bytes();
@@ -211,15 +224,18 @@ fn a_store_stays_under_the_least_cap() {
                 ))
                 .bytes();
             assert_eq!(
-                peak_of(&format!("{name} {options} --seen {name}.seen")),
+                written_within_cap(&format!("{name} {options} --seen {name}.seen")),
                 150_000
             );
         }
     }
-    assert_eq!(peak_of("seen check a.jsonl.seen a.jsonl -k url"), 150_000);
+    assert_eq!(
+        written_within_cap("seen check a.jsonl.seen a.jsonl -k url"),
+        150_000
+    );
 
     let long = |number| format!("{}{number:04}\n", "long".repeat(16_383));
-    let folder_of_long = |first: usize| {
+    let write_long_keys = |first: usize| {
         fs::write(
             folder.path("long.txt"),
             (first..first + 150).map(long).collect::<String>(),
@@ -227,8 +243,8 @@ fn a_store_stays_under_the_least_cap() {
         .unwrap()
     };
     for (first, new) in [(0, 150), (100, 100), (200, 100), (300, 100), (400, 100)] {
-        folder_of_long(first);
-        assert_eq!(peak_of("long.txt --seen long.seen"), new);
+        write_long_keys(first);
+        assert_eq!(written_within_cap("long.txt --seen long.seen"), new);
     }
     let message = folder
         .pipe("--seen long.seen -S 16M", format!("a\nb{}", long(0)))
@@ -242,16 +258,11 @@ fn a_store_stays_under_the_least_cap() {
 }
 
 #[test]
-fn a_key_stored_under_a_large_cap_does_not_shut_out_a_small_one() {
-    let mut state = 1u64;
-    let mut letter = || {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
-        char::from(b'a' + (state >> 60) as u8)
-    };
-    let noisy: String = (0..3_000_000).map(|_| letter()).collect();
-    let long = format!("5{noisy}\n7{}\n", "7".repeat(3_000_000));
+fn a_key_stored_under_a_large_cap_leaves_the_store_usable_under_a_small_one() {
+    let mut random = Random(1);
+    let mut letter = || char::from(b'a' + random.below(16) as u8);
+    let incompressible: String = (0..3_000_000).map(|_| letter()).collect();
+    let long = format!("5{incompressible}\n7{}\n", "7".repeat(3_000_000));
     let folder = Folder::new().with("long.txt", &long);
     folder
         .pipe("seen add s -S 1G", lines(0..9000) + &long)
@@ -281,7 +292,7 @@ fn a_key_stored_under_a_large_cap_does_not_shut_out_a_small_one() {
         folder
             .run(&format!("seen export s -S {}", needed_cap(&message)))
             .text()
-            .contains(&noisy)
+            .contains(&incompressible)
     );
 
     folder.run("seen forget s long.txt -S 1G").bytes();
@@ -304,7 +315,7 @@ fn size_of_store(folder: &Folder) -> u64 {
 }
 
 #[test]
-fn pruning_forgets_old_keys_and_frees_their_room() {
+fn pruning_forgets_old_keys_and_frees_their_space() {
     let folder = Folder::new();
     folder
         .run("seen prune s --older-than 1s")
@@ -315,7 +326,8 @@ fn pruning_forgets_old_keys_and_frees_their_room() {
         folder.run("seen prune s --older-than 1d").text(),
         "0 keys forgotten\n"
     );
-    let (full, began) = (size_of_store(&folder), std::time::Instant::now());
+    let full_size = size_of_store(&folder);
+    let began = Instant::now();
     std::thread::sleep(Duration::from_secs(2));
     folder.pipe("seen add s", "7\nrecent\n").bytes();
     let age = began.elapsed().as_millis() - 1000;
@@ -326,7 +338,7 @@ fn pruning_forgets_old_keys_and_frees_their_room() {
         "50,000 keys forgotten\n"
     );
     assert_eq!(folder.run("seen export s").text(), "7\nrecent\n");
-    assert!(size_of_store(&folder) < full / 20);
+    assert!(size_of_store(&folder) < full_size / 20);
 }
 
 #[test]
@@ -354,16 +366,9 @@ fn a_live_pipe_is_answered_and_remembered_as_it_comes() {
     let mut changes = Live::new(&folder, "--seen pages -k 1 --changed 2");
     for line in ["u old\n", "u new\n", "u old\n"] {
         assert_eq!(changes.send(line), line);
-        assert_eq!(
-            changes
-                .send(&format!(
-                    "{line}mark {}\n",
-                    line.len() + line.as_bytes()[2] as usize
-                ))
-                .split(' ')
-                .next(),
-            Some("mark")
-        );
+        // The repeat is dropped, so the line after it is the next to come out.
+        let sentinel = format!("sentinel {}", &line[2..]);
+        assert_eq!(changes.send(&format!("{line}{sentinel}")), sentinel);
     }
 }
 
@@ -377,35 +382,33 @@ fn the_keys_of_a_stalled_run_are_seen_until_it_dies() {
     assert_eq!(folder.run("many.txt --seen s").text(), lines(0..400_000));
 }
 
-/// `EXTDEDUP_KILLS=1000` makes it the full test.
+/// `EXTDEDUP_KILLS` sets the number of kills; use 1000 for a thorough run.
 #[test]
 fn no_kill_among_eight_writers_loses_a_record() {
-    let wanted = std::env::var("EXTDEDUP_KILLS").map_or(80, |kills| kills.parse().unwrap());
-    let (folder, mut written, mut kills, mut state) = (Folder::new(), BTreeSet::new(), 0, 1u64);
-    let mut below = |limit: u64| {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1_442_695_040_888_963_407);
-        (state >> 33) % limit
-    };
-    let (mut end, mut patience) = (0, 20_000);
-    while kills < wanted {
-        let start = |writer: usize| {
-            let first = end + below(6000);
+    let wanted_kills = std::env::var("EXTDEDUP_KILLS").map_or(80, |kills| kills.parse().unwrap());
+    let folder = Folder::new();
+    let mut random = Random(1);
+    let mut written = BTreeSet::new();
+    let mut kills = 0;
+    let mut round_start = 0;
+    let mut max_delay_micros = 20_000;
+    while kills < wanted_kills {
+        let mut writers = Vec::new();
+        for writer in 0..8 {
+            let first = round_start + random.below(6000);
+            let count = [30, 1500, 6000, 12_000][writer % 4];
             fs::write(
                 folder.path(&format!("{writer}.txt")),
-                lines(first..first + [30, 1500, 6000, 12_000][writer % 4]),
+                lines(first..first + count),
             )
             .unwrap();
-            folder
-                .command(&format!("{writer}.txt --seen s -S 16M -o {writer}.out"))
-                .spawn()
-                .unwrap()
-        };
-        let (mut writers, before) = (Vec::from_iter((0..8).map(start)), kills);
+            let arguments = format!("{writer}.txt --seen s -S 16M -o {writer}.out");
+            writers.push(folder.command(&arguments).spawn().unwrap());
+        }
+        let kills_before = kills;
         while !writers.is_empty() {
-            std::thread::sleep(Duration::from_micros(below(patience)));
-            let mut writer = writers.swap_remove(below(writers.len() as u64) as usize);
+            std::thread::sleep(Duration::from_micros(random.below(max_delay_micros)));
+            let mut writer = writers.swap_remove(random.below(writers.len() as u64) as usize);
             writer.kill().unwrap();
             let ended = writer.wait_with_output().unwrap();
             assert!(
@@ -414,34 +417,25 @@ fn no_kill_among_eight_writers_loses_a_record() {
             );
             kills += usize::from(ended.status.code().is_none());
         }
-        // About half are to be killed, on a machine of any speed, so that every step is hit.
-        patience = if kills - before > 4 {
-            patience * 5 / 4
+        // Aim to kill half of the writers, so that kills hit every step on a machine of any speed.
+        max_delay_micros = if kills - kills_before > 4 {
+            max_delay_micros * 5 / 4
         } else {
-            patience * 4 / 5
+            max_delay_micros * 4 / 5
         };
-        for output in (0..8)
-            .map(|writer| folder.path(&format!("{writer}.out")))
-            .filter(|output| output.exists())
-        {
-            written.extend(
-                fs::read_to_string(&output)
-                    .unwrap()
-                    .lines()
-                    .map(String::from),
-            );
-            fs::remove_file(output).unwrap();
+        for writer in 0..8 {
+            let name = format!("{writer}.out");
+            if folder.path(&name).exists() {
+                written.extend(folder.text(&name).lines().map(String::from));
+                fs::remove_file(folder.path(&name)).unwrap();
+            }
         }
-        end += 9000;
+        round_start += 9000;
     }
     folder.run("seen verify s").bytes();
-    written.extend(
-        folder
-            .pipe("--seen s", lines(0..end + 9000))
-            .text()
-            .lines()
-            .map(String::from),
-    );
-    assert_eq!(written.len() as u64, end + 9000);
+    let key_count = round_start + 9000;
+    let still_new = folder.pipe("--seen s", lines(0..key_count)).text();
+    written.extend(still_new.lines().map(String::from));
+    assert_eq!(written.len() as u64, key_count);
     assert!(fs::read_dir(folder.path("s")).unwrap().count() < 25);
 }

@@ -1,6 +1,6 @@
 //! Side files of other formats than the input's, and appending.
 
-use crate::{Folder, u32s};
+use crate::{Folder, lines, u32s};
 
 #[test]
 fn a_side_file_is_read_by_its_own_extension() {
@@ -82,7 +82,7 @@ fn what_is_appended_is_known_to_the_next_run() {
 #[test]
 fn a_failed_run_appends_nothing_that_it_did_not_deliver() {
     let folder = Folder::new().with("all.txt", "1\n");
-    let input = (0..200_000).map(|id| format!("{id}\n")).collect::<String>() + "oops\n";
+    let input = lines(0..200_000) + "oops\n";
     folder
         .pipe(
             "--format decimal --order input --append-to all.txt -o new.txt",
@@ -94,21 +94,19 @@ fn a_failed_run_appends_nothing_that_it_did_not_deliver() {
 
 #[test]
 fn runs_that_append_at_once_write_each_key_once() {
-    let lines: String = (0..50_000).map(|number| format!("{number}\n")).collect();
-    let folder = Folder::new().with("a.txt", &lines);
+    let text = lines(0..50_000);
+    let folder = Folder::new().with("a.txt", &text);
     let written: String = std::thread::scope(|scope| {
         let runs = [(); 4].map(|()| scope.spawn(|| folder.run("a.txt --append-to all.txt").text()));
         runs.map(|run| run.join().unwrap()).concat()
     });
-    assert!(written == lines && folder.text("all.txt") == lines);
+    assert!(written == text && folder.text("all.txt") == text);
 }
 
 #[test]
 fn ignored_case_does_not_decide_the_order_of_an_objects_members() {
-    let (first, second) = (
-        r#"{"B":1,"a":2,"Я":3,"б":4}"#,
-        r#"{"я":3,"b":1,"\u0041":2,"Б":4}"#,
-    );
+    let first = r#"{"B":1,"a":2,"Я":3,"б":4}"#;
+    let second = r#"{"я":3,"b":1,"\u0041":2,"Б":4}"#;
     let output = Folder::new()
         .pipe("--format jsonl -i", format!("{first}\n{second}\n"))
         .text();

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::Folder;
+use crate::{Folder, lines};
 
 #[test]
 fn a_signal_leaves_the_old_output_and_no_spill() {
@@ -23,7 +23,7 @@ fn a_signal_leaves_the_old_output_and_no_spill() {
         let mut stdin = child.stdin.take().unwrap();
         stdin.write_all(&ids).unwrap();
         kill_process(Pid::from_child(&child), signal).unwrap();
-        // A shell ignores Ctrl-C for what it runs in the background, these tests included.
+        // SIGINT is ignored if a shell runs these tests in the background, so SIGTERM follows.
         std::thread::sleep(std::time::Duration::from_millis(300));
         kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
         let output = child.wait_with_output().unwrap();
@@ -56,19 +56,15 @@ fn a_closed_output_ends_the_run_quietly_though_the_input_is_open() {
 fn lines_come_out_as_they_arrive_until_a_notice_says_otherwise() {
     let folder = Folder::new();
     let mut child = folder.command("-S 16M").spawn().unwrap();
-    let (mut stdin, mut stdout) = (
-        child.stdin.take().unwrap(),
-        BufReader::new(child.stdout.take().unwrap()),
-    );
+    let mut stdin = child.stdin.take().unwrap();
+    let mut stdout = BufReader::new(child.stdout.take().unwrap());
     for (sent, expected) in [("a\n", "a\n"), ("a\nb\nhal", "b\n"), ("f\n", "half\n")] {
         let mut line = String::new();
-        stdin
-            .write_all(sent.as_bytes())
-            .and_then(|()| stdout.read_line(&mut line))
-            .unwrap();
+        stdin.write_all(sent.as_bytes()).unwrap();
+        stdout.read_line(&mut line).unwrap();
         assert_eq!(line, expected);
     }
-    let many: String = (0..1_000_000).map(|number| format!("{number}\n")).collect();
+    let many = lines(0..1_000_000);
     let rest = std::thread::spawn(move || std::io::read_to_string(stdout.by_ref()).unwrap());
     stdin.write_all(many.as_bytes()).unwrap();
     let notice = BufReader::new(child.stderr.take().unwrap())

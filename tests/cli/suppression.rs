@@ -122,7 +122,7 @@ fn columns_are_matched_by_names_that_look_like_values() {
 }
 
 #[test]
-fn a_first_row_that_may_be_a_record_does_not_escape() {
+fn a_first_row_that_may_be_a_record_is_not_let_through_as_a_header() {
     let folder = Folder::new()
         .with("names.csv", "ann\nbo\n")
         .with("all.txt", "cy\nbo\nANN\n");

@@ -96,7 +96,7 @@ fn the_summary_says_what_was_inferred() {
 }
 
 #[test]
-fn a_first_row_is_never_a_way_for_a_key_to_come_twice() {
+fn a_key_never_comes_twice_because_a_row_is_taken_for_a_header() {
     let run =
         |options: &str, text: &str| Folder::new().pipe(&format!("--format csv {options}"), text);
     assert_eq!(
@@ -140,8 +140,8 @@ fn suppression_lists_match_however_they_are_saved() {
     for (name, text, options) in [
         ("bare.csv", "Ann\nBo\n", "-k name --other-key 1"),
         ("bare-rows.csv", "Ann,Oslo\nBo,Rome\n", ""),
-        ("turned.tsv", "City\tName\nOslo\tAnn\nRome\tBo\n", ""),
-        ("turned.csv", "city;name\nOslo;Ann\nRome;Bo\n", "-k 1"),
+        ("reordered.tsv", "City\tName\nOslo\tAnn\nRome\tBo\n", ""),
+        ("reordered.csv", "city;name\nOslo;Ann\nRome;Bo\n", "-k 1"),
         ("table.txt", "id\tname\n1\tAnn\n2\tBo\n", "-k name"),
         (
             "table.txt",
@@ -268,7 +268,7 @@ fn missing_values_equal_nothing() {
 }
 
 #[test]
-fn records_at_the_top_are_no_title() {
+fn leading_records_are_not_taken_for_a_title() {
     let folder = Folder::new()
         .with("orders.csv", "#1,Ann\n#2,Bo\n#1,Ann\nTotal,3\n")
         .with("first.csv", "name,city,n\nZoe,Bern,9\n")
@@ -337,10 +337,8 @@ fn an_output_has_one_style_of_quoting() {
 
 #[test]
 fn headers_that_differ_count_towards_the_cap() {
-    let (mut folder, mut names) = (
-        Folder::new(),
-        Vec::from_iter((0..5000).map(|n| format!("c{n}"))),
-    );
+    let mut folder = Folder::new();
+    let mut names = Vec::from_iter((0..5000).map(|n| format!("c{n}")));
     let files = Vec::from_iter((0..20).map(|n| format!("{n}.csv")));
     for file in &files {
         names.rotate_left(1);

@@ -20,9 +20,8 @@ impl Terminal {
     fn run(folder: &Folder, arguments: &str, columns: u16) -> Self {
         let master =
             pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        pty::grantpt(&master)
-            .and_then(|()| pty::unlockpt(&master))
-            .unwrap();
+        pty::grantpt(&master).unwrap();
+        pty::unlockpt(&master).unwrap();
         let name = pty::ptsname(&master, Vec::new()).unwrap();
         let slave = File::options()
             .write(true)
@@ -109,7 +108,7 @@ fn a_bar_takes_one_line_at_any_width_and_a_signal_clears_it() {
 }
 
 #[test]
-fn a_bar_makes_way_for_records() {
+fn a_bar_is_cleared_before_records_are_printed() {
     let folder = Folder::new();
     let mut terminal = Terminal::run(&folder, "", 80);
     terminal.wait_for("Reading");

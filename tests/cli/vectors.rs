@@ -1,4 +1,4 @@
-//! Every instruction set gives the same output, and stores the same keys and cells.
+//! Every instruction set gives the same output, and stores the same bytes in stores and filters.
 
 use crate::manual::{furnished, shell};
 

@@ -2,13 +2,13 @@
 
 use std::process::{Command, Stdio};
 
-use crate::{Folder, Outcome};
+use super::{Folder, Outcome, binary};
 
 pub const GUIDE: &str = include_str!("../../docs/guide.md");
 const README: &str = include_str!("../../README.md");
 
-/// Other people's programs, and the files.
-const SETTING: &str = r#"
+/// Creates the files that the examples name, and stubs for the other programs that they call.
+const SETUP_SCRIPT: &str = r#"
     mkdir -p bin dir .local/share/man/man1 .local/share/bash-completion/completions
     ln -s "$EXTDEDUP" bin/extdedup
     program() { printf '#!/bin/sh\n%s\n' "$2" >bin/$1; chmod +x bin/$1; }
@@ -46,13 +46,14 @@ pub fn examples(language: &str) -> Vec<&'static str> {
         .collect()
 }
 
+/// A folder with the files of the examples, where [`shell`] finds `extdedup` on its path.
 pub fn furnished() -> Folder {
     let folder = Folder::new();
-    shell(&folder, SETTING);
+    shell(&folder, SETUP_SCRIPT);
     folder
 }
 
-/// Returns what it printed. Any command that fails, in a pipeline too, fails the test.
+/// Returns the script's output. Any command that fails, even within a pipeline, fails the test.
 #[track_caller]
 pub fn shell(folder: &Folder, script: &str) -> Vec<u8> {
     let path = format!(
@@ -63,14 +64,12 @@ pub fn shell(folder: &Folder, script: &str) -> Vec<u8> {
     let mut command = Command::new("bash");
     command
         .args(["-exo", "pipefail", "-c", script])
-        .current_dir(folder.0.path());
-    command.envs([
-        ("EXTDEDUP", env!("CARGO_BIN_EXE_extdedup")),
-        ("PATH", &path),
-        ("LC_ALL", "C"),
-    ]);
-    command.envs([("HOME", folder.0.path()), ("TMPDIR", folder.0.path())]);
-    command
+        .current_dir(folder.0.path())
+        .env("EXTDEDUP", binary())
+        .env("PATH", path)
+        .env("LC_ALL", "C")
+        .env("HOME", folder.0.path())
+        .env("TMPDIR", folder.0.path())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());

@@ -1,4 +1,4 @@
-//! Runs the real command in a folder of its own.
+//! Runs the real command in a temporary folder.
 #![allow(dead_code, reason = "each test program uses a part")]
 
 pub mod manual;
@@ -8,9 +8,18 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-/// An empty folder to run the command in.
+/// The command under test: `$EXTDEDUP_COMMAND`, or else the one that Cargo built for the tests.
+pub fn binary() -> PathBuf {
+    match std::env::var_os("EXTDEDUP_COMMAND") {
+        Some(path) => fs::canonicalize(path).expect("EXTDEDUP_COMMAND names a file"),
+        None => env!("CARGO_BIN_EXE_extdedup").into(),
+    }
+}
+
+/// A temporary folder to run the command in.
 pub struct Folder(pub tempfile::TempDir);
 
+/// How a command ended, and what it printed.
 #[derive(Debug)]
 pub struct Outcome {
     pub status: Option<i32>,
@@ -40,10 +49,10 @@ impl Folder {
         String::from_utf8(self.bytes(name)).unwrap()
     }
 
+    /// A number from the last run with `--stats stats.json`.
     pub fn stat(&self, name: &str) -> u64 {
-        serde_json::from_str::<serde_json::Value>(&self.text("stats.json")).unwrap()[name]
-            .as_u64()
-            .unwrap()
+        let stats: serde_json::Value = self.text("stats.json").parse().unwrap();
+        stats[name].as_u64().unwrap()
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -57,12 +66,11 @@ impl Folder {
 
     /// `arguments` are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_extdedup"));
+        let mut command = Command::new(binary());
         command
             .args(arguments.split_whitespace())
             .current_dir(self.0.path())
-            .env("TMPDIR", self.0.path());
-        command
+            .env("TMPDIR", self.0.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -93,6 +101,7 @@ impl Outcome {
         }
     }
 
+    /// Checks that the command succeeded, and returns its output.
     #[track_caller]
     pub fn bytes(self) -> Vec<u8> {
         assert_eq!(self.status, Some(0), "{}", self.stderr);
@@ -104,6 +113,7 @@ impl Outcome {
         String::from_utf8(self.bytes()).unwrap()
     }
 
+    /// Checks the exit status, and that standard error has all of `words`. Returns standard error.
     #[track_caller]
     pub fn fails(self, status: i32, words: &[&str]) -> String {
         assert_eq!(self.status, Some(status), "{}", self.stderr);
@@ -129,7 +139,7 @@ pub fn needed_cap(message: &str) -> &str {
         .unwrap()
 }
 
-/// A run that is still going, and is killed when this is dropped.
+/// A running command that is fed through a pipe. Dropping it kills the command.
 pub struct Live(pub Child, BufReader<ChildStdout>);
 
 impl Live {
@@ -139,15 +149,15 @@ impl Live {
         Self(child, stdout)
     }
 
-    /// Returns the next line to come out.
+    pub fn write(&mut self, text: &str) {
+        let stdin = self.0.stdin.as_mut().unwrap();
+        stdin.write_all(text.as_bytes()).unwrap();
+    }
+
+    /// Writes `text`, and returns the next line of output.
     pub fn send(&mut self, text: &str) -> String {
+        self.write(text);
         let mut line = String::new();
-        self.0
-            .stdin
-            .as_mut()
-            .unwrap()
-            .write_all(text.as_bytes())
-            .unwrap();
         self.1.read_line(&mut line).unwrap();
         line
     }
@@ -155,10 +165,12 @@ impl Live {
 
 impl Drop for Live {
     fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
     }
 }
 
+/// Each number on a line of its own.
 pub fn lines(numbers: impl IntoIterator<Item = u64>) -> String {
     numbers
         .into_iter()

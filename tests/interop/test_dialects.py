@@ -19,6 +19,7 @@ import pytest
 BINARY = os.environ.get("EXTDEDUP_COMMAND", Path(__file__).parents[2] / "target/release/extdedup")
 SEEDS = int(os.environ.get("EXTDEDUP_TABLES", "40"))
 HEADER = ["row", "note", "key", "tail"]
+WORDS = [["fine", "so so"], ["Ann", "Bo", "Lee"], ["Oslo", "Rome"]]
 AWKWARD = [
     *[",", ", ", ";", "\t", "|", "\n", "\r\n", '"', '""', "'", "\\", '\\"', " ", "#"],
     *['"Heroes"', "'tis", "C:\\temp\\", "a|b|c\nd|e|f", '5" long', "it's", "中文", "\\N"],
@@ -26,25 +27,23 @@ AWKWARD = [
 
 
 def table(seed):
-    """Some tables are awkward from the top, and some only past where a dialect is inferred."""
-    draw = random.Random(seed)
-    pieces = draw.sample(AWKWARD, draw.choice([0, 1, 1, 2, 3, 8]))
-    plain_rows, share = draw.choice([0, 0, 0, 4000]), draw.choice([0.03, 0.3, 1])
+    """Some tables are awkward from the first row, and some only after the rows that are sampled."""
+    rng = random.Random(seed)
+    awkward = rng.sample(AWKWARD, rng.choice([0, 1, 1, 2, 3, 8]))
+    plain_rows = rng.choice([0, 0, 0, 4000])
+    awkward_share = rng.choice([0.03, 0.3, 1])
 
     def cell(words, is_awkward):
-        parts = [draw.choice(words)]
-        if is_awkward and pieces and draw.random() < share:
-            parts += draw.choices(pieces + words, k=draw.randint(1, 3))
-            draw.shuffle(parts)
+        parts = [rng.choice(words)]
+        if is_awkward and awkward and rng.random() < awkward_share:
+            parts += rng.choices(awkward + words, k=rng.randint(1, 3))
+            rng.shuffle(parts)
         return "".join(parts)
 
     return [
         [f"{number}#", *(cell(words, number >= plain_rows) for words in WORDS)]
-        for number in range(plain_rows + draw.choice([3, 30, 300]))
+        for number in range(plain_rows + rng.choice([3, 30, 300]))
     ]
-
-
-WORDS = [["fine", "so so"], ["Ann", "Bo", "Lee"], ["Oslo", "Rome"]]
 
 
 def by_csv(**dialect):
@@ -73,7 +72,7 @@ def by_duckdb(options):
     return write
 
 
-def by_hand(separator, field, end="\n", start=""):
+def by_joining(separator, field, end="\n", start=""):
     def write(rows):
         return start + "".join(separator.join(map(field, row)) + end for row in [HEADER, *rows])
 
@@ -113,15 +112,17 @@ WRITERS = {
     "polars.tsv": by_polars(separator="\t"),
     "duckdb.csv": by_duckdb("HEADER"),
     "duckdb.tsv": by_duckdb("HEADER, DELIMITER '\t'"),
-    "mysql.csv": by_hand(",", lambda text: '"' + backslashed('\\"')(text) + '"'),
-    "mysql.tsv": by_hand("\t", backslashed("\\\t\n\r")),
-    "postgres.tsv": by_hand("\t", postgres),
-    "raw.tsv": by_hand("\t", lambda text: text.translate({9: "→", 10: "↵", 13: "←"})),
-    "spaced.csv": by_hand(", ", always_quoted),
-    "excel-europe.csv": by_hand(";", as_excel(";"), "\r\n", "\ufeffsep=;\r\n"),
-    "excel-mac.csv": by_hand(",", as_excel(","), "\r"),
-    "excel-text.tsv": by_hand("\t", as_excel("\t"), "\r\n", "\ufeff"),
+    "mysql.csv": by_joining(",", lambda text: '"' + backslashed('\\"')(text) + '"'),
+    "mysql.tsv": by_joining("\t", backslashed("\\\t\n\r")),
+    "postgres.tsv": by_joining("\t", postgres),
+    "raw.tsv": by_joining("\t", lambda text: text.translate({9: "→", 10: "↵", 13: "←"})),
+    "spaced.csv": by_joining(", ", always_quoted),
+    "excel-europe.csv": by_joining(";", as_excel(";"), "\r\n", "\ufeffsep=;\r\n"),
+    "excel-mac.csv": by_joining(",", as_excel(","), "\r"),
+    "excel-text.tsv": by_joining("\t", as_excel("\t"), "\r\n", "\ufeff"),
 }
+# These dialects are seldom ambiguous.
+PLAIN = {"excel.csv", "unix.csv", "semicolons.csv", "pandas.csv", "polars.csv", "duckdb.csv"}
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -142,8 +143,5 @@ def test_the_right_rows_or_an_error_that_names_an_option(tmp_path, monkeypatch, 
         else:
             assert re.search(rb"--quote|--escape| -t\b", done.stderr), (seed, done.stderr)
             refused += 1
-    # Only a table that is awkward far down, or in two ways at once, leaves room for doubt.
+    # Only a table that is awkward far down, or in two ways at once, is ambiguous.
     assert refused <= SEEDS * (0.05 if name in PLAIN else 0.3)
-
-
-PLAIN = {"excel.csv", "unix.csv", "semicolons.csv", "pandas.csv", "polars.csv", "duckdb.csv"}

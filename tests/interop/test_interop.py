@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import os
 import random
 import subprocess
 from pathlib import Path
@@ -14,7 +15,7 @@ import pyroaring
 import pytest
 from w3lib.url import canonicalize_url
 
-BINARY = Path(__file__).parents[2] / "target" / "release" / "extdedup"
+BINARY = os.environ.get("EXTDEDUP_COMMAND", Path(__file__).parents[2] / "target/release/extdedup")
 
 
 def run(*arguments, stdin=b""):
@@ -41,11 +42,11 @@ def test_numpy_arrays(tmp_path, dtype, shape, version):
 )
 @pytest.mark.parametrize("count", [0, 1, 50_000])
 def test_pyroaring_bitmaps(kind, name, bits, count):
-    draw = random.Random(1).getrandbits
+    random_bits = random.Random(1).getrandbits
     ids = [
         *range(count * 3),
-        *(2**20 + draw(17) for _ in range(count)),
-        *(draw(bits) for _ in range(count)),
+        *(2**20 + random_bits(17) for _ in range(count)),
+        *(random_bits(bits) for _ in range(count)),
     ]
     text = "".join(f"{id}\n" for id in sorted(set(ids))).encode()
     assert kind.deserialize(
@@ -55,11 +56,11 @@ def test_pyroaring_bitmaps(kind, name, bits, count):
 
 
 @pytest.mark.parametrize("extension,module", [("gz", gzip), ("xz", lzma), ("bz2", bz2)])
-def test_archives(tmp_path, extension, module):
-    archive = tmp_path / f"a.{extension}"
-    archive.write_bytes(module.compress(b"a\nb\n") + module.compress(b"a\nc\n"))
-    run(archive, "-o", archive)
-    assert module.decompress(archive.read_bytes()) == b"a\nb\nc\n"
+def test_compressed_files(tmp_path, extension, module):
+    compressed = tmp_path / f"a.{extension}"
+    compressed.write_bytes(module.compress(b"a\nb\n") + module.compress(b"a\nc\n"))
+    run(compressed, "-o", compressed)
+    assert module.decompress(compressed.read_bytes()) == b"a\nb\nc\n"
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,4 +1,4 @@
-//! The examples of the README, the guide and `--help`. Those with Redis are among the services.
+//! The examples of the README, the guide and `--help`. Those with Redis are in `tests/services`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -8,10 +8,11 @@ use std::error::Error;
 use common::manual::{GUIDE, examples, furnished, shell};
 use common::*;
 
-/// `.ci/run` has the examples that build.
+/// The examples that call `cargo` are left to `.ci/run`.
 #[test]
 fn the_commands_run() {
-    let (folder, mut count) = (furnished(), 0);
+    let folder = furnished();
+    let mut count = 0;
     for example in examples("sh") {
         if !example.starts_with("cargo") && !example.contains("redis://") {
             let small = example
@@ -42,7 +43,7 @@ fn the_examples_of_the_help_run() {
 }
 
 #[test]
-fn what_the_guide_offers_for_sort_uniq_and_awk_gives_the_same() {
+fn the_guides_equivalents_of_sort_uniq_and_awk_give_the_same_output() {
     let folder = furnished()
         .with("f", "b:1:x 2\nb:1:x 2\na:2:x 1\nb:3:x 3\nB:1:X 2\n")
         .with("numbers", "10\n9\n10\n");
@@ -52,7 +53,7 @@ fn what_the_guide_offers_for_sort_uniq_and_awk_gives_the_same() {
     let pairs = Vec::from_iter(rows.filter(|cells| cells.len() > 1 && cells[1].ends_with(" f")));
     assert!(pairs.len() > 10);
     for cells in pairs {
-        let file = if cells[1].contains("decimal") {
+        let setup = if cells[1].contains("decimal") {
             "cp numbers f;"
         } else {
             "cp lines f;"
@@ -61,7 +62,7 @@ fn what_the_guide_offers_for_sort_uniq_and_awk_gives_the_same() {
             shell(
                 &folder,
                 &format!(
-                    "cp -n f lines || true; {file} {}",
+                    "cp -n f lines || true; {setup} {}",
                     command.replace("\\|", "|")
                 ),
             )
@@ -74,13 +75,15 @@ fn what_the_guide_offers_for_sort_uniq_and_awk_gives_the_same() {
     }
 }
 
+/// Runs copies of the examples, and then checks that this file contains each example.
 #[test]
-fn the_rust_examples_are_these() -> Result<(), Box<dyn Error>> {
+fn the_rust_examples_run() -> Result<(), Box<dyn Error>> {
     let folder = Folder::new()
         .with("pages.jsonl", "{\"url\":1}\n{\"url\":2}\n")
         .with("known.txt", "1");
     std::env::set_current_dir(folder.0.path())?;
-    let (url, fetch) = ("https://a.example/", |_| std::io::Result::Ok(()));
+    let url = "https://a.example/";
+    let fetch = |_| std::io::Result::Ok(());
 
     use extdedup::{Job, Size};
 

@@ -9,8 +9,8 @@ import java.nio.file.Path;
 import java.util.function.Function;
 
 /** For each funnel and strategy: fills a filter with Guava, and asks Guava about one of ours. */
-public class Judge {
-  static <T> void judge(String name, Funnel<? super T> funnel, Function<String, T> parse) throws Exception {
+public class GuavaReference {
+  static <T> void compare(String name, Funnel<? super T> funnel, Function<String, T> parse) throws Exception {
     for (int strategy = 0; strategy < 2; strategy++) {
       var empty = new ByteArrayOutputStream();
       BloomFilter.create(funnel, 3000, 0.02).writeTo(empty);
@@ -28,10 +28,10 @@ public class Judge {
   }
 
   public static void main(String[] sizes) throws Exception {
-    judge("utf8", Funnels.stringFunnel(StandardCharsets.UTF_8), key -> key);
-    judge("utf16", Funnels.unencodedCharsFunnel(), key -> key);
-    judge("int", Funnels.integerFunnel(), Integer::valueOf);
-    judge("long", Funnels.longFunnel(), Long::valueOf);
+    compare("utf8", Funnels.stringFunnel(StandardCharsets.UTF_8), key -> key);
+    compare("utf16", Funnels.unencodedCharsFunnel(), key -> key);
+    compare("int", Funnels.integerFunnel(), Integer::valueOf);
+    compare("long", Funnels.longFunnel(), Long::valueOf);
     for (String size : sizes) {
       String[] parts = size.split("@");
       try (var file = Files.newOutputStream(Path.of("theirs-" + size))) {

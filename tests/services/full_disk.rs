@@ -1,16 +1,16 @@
-//! A real file system that fills up at each stage of a job. It is mounted in a namespace of the
-//! test's own, which needs Linux.
+//! A real file system that fills up at each stage of a job. It is mounted in a private mount
+//! namespace, which needs Linux.
 
 use std::collections::BTreeSet;
 
 use crate::Folder;
 use crate::common::manual::{furnished, shell};
 
-/// Runs `job` in a file system with so much room beyond the old output and what `before` makes.
-/// Returns its message, and leaves a copy of that file system in `after`.
-fn run_with_room(folder: &Folder, before: &str, job: &str, kibibytes: u64) -> String {
+/// Runs `job` in a file system that has the old output, the files that `setup` makes, and
+/// `kibibytes` free. Returns the job's error message, and copies the file system to `after`.
+fn run_with_free_space(folder: &Folder, setup: &str, job: &str, kibibytes: u64) -> String {
     let script = format!(
-        "mount -t tmpfs none dir; cd dir; echo old >out; {before}
+        "mount -t tmpfs none dir; cd dir; echo old >out; {setup}
         used=$(df -k --output=used . | sed 1d)
         mount -o remount,size=$((used + {kibibytes}))k .
         extdedup -q -S 24M -T . {job} 2>&1 || [ $? = 1 ]
@@ -25,8 +25,8 @@ fn run_with_room(folder: &Folder, before: &str, job: &str, kibibytes: u64) -> St
     .unwrap()
 }
 
-fn rooms() -> impl Iterator<Item = u64> {
-    std::iter::successors(Some(0), |room| Some(room * 5 / 4 + 1500)).take(25)
+fn growing_sizes() -> impl Iterator<Item = u64> {
+    std::iter::successors(Some(0), |free_kib| Some(free_kib * 5 / 4 + 1500)).take(25)
 }
 
 #[test]
@@ -43,9 +43,11 @@ fn the_old_output_stays_and_nothing_is_left() {
         "a.txt",
         "a.csv -k url -c --order sorted",
     ] {
-        let (expected, mut causes) = (folder.run(job).bytes(), BTreeSet::new());
-        for room in rooms() {
-            let message = run_with_room(&folder, "", &format!("../{job} -o out"), room);
+        let expected = folder.run(job).bytes();
+        // Both a spill and the output must have run out of space.
+        let mut causes = BTreeSet::new();
+        for free_kib in growing_sizes() {
+            let message = run_with_free_space(&folder, "", &format!("../{job} -o out"), free_kib);
             assert_eq!(shell(&folder, "ls -A after"), b"out\n");
             if message.is_empty() {
                 break;
@@ -65,29 +67,29 @@ fn the_old_output_stays_and_nothing_is_left() {
 fn a_store_or_a_filter_remembers_no_key_that_is_not_in_the_output() {
     let folder = furnished();
     shell(&folder, "extdedup generate --count 150k -o a.txt");
-    for (kind, before) in [
+    for (kind, setup) in [
         ("seen", "extdedup seen add -q known ../today.txt"),
         (
             "bloom",
             "extdedup bloom create known --capacity 1000 --error-rate 1e-9",
         ),
     ] {
-        let outcomes = rooms().map(|room| {
-            let message = run_with_room(
+        let outcomes = growing_sizes().map(|free_kib| {
+            let message = run_with_free_space(
                 &folder,
-                before,
+                setup,
                 &format!("../a.txt --{kind} known --force -o out"),
-                room,
+                free_kib,
             );
             assert!(
                 message.is_empty() || message.contains("No space") || message.contains("free"),
                 "{message}"
             );
-            let rest = folder.run(&format!("a.txt --{kind} after/known")).text();
-            let found = folder
-                .pipe("a.txt --except after/out --except -", rest)
+            let still_new = folder.run(&format!("a.txt --{kind} after/known")).text();
+            let lost = folder
+                .pipe("a.txt --except after/out --except -", still_new)
                 .text();
-            assert_eq!(found, "", "{kind} with {room} KiB");
+            assert_eq!(lost, "", "{kind} with {free_kib} KiB");
             message
         });
         assert!(outcomes.take_while(|message| !message.is_empty()).count() > 3);

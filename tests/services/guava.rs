@@ -1,10 +1,11 @@
-//! Both ways with the real Guava.
+//! The real Guava reads our filters, and writes the same bytes for the same keys.
 
 use std::fs;
 use std::process::Command;
 
 use crate::Folder;
 
+/// Each is `CAPACITY@ERROR_RATE`.
 const SIZES: [&str; 6] = [
     "1@0.5",
     "1@0.03",
@@ -44,6 +45,7 @@ fn guava_writes_the_bytes_that_we_do_and_gives_our_answers() {
             )
             .unwrap();
         }
+        // The first byte of a file names Guava's hashing strategy.
         let ours = format!("ours-{funnel}{strategy}");
         folder
             .run(&format!(
@@ -61,10 +63,13 @@ fn guava_writes_the_bytes_that_we_do_and_gives_our_answers() {
             ))
             .bytes();
     }
-    let judge = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/services/Judge.java");
+    let program = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/services/GuavaReference.java"
+    );
     let mut java = Command::new("java");
     assert!(
-        java.args(["-cp", "/usr/share/java/guava.jar", judge])
+        java.args(["-cp", "/usr/share/java/guava.jar", program])
             .args(SIZES)
             .current_dir(folder.0.path())
             .status()

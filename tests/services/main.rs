@@ -1,4 +1,4 @@
-//! The command and the library against other people's programs.
+//! The command and the library against real Redis servers, Guava and a full disk.
 
 #[path = "../common/mod.rs"]
 mod common;

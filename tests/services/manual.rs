@@ -4,8 +4,9 @@ use crate::common::manual::{examples, furnished, shell};
 use crate::server::Redis;
 
 #[test]
-fn the_examples_run_on_a_server_of_ours() {
-    let (redis, folder) = (Redis::new(""), furnished());
+fn the_examples_run_on_a_local_server() {
+    let redis = Redis::new("");
+    let folder = furnished();
     let examples = Vec::from_iter(
         examples("sh")
             .into_iter()

@@ -11,7 +11,8 @@ use crate::server::Redis;
 fn redis_holds_the_bytes_that_a_file_does() {
     let redis = Redis::new("");
     for (kind, capacity) in [("blocked", 500), ("counting", 9000)] {
-        let (folder, url) = (&redis.folder, redis.url(kind));
+        let folder = &redis.folder;
+        let url = redis.url(kind);
         for filter in [kind, &url] {
             folder
                 .run(&format!(
@@ -64,9 +65,10 @@ fn redis_holds_the_bytes_that_a_file_does() {
 }
 
 #[test]
-fn a_filter_can_be_larger_than_a_string_and_not_than_the_server() {
+fn a_filter_can_be_larger_than_a_redis_string_but_not_than_the_server() {
     let redis = Redis::new("--maxmemory 900mb");
-    let (folder, url) = (&redis.folder, redis.url("f"));
+    let folder = &redis.folder;
+    let url = redis.url("f");
     folder
         .run(&format!("bloom create {url} --capacity 1e9"))
         .fails(1, &["free"]);
@@ -95,25 +97,24 @@ fn each_key_is_new_to_exactly_one_client_even_if_answers_are_lost() {
     let redis = Redis::new("");
     let (port, losses) = redis.behind_lossy_relay(5);
     let mut options = BloomOptions::default();
-    (options.kind, options.error_rate) = (BloomKind::Counting, 1e-9);
-    let (url, filter) = (
-        format!("redis://127.0.0.1:{port}?key=f"),
-        BloomFilter::create(redis.url("f"), 3000, options).unwrap(),
-    );
+    options.kind = BloomKind::Counting;
+    options.error_rate = 1e-9;
+    let filter = BloomFilter::create(redis.url("f"), 3000, options).unwrap();
+    let relay_url = format!("redis://127.0.0.1:{port}?key=f");
     let add = |url: &str| {
-        let own = BloomFilter::open(url).unwrap();
+        let client = BloomFilter::open(url).unwrap();
         (0..20)
-            .flat_map(|batch| own.add_many(batch * 10..batch * 10 + 10).unwrap())
+            .flat_map(|batch| client.add_many(batch * 10..batch * 10 + 10).unwrap())
             .filter(|&is_new| is_new)
             .count()
     };
-    let wins = std::thread::scope(|scope| {
-        [url, redis.url("f"), redis.url("f")]
+    let new_counts = std::thread::scope(|scope| {
+        [relay_url, redis.url("f"), redis.url("f")]
             .map(|url| scope.spawn(move || add(&url)))
             .map(|client| client.join().unwrap())
     });
-    assert!(wins.iter().sum::<usize>() == 200 && losses.load(Relaxed) > 3);
-    // Each client has counted each key once.
+    assert!(new_counts.iter().sum::<usize>() == 200 && losses.load(Relaxed) > 3);
+    // Each of the three clients has added each key once, so the third removal empties the filter.
     for is_left in [true, true, false] {
         filter.remove_many(0..200).unwrap();
         assert_eq!(filter.contains_many(0..200).unwrap(), [is_left; 200]);
@@ -121,7 +122,7 @@ fn each_key_is_new_to_exactly_one_client_even_if_answers_are_lost() {
 }
 
 #[test]
-fn any_node_of_a_cluster_will_do() {
+fn any_node_of_a_cluster_works() {
     let nodes = Redis::cluster();
     nodes[0]
         .folder
@@ -190,7 +191,8 @@ fn a_server_without_room_for_all_of_a_call_gets_none_of_it() {
 #[test]
 fn checking_works_on_a_full_server_and_on_a_replica() {
     let redis = Redis::new("");
-    let (folder, url) = (&redis.folder, redis.url("f"));
+    let folder = &redis.folder;
+    let url = redis.url("f");
     folder
         .run(&format!("bloom create {url} --capacity 1000"))
         .bytes();
@@ -217,9 +219,9 @@ fn the_documented_rights_are_enough() {
     let folder = &redis.folder;
     for (kind, capacity) in [("blocked", 100), ("counting", 2000)] {
         redis.cli("del ids");
-        let shape = format!("--capacity {capacity} --kind {kind} --error-rate 1e-6");
+        let geometry = format!("--capacity {capacity} --kind {kind} --error-rate 1e-6");
         folder
-            .run(&format!("bloom create {writer} {shape}"))
+            .run(&format!("bloom create {writer} {geometry}"))
             .bytes();
         folder
             .pipe(&format!("bloom add {writer}"), lines(0..1000))

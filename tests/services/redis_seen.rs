@@ -22,8 +22,10 @@ fn sha1(text: &str) -> String {
 
 #[test]
 fn other_clients_agree_with_us() {
-    let (redis, long) = (Redis::new(""), "long ".repeat(100));
-    let (folder, url) = (&redis.folder, redis.url("crawl"));
+    let redis = Redis::new("");
+    let folder = &redis.folder;
+    let url = redis.url("crawl");
+    let long = "long ".repeat(100);
     redis.cli(&format!("sadd crawl {} {}", sha1("theirs"), sha1("7")));
     assert_eq!(
         folder
@@ -87,13 +89,11 @@ fn other_clients_agree_with_us() {
 }
 
 #[test]
-fn each_key_comes_from_exactly_one_process_within_the_least_cap() {
+fn each_key_comes_from_exactly_one_process_within_the_minimum_cap() {
     let redis = Redis::new("");
     let run = |first: u64| {
-        let (folder, url) = (
-            Folder::new().with("a.txt", lines(first..60_000)),
-            redis.url("k"),
-        );
+        let folder = Folder::new().with("a.txt", lines(first..60_000));
+        let url = redis.url("k");
         let written = folder
             .run(&format!("a.txt --seen {url} -S 16M --stats stats.json"))
             .text();
@@ -118,10 +118,8 @@ fn each_key_comes_from_exactly_one_process_within_the_least_cap() {
 fn the_keys_of_a_stalled_run_are_seen_until_it_dies() {
     let redis = Redis::new("");
     let many: String = (0..3000).map(|number| format!("{number:0900}\n")).collect();
-    let (folder, run) = (
-        Folder::new().with("many.txt", &many),
-        format!("many.txt --seen {}", redis.url("k")),
-    );
+    let folder = Folder::new().with("many.txt", &many);
+    let run = format!("many.txt --seen {}", redis.url("k"));
     let mut stalled = Live::new(&folder, &run);
     stalled.send("");
     assert_eq!(folder.run(&run).text(), "");
@@ -169,8 +167,11 @@ fn a_password_is_used_and_never_shown() {
         (":wr0ng@", 1, "password"),
         (":s%40cret@", 0, "new store"),
     ] {
-        let told = run(password).fails(status, &[words]);
-        assert!(!told.contains("wr0ng") && !told.contains("cret"), "{told}");
+        let message = run(password).fails(status, &[words]);
+        assert!(
+            !message.contains("wr0ng") && !message.contains("cret"),
+            "{message}"
+        );
     }
     assert_eq!(redis.cli("-a s@cret --no-auth-warning -n 3 scard k"), "1");
     let socket = format!(
@@ -182,8 +183,10 @@ fn a_password_is_used_and_never_shown() {
 
 #[test]
 fn tls_needs_a_trusted_certificate() {
-    let (folder, port) = (Folder::new(), free_port());
-    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    let folder = Folder::new();
+    let port = free_port();
+    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate \
+        -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     assert!(
         Command::new("openssl")
             .args(request.split(' '))
@@ -211,11 +214,12 @@ fn tls_needs_a_trusted_certificate() {
 }
 
 #[test]
-fn any_node_of_a_cluster_will_do() {
+fn any_node_of_a_cluster_works() {
     let nodes = Redis::cluster();
     for key in ["a", "b", "c", "{tag}d", "odd}e"] {
         for (index, node) in (0..).zip(&nodes) {
-            let (folder, url) = (&node.folder, node.url(key));
+            let folder = &node.folder;
+            let url = node.url(key);
             assert_eq!(
                 folder
                     .pipe(&format!("--seen {url}"), lines(0..index + 1))
@@ -256,7 +260,7 @@ fn names_that_differ_are_different_sets() {
 }
 
 #[test]
-fn a_set_of_other_things_is_refused_and_left_alone() {
+fn a_set_whose_members_are_not_digests_is_refused_and_left_alone() {
     let redis = Redis::new("");
     for member in [
         "1",
@@ -306,21 +310,23 @@ fn a_server_that_could_evict_the_set_is_refused() {
 }
 
 #[test]
-fn a_set_that_vanishes_is_an_error_unless_that_was_meant() {
+fn a_set_that_vanishes_is_an_error_unless_it_may_expire_or_be_evicted() {
     let redis = Redis::new("");
     let open = |key: &str| {
         let set = SeenSet::open(redis.url(key)).unwrap();
         set.add("a").unwrap();
         set
     };
-    let (set, evictable) = (open("k"), open("k&evictable=yes"));
+    let set = open("k");
+    let evictable = open("k&evictable=yes");
     redis.cli("flushall");
     for outcome in [set.contains("a"), set.add("a"), set.forget("a")] {
         assert!(outcome.unwrap_err().to_string().contains("vanished"));
     }
     assert!(redis.cli("dbsize") == "0" && evictable.add("a").unwrap());
 
-    let (set, other) = (open("k"), open("k"));
+    let set = open("k");
+    let other = open("k");
     assert!(other.forget("a").unwrap() && set.add("a").unwrap());
     redis.cli("del k");
     assert!(set.add("a").is_err());
@@ -339,7 +345,7 @@ fn an_export_is_whole_or_fails() {
         .folder
         .pipe(&format!("seen add {}", redis.url("k")), lines(0..60_000))
         .bytes();
-    // The export waits for its reader, which meanwhile does this.
+    // The export blocks on its full pipe while `meanwhile` runs. Gives the number of keys.
     let mut export = |meanwhile: fn(&mut Redis)| {
         let mut command = redis
             .folder
@@ -455,7 +461,9 @@ fn a_call_that_fails_leaves_its_keys_new() {
     let [set, other] = [0, 1].map(|_| SeenSet::open(redis.url("crawl")).unwrap());
     for count in [5, 30_000] {
         let mut claim = set.claim_many(0..count).unwrap();
-        (0..5).for_each(|part| claim.extend(part * count..(part + 1) * count).unwrap());
+        for part in 0..5 {
+            claim.extend(part * count..(part + 1) * count).unwrap();
+        }
         redis.cli("config set maxmemory 1");
         assert!(claim.commit().is_err());
         redis.cli("config set maxmemory 0");

@@ -26,7 +26,7 @@ pub fn free_port() -> u16 {
 pub fn wait_until(mut is_done: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_done() {
-        assert!(began.elapsed() < Duration::from_secs(30), "waited in vain");
+        assert!(began.elapsed() < Duration::from_secs(30), "timed out");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
@@ -114,10 +114,8 @@ impl Redis {
     }
 
     fn stop(&mut self) {
-        self.process
-            .kill()
-            .and_then(|()| self.process.wait())
-            .unwrap();
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
     }
 
     /// Makes a user with the rules that the manual gives for `name`, and returns its address
@@ -141,35 +139,34 @@ impl Redis {
 
     /// How often the server has answered with this error code.
     pub fn errors(&self, code: &str) -> u64 {
-        let (info, prefix) = (
-            self.cli("info errorstats"),
-            format!("errorstat_{code}:count="),
-        );
+        let info = self.cli("info errorstats");
+        let prefix = format!("errorstat_{code}:count=");
         info.lines()
             .find_map(|line| line.strip_prefix(&prefix)?.trim().parse().ok())
             .unwrap_or(0)
     }
 
-    /// A port that leads to the server, but hangs up in place of every `period`th answer to a
-    /// script. The count is of those.
+    /// Starts a relay to the server that hangs up instead of passing on every `period`th answer to
+    /// a script. Returns the relay's port, and a counter of the answers that it has lost.
     pub fn behind_lossy_relay(&self, period: usize) -> (u16, Arc<AtomicUsize>) {
-        let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.port);
-        let (relay, answers, losses) = (
-            listener.local_addr().unwrap().port(),
-            Arc::new(AtomicUsize::new(1)),
-            Arc::new(AtomicUsize::new(0)),
-        );
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay_port = listener.local_addr().unwrap().port();
+        let server_port = self.port;
+        let answers = Arc::new(AtomicUsize::new(1));
+        let losses = Arc::new(AtomicUsize::new(0));
         let lost = losses.clone();
         std::thread::spawn(move || {
             for mut client in listener.incoming().map(Result::unwrap) {
-                let mut server = TcpStream::connect(("127.0.0.1", port)).unwrap();
-                let (mut requests, mut to_server) =
-                    (client.try_clone().unwrap(), server.try_clone().unwrap());
-                let (answers, lost) = (answers.clone(), lost.clone());
+                let mut server = TcpStream::connect(("127.0.0.1", server_port)).unwrap();
+                let mut requests = client.try_clone().unwrap();
+                let mut to_server = server.try_clone().unwrap();
+                let answers = answers.clone();
+                let lost = lost.clone();
                 std::thread::spawn(move || std::io::copy(&mut requests, &mut to_server));
                 std::thread::spawn(move || {
                     let mut buffer = [0; 1 << 16];
                     while let Ok(len @ 1..) = server.read(&mut buffer) {
+                        // The scripts answer with a bulk string, which starts with `$`.
                         if buffer[0] == b'$' && answers.fetch_add(1, Relaxed) % period == 0 {
                             lost.fetch_add(1, Relaxed);
                             break;
@@ -180,7 +177,7 @@ impl Redis {
                 });
             }
         });
-        (relay, losses)
+        (relay_port, losses)
     }
 }
 

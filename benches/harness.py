@@ -1,4 +1,4 @@
-"""What the suites for stores, filters and Python share: timing a command, and a table of targets."""
+"""Times commands and writes a table, for the suites of stores, filters, Python and Ray."""
 
 import os
 import re

@@ -47,7 +47,8 @@ pub fn library() -> Vec<SourceFile> {
         if !src().join(&path).exists() {
             path = stem.join("mod.rs");
         }
-        let text = fs::read_to_string(src().join(&path)).expect(path.to_str().unwrap());
+        let text = fs::read_to_string(src().join(&path))
+            .unwrap_or_else(|error| panic!("src/{}: {error}", path.display()));
         let file = SourceFile::parse(path, &text);
         pending.extend_from_slice(&file.children);
         files.push(file);

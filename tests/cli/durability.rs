@@ -32,7 +32,7 @@ fn nothing_is_remembered_if_the_reader_leaves_before_the_last_record() {
             for reads_once in [false, true] {
                 let mut child = folder.command(&format!("a.txt {state}")).spawn().unwrap();
                 let mut pipe = child.stdout.take().unwrap();
-                // Like `head`, this reader takes all that is in the pipe, and closes it a bit later.
+                // Like `head`, this reader takes all that is in the pipe, and closes it later.
                 std::thread::sleep(Duration::from_millis(50));
                 if reads_once {
                     assert!(pipe.read(&mut vec![0; 1 << 21]).unwrap() > 0);

@@ -7,6 +7,7 @@ use crate::exec::{self, Phase, Progress};
 use crate::format::{Domain, Format, IdWriter, IntType, check_writable_name};
 use crate::io::compression::Compression;
 use crate::io::output::{OrderedOutput, OrderedWriter, Output, SpoolOptions};
+pub(crate) use crate::key::mix;
 use crate::memory::{MIB, Size};
 use crate::sys::{self, Scratch};
 
@@ -253,14 +254,6 @@ fn log_uniform(random: u64, limit: u64) -> u64 {
     let length = (random >> 40) % u64::from(limit.ilog2() + 1);
     let lowest = (1 << length) - 1;
     lowest + mix(random) % (1u64 << length).min(limit - lowest)
-}
-
-/// The finishing step of SplitMix64.
-#[inline(always)]
-pub(crate) fn mix(mut value: u64) -> u64 {
-    value = (value ^ (value >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-    value = (value ^ (value >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-    value ^ (value >> 31)
 }
 
 /// The finishing step of MurmurHash3. Like [`mix`], it is a bijection.

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::str::FromStr;
 
 use crate::error::{Error, Result, quoted, usage};
-use crate::generate::mix;
+use crate::key::mix;
 
 /// How keys became bytes for a Guava filter, which its file does not say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,15 +12,15 @@ use crate::error::{Result, display_path, usage};
 pub struct Address {
     pub(super) server: Url,
     pub key: String,
-    /// Without the password.
+    /// The address for messages, without the password.
     pub name: String,
     /// The user accepts that the server may evict the key.
     pub is_evictable: bool,
 }
 
 impl Address {
-    /// `None` for a file's or a folder's name. Anything like a URL is not one: its password must
-    /// not become a name on disk.
+    /// Returns `None` for the name of a file or a folder. Any other URL is an error and not a file
+    /// name, because its password must not end up in a name on disk.
     pub fn parse(location: &Path) -> Result<Option<Self>> {
         let text = location.to_string_lossy();
         let Some((scheme, rest)) = text.split_once(':') else {
@@ -29,91 +29,104 @@ impl Address {
         let is_redis = ["redis", "rediss", "redis+unix"]
             .iter()
             .any(|known| scheme.eq_ignore_ascii_case(known));
-        if !is_redis && (!rest.starts_with("//") || scheme.contains('/')) {
+        let is_url = rest.starts_with("//") && !scheme.contains('/');
+        if !is_redis && !is_url {
             return Ok(None);
         }
+
         let name = display_path(location);
-        let malformed = |problem| {
-            usage(format!(
-                "{name}: {problem}; write redis://[USER:PASSWORD@]HOST:PORT/DB?key=NAME, rediss:// for TLS, or redis+unix:///SOCKET?key=NAME"
-            ))
-        };
+        if scheme.eq_ignore_ascii_case("rediss") && !cfg!(feature = "redis-tls") {
+            return usage(format!(
+                "{name}: this build of extdedup has no TLS; build it with the feature redis-tls"
+            ));
+        }
         if is_redis && text.contains('#') {
             return usage(format!(
                 "{name}: a # ends a URL; in a name or a password, write %23"
             ));
         }
+        let invalid = |problem| {
+            usage(format!(
+                "{name}: {problem}; write redis://[USER:PASSWORD@]HOST:PORT/DB?key=NAME, \
+                 rediss:// for TLS, or redis+unix:///SOCKET?key=NAME"
+            ))
+        };
         let server = Url::parse(&with_literal_query(&text))
             .ok()
             .filter(|url| is_redis && Client::open(url.clone()).is_ok());
         let Some(server) = server else {
-            return malformed(
+            return invalid(
                 "this is no Redis address (a password's / ? # and % need percent-escapes)",
             );
         };
-        let (mut key, mut is_evictable) = (None, false);
+
+        let mut key = None;
+        let mut is_evictable = false;
         for (parameter, value) in server.query_pairs() {
             match (&*parameter, &*value) {
-                ("key", _) if key.is_some() => return malformed("it names two keys"),
+                ("key", _) if key.is_some() => return invalid("it names two keys"),
                 ("key", _) => key = Some(value.into_owned()),
                 ("evictable", "yes" | "no") => is_evictable = value == "yes",
-                ("evictable", _) => return malformed("evictable is yes or no"),
+                ("evictable", _) => return invalid("evictable is yes or no"),
                 ("protocol", _) => {}
                 ("db" | "user" | "pass", _) if server.scheme() == "redis+unix" => {}
                 _ => {
-                    return malformed(
+                    return invalid(
                         "it has a parameter that means nothing here (a name's & is %26)",
                     );
                 }
             }
         }
-        match key.filter(|key| !key.is_empty()) {
-            // Decoding has replaced the bad bytes, so different names would share a key.
-            Some(key) if key.contains(char::REPLACEMENT_CHARACTER) => {
-                malformed("its key is not UTF-8 (a name's % is %25)")
-            }
-            Some(key) => Ok(Some(Self {
-                server,
-                key,
-                name,
-                is_evictable,
-            })),
-            None => malformed("it names no key"),
+        let Some(key) = key.filter(|key| !key.is_empty()) else {
+            return invalid("it names no key");
+        };
+        // Decoding has replaced the bad bytes, so different names would share a key.
+        if key.contains(char::REPLACEMENT_CHARACTER) {
+            return invalid("its key is not UTF-8 (a name's % is %25)");
         }
+        Ok(Some(Self {
+            server,
+            key,
+            name,
+            is_evictable,
+        }))
     }
 
-    /// The name of another key, which a cluster keeps on the same node.
+    /// The name of a related key, which a cluster keeps on the same node as this address's key.
     pub fn key_beside(&self, suffix: &str) -> String {
-        let tag = self
-            .key
+        let key = &self.key;
+        // If a key has a hash tag, `{...}`, a cluster chooses the node by the tag alone.
+        let has_hash_tag = key
             .split_once('{')
-            .and_then(|(_, rest)| rest.split_once('}'));
-        match tag {
-            Some((tag, _)) if !tag.is_empty() => format!("{}:{suffix}", self.key),
-            // A tag cannot hold a brace, so a short one with the same slot stands in.
-            _ if self.key.contains('}') => {
-                let slot = Slot::for_key(&self.key);
-                let twin = (0u32..)
-                    .map(|number| number.to_string())
-                    .find(|tag| Slot::for_key(tag) == slot);
-                format!("{{{}}}{}:{suffix}", twin.unwrap_or_default(), self.key)
-            }
-            _ => format!("{{{}}}:{suffix}", self.key),
+            .and_then(|(_, rest)| rest.split_once('}'))
+            .is_some_and(|(tag, _)| !tag.is_empty());
+        if has_hash_tag {
+            format!("{key}:{suffix}")
+        } else if key.contains('}') {
+            // A tag cannot contain a brace, so use a number that has the same slot as the key.
+            let slot = Slot::for_key(key);
+            let tag = (0u32..)
+                .map(|number| number.to_string())
+                .find(|tag| Slot::for_key(tag) == slot)
+                .unwrap_or_default();
+            format!("{{{tag}}}{key}:{suffix}")
+        } else {
+            format!("{{{key}}}:{suffix}")
         }
     }
 }
 
 pub fn is_remote(location: &Path) -> Result<bool> {
-    Address::parse(location).map(|address| address.is_some())
+    Ok(Address::parse(location)?.is_some())
 }
 
 /// Escapes what a URL parser would change in the query: it reads `+` as a space, and drops tabs,
 /// line breaks and trailing spaces.
 fn with_literal_query(url: &str) -> String {
-    let Some((place, query)) = url.split_once('?') else {
+    let Some((server, query)) = url.split_once('?') else {
         return url.into();
     };
-    let mut escaped = format!("{place}?");
+    let mut escaped = format!("{server}?");
     for character in query.chars() {
         match character {
             '+' | '\0'..=' ' => escaped += &format!("%{:02X}", character as u8),
@@ -176,7 +189,16 @@ mod tests {
     }
 
     #[test]
-    fn paths_are_no_addresses() {
+    fn a_tls_address_needs_the_feature() {
+        let parsed = Address::parse("rediss://127.0.0.1:1?key=k".as_ref());
+        assert_eq!(parsed.is_ok(), cfg!(feature = "redis-tls"));
+        if let Err(error) = parsed {
+            assert!(error.to_string().contains("redis-tls"), "{error}");
+        }
+    }
+
+    #[test]
+    fn paths_are_not_addresses() {
         for path in ["seen", "a:b", "./redis://x", "redis"] {
             assert!(Address::parse(path.as_ref()).unwrap().is_none());
         }

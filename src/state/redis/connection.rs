@@ -6,38 +6,38 @@ use std::time::Duration;
 use redis::cluster::ClusterClient;
 use redis::{Arg, Client, Cmd, ConnectionLike, FromRedisValue, InfoDict, RedisError, RedisResult};
 
-use super::Address;
+use super::address::Address;
 use crate::error::{Error, Result, printable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The waits before each retry, in milliseconds.
-const RETRY_WAITS: [u64; 6] = [0, 50, 200, 1000, 2000, 4000];
+/// The delay before each retry.
+const RETRY_DELAYS_MS: [u64; 6] = [0, 50, 200, 1000, 2000, 4000];
 
-type Link = Box<dyn ConnectionLike + Send>;
+/// An open connection to one server or to a cluster.
+type Transport = Box<dyn ConnectionLike + Send>;
 
 pub struct Connection {
     pub address: Address,
-    link: Option<Link>,
-    /// How many times it has connected.
-    connects: u64,
+    transport: Option<Transport>,
+    connect_count: u64,
     is_cluster: bool,
-    /// With one of these, it waits so long for anything and tries nothing again.
-    patience: Option<Duration>,
+    /// If set, this replaces both timeouts, and no command is retried.
+    fail_fast_timeout: Option<Duration>,
 }
 
 impl Connection {
     pub fn open(address: Address) -> Result<Self> {
         let mut connection = Self {
             address,
-            link: None,
-            connects: 0,
+            transport: None,
+            connect_count: 0,
             is_cluster: false,
-            patience: None,
+            fail_fast_timeout: None,
         };
         match connection.connect() {
-            Ok(link) => connection.link = Some(link),
+            Ok(transport) => connection.transport = Some(transport),
             // The first call waits for the server.
             Err(error) if is_unavailable(&error) => {}
             Err(error) => return Err(connection.failed("connect to", &error)),
@@ -45,60 +45,59 @@ impl Connection {
         Ok(connection)
     }
 
-    /// A second one, which connects when it is first used.
-    pub fn impatient(&self, patience: Duration) -> Self {
+    /// A second connection with a short `timeout` and no retries. It connects when first used.
+    pub fn impatient(&self, timeout: Duration) -> Self {
         Self {
             address: self.address.clone(),
-            link: None,
-            connects: 0,
+            transport: None,
+            connect_count: 0,
             is_cluster: self.is_cluster,
-            patience: Some(patience),
+            fail_fast_timeout: Some(timeout),
         }
     }
 
-    /// For what is not worth a retry.
+    /// Sends `command` if the connection is open, and ignores any failure.
     pub fn send_once(&mut self, command: &Cmd) {
-        self.link.as_mut().map(|link| command.exec(&mut **link));
+        if let Some(transport) = &mut self.transport {
+            let _ = command.exec(&mut **transport);
+        }
     }
 
-    fn connect(&mut self) -> RedisResult<Link> {
-        self.connects += 1;
-        let [to_connect, to_reply] =
-            [CONNECT_TIMEOUT, REPLY_TIMEOUT].map(|usual| self.patience.unwrap_or(usual));
+    fn connect(&mut self) -> RedisResult<Transport> {
+        self.connect_count += 1;
+        let connect_timeout = self.fail_fast_timeout.unwrap_or(CONNECT_TIMEOUT);
+        let reply_timeout = self.fail_fast_timeout.unwrap_or(REPLY_TIMEOUT);
         let server = self.address.server.clone();
         if self.is_cluster {
             let client = ClusterClient::builder([server])
-                .connection_timeout(to_connect)
-                .response_timeout(to_reply)
+                .connection_timeout(connect_timeout)
+                .response_timeout(reply_timeout)
                 .build()?;
             return Ok(Box::new(client.get_connection()?));
         }
-        let link = Client::open(server)?.get_connection_with_timeout(to_connect)?;
-        link.set_read_timeout(Some(to_reply))?;
-        link.set_write_timeout(Some(to_reply))?;
-        Ok(Box::new(link))
+        let transport = Client::open(server)?.get_connection_with_timeout(connect_timeout)?;
+        transport.set_read_timeout(Some(reply_timeout))?;
+        transport.set_write_timeout(Some(reply_timeout))?;
+        Ok(Box::new(transport))
     }
 
-    /// The server may get `command` more than once, so a repeat must be harmless and answer alike.
+    /// The server may get `command` more than once, so a repeat must be harmless and get the same
+    /// reply.
     pub fn call<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
-        let mut waits = if self.patience.is_none() {
-            &RETRY_WAITS[..]
-        } else {
-            &[]
-        }
-        .iter();
+        let mut delays = RETRY_DELAYS_MS.into_iter();
         loop {
             let error = match self.try_once(command) {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            // A node that sends us elsewhere is how a cluster shows.
+            // A redirection is the first sign that the server is part of a cluster.
             self.is_cluster |= error.is_cluster_error();
-            let may_pass = (error.is_io_error() && !error.is_timeout())
+            let is_transient = (error.is_io_error() && !error.is_timeout())
                 || error.is_cluster_error()
                 || is_unavailable(&error);
-            match waits.next().filter(|_| may_pass) {
-                Some(&wait) => std::thread::sleep(Duration::from_millis(wait)),
+            let should_retry = is_transient && self.fail_fast_timeout.is_none();
+            match delays.next().filter(|_| should_retry) {
+                Some(delay) => std::thread::sleep(Duration::from_millis(delay)),
                 None if error.is_io_error() => return Err(self.failed("stay connected to", &error)),
                 None => return Err(self.failed("use", &error)),
             }
@@ -107,20 +106,26 @@ impl Connection {
 
     /// An error closes the connection: after a failover, the address leads to another server.
     fn try_once<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
-        let mut link = self.link.take().map_or_else(|| self.connect(), Ok)?;
-        let mut reply = command.query(&mut *link);
+        let mut transport = match self.transport.take() {
+            Some(transport) => transport,
+            None => self.connect()?,
+        };
+        let mut reply = command.query(&mut *transport);
         // `EVAL` needs the right to write its keys, even for a script that only reads them.
         if reply
             .as_ref()
             .is_err_and(|error| error.code() == Some("NOPERM"))
             && let Some(read_only) = as_read_only_script(command)
         {
-            match read_only.query(&mut *link) {
+            match read_only.query(&mut *transport) {
                 Err(error) if matches!(error.code(), Some("ERR" | "NOPERM")) => {}
                 second_reply => reply = second_reply,
             }
         }
-        reply.inspect(|_| self.link = Some(link))
+        if reply.is_ok() {
+            self.transport = Some(transport);
+        }
+        reply
     }
 
     /// A section of `INFO` from the node that has the key. Empty if the user may not read it.
@@ -129,10 +134,10 @@ impl Connection {
         self.call(script(source, &[&self.address.key]).arg(section))
     }
 
-    /// Differs between two calls if another server process may have answered between them.
+    /// Identifies the server process. Changes if a restart or a failover may have happened.
     pub fn server_id(&mut self) -> Result<String> {
         let run_id = self.info("server")?.get("run_id");
-        Ok(run_id.unwrap_or_else(|| self.connects.to_string()))
+        Ok(run_id.unwrap_or_else(|| self.connect_count.to_string()))
     }
 
     fn failed(&self, action: &'static str, error: &RedisError) -> Error {
@@ -166,7 +171,7 @@ fn has_code(error: &RedisError, code: &str) -> bool {
     error.code() == Some(code) || error.detail().is_some_and(has_word)
 }
 
-/// The server has refused a command for a reason that usually passes within seconds.
+/// Whether the server has refused a command for a reason that usually ends within seconds.
 fn is_unavailable(error: &RedisError) -> bool {
     let codes = ["LOADING", "BUSY", "READONLY", "MASTERDOWN", "NOREPLICAS"];
     // The client drops the code when `SELECT` is refused.
@@ -183,7 +188,7 @@ pub fn script(script: &str, keys: &[impl AsRef<str>]) -> Cmd {
     command
 }
 
-/// An `EVAL` as Redis 7's `EVAL_RO`.
+/// Rewrites an `EVAL` command as Redis 7's `EVAL_RO`.
 fn as_read_only_script(command: &Cmd) -> Option<Cmd> {
     let mut words = command.args_iter();
     let Some(Arg::Simple(b"EVAL")) = words.next() else {

@@ -8,5 +8,5 @@ pub use connection::{Connection, script};
 
 use crate::memory::MIB;
 
-/// The client's code and buffers, with TLS and the system's certificates.
+/// Bytes to reserve for the client's code and buffers, with TLS and the system's certificates.
 pub const MEMORY: usize = 2 * MIB;

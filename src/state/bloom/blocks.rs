@@ -1,142 +1,205 @@
-//! The cells of our own filters: blocks of eight lanes, of bits or of 4-bit counters.
+//! Testing and changing the cells of blocked and counting filters.
+//!
+//! Each function sets `present` for the keys that the layer had, and leaves the rest unchanged.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Simd, u64x8};
 
-use super::cells::Op;
-use super::file::Window;
-use super::shape::{BLOCK_CELLS, LANES, Layer, Shape};
+use super::geometry::{FilterLayer, Geometry, LANES};
+use super::operation::FilterOp;
+use super::window::LayerWindow;
 use crate::sys::{LINE, vectorized};
 
-/// How many keys ahead a block is fetched.
+const COUNTER_BLOCK_BYTES: usize = 4 * LINE;
+
+/// How many keys ahead a block is prefetched.
 const LOOKAHEAD: usize = 32;
 
-/// A counter that gets here has lost count, and stays.
+/// A counter that reaches this value has lost count, so it never changes again.
 const SATURATED: u8 = 15;
 
-/// The same hash is in the same part of every layer, which is what lets a slice span them all.
+/// A hash's block is the same fraction of the way into every layer, so one slice of all the layers
+/// has all of a key's cells.
 #[inline(always)]
-pub fn block_of(hash: u64, layer: Layer) -> u64 {
-    ((u128::from(hash) * u128::from(layer.cells / BLOCK_CELLS)) >> 64) as u64
+pub fn block_of(hash: u64, layer: FilterLayer) -> u64 {
+    ((u128::from(hash) * u128::from(layer.blocks())) >> 64) as u64
 }
 
 /// The bytes, within a layer, of the last block that any of `hashes` is in.
 #[inline]
-pub fn last_block(shape: &Shape, layer: Layer, hashes: &[u64]) -> Range<u64> {
+pub fn last_block(geometry: &Geometry, layer: FilterLayer, hashes: &[u64]) -> Range<u64> {
     let block = block_of(hashes.iter().copied().fold(0, u64::max), layer);
-    shape.bytes_of(block * BLOCK_CELLS)..shape.bytes_of((block + 1) * BLOCK_CELLS)
+    block * geometry.block_bytes()..(block + 1) * geometry.block_bytes()
 }
 
-/// Its 6-bit fields say which cell of each lane a key has. Each `round` of each layer has its own.
+/// A word whose 6-bit fields choose a key's cell in each lane. A key with two cells in each lane
+/// takes two rounds. The word differs for each round and each layer.
 #[inline(always)]
-fn pattern(hash: u64, number: usize, round: u64) -> u64 {
-    let salted = hash ^ (2 * number as u64 + round + 1).wrapping_mul(0xD6E8_FEB8_6659_FD93);
+fn lane_choices(hash: u64, layer: FilterLayer, round: u64) -> u64 {
+    let salted = hash ^ (2 * layer.index as u64 + round + 1).wrapping_mul(0xD6E8_FEB8_6659_FD93);
     let product = u128::from(salted) * 0x9E37_79B9_7F4A_7C15;
     product as u64 ^ (product >> 64) as u64
 }
 
-/// A key's cells within its block of the layer `number`.
-pub fn cells_of(hash: u64, number: usize, layer: Layer) -> impl Iterator<Item = usize> + Clone {
-    (0..layer.hashes / LANES as u64).flat_map(move |round| {
-        let pattern = pattern(hash, number, round);
-        (0..LANES).map(move |lane| 64 * lane + (pattern >> (6 * lane) & 63) as usize)
+/// The indexes of a key's cells within its block.
+pub fn cells_of(hash: u64, layer: FilterLayer) -> impl Iterator<Item = usize> + Clone {
+    (0..layer.cells_per_key / LANES as u64).flat_map(move |round| {
+        let choices = lane_choices(hash, layer, round);
+        (0..LANES).map(move |lane| 64 * lane + (choices >> (6 * lane) & 63) as usize)
     })
 }
 
 #[inline(always)]
-fn mask<S: Simd>(simd: S, hash: u64, number: usize, layer: Layer) -> u64x8<S> {
+fn round_mask<S: Simd>(simd: S, hash: u64, layer: FilterLayer, round: u64) -> u64x8<S> {
     let shifts = u64x8::from_slice(simd, &[0, 6, 12, 18, 24, 30, 36, 42]);
-    let bits = std::convert::identity(
-        #[inline(always)]
-        |round| {
-            u64x8::splat(simd, 1)
-                << ((u64x8::splat(simd, pattern(hash, number, round)) >> shifts) & 63)
-        },
-    );
-    if layer.hashes == LANES as u64 {
-        bits(0)
+    let choices = u64x8::splat(simd, lane_choices(hash, layer, round));
+    u64x8::splat(simd, 1) << ((choices >> shifts) & 63)
+}
+
+/// The same cells as [`cells_of`], as a block with only their bits set.
+#[inline(always)]
+fn key_mask<S: Simd>(simd: S, hash: u64, layer: FilterLayer) -> u64x8<S> {
+    let first = round_mask(simd, hash, layer, 0);
+    if layer.cells_per_key == LANES as u64 {
+        first
     } else {
-        bits(0) | bits(1)
+        first | round_mask(simd, hash, layer, 1)
     }
 }
 
-/// Calls `visit` with each key's hash and its block's offset in the window, fetching ahead.
 #[inline(always)]
-fn for_each_block<const BLOCK_BYTES: usize>(
-    window: &mut Window,
-    layer: Layer,
+fn load_block<S: Simd>(simd: S, window: &LayerWindow, offset: usize) -> u64x8<S> {
+    let words: [u64; LANES] = bytemuck::cast(window.map.line(offset));
+    u64x8::from_slice(simd, &words.map(u64::from_le))
+}
+
+/// Calls `visit` with each key's hash and its block's offset in the window, prefetching the blocks.
+/// `visit` returns whether the key was present. `W` is a shared or a mutable reference.
+#[inline(always)]
+fn for_each_block<const BLOCK_BYTES: usize, W: Deref<Target = LayerWindow>>(
+    mut window: W,
+    layer: FilterLayer,
     hashes: &[u64],
     present: &mut [bool],
-    mut visit: impl FnMut(&mut Window, u64, usize) -> bool,
+    mut visit: impl FnMut(&mut W, u64, usize) -> bool,
 ) {
     let start = window.start;
     let offset = |hash| (block_of(hash, layer) * BLOCK_BYTES as u64 - start) as usize;
-    let fetch = |window: &Window, hash| {
-        (0..BLOCK_BYTES / LINE).for_each(|line| window.map.prefetch(offset(hash) + line * LINE))
+    let prefetch = |window: &LayerWindow, hash| {
+        for line in 0..BLOCK_BYTES / LINE {
+            window.map.prefetch(offset(hash) + line * LINE);
+        }
     };
-    hashes
-        .iter()
-        .take(LOOKAHEAD)
-        .for_each(|&hash| fetch(window, hash));
+    for &hash in hashes.iter().take(LOOKAHEAD) {
+        prefetch(&window, hash);
+    }
     for (index, (&hash, present)) in hashes.iter().zip(present).enumerate() {
         if let Some(&ahead) = hashes.get(index + LOOKAHEAD) {
-            fetch(window, ahead);
+            prefetch(&window, ahead);
         }
-        *present |= visit(window, hash, offset(hash));
+        *present |= visit(&mut window, hash, offset(hash));
     }
 }
 
-/// Whole lines are written only by a process that `is_alone`. Others set each bit atomically.
-pub fn run_bits(
-    op: Op,
-    is_alone: bool,
-    window: &mut Window,
-    (number, layer): (usize, Layer),
+pub fn test_bits(window: &LayerWindow, layer: FilterLayer, hashes: &[u64], present: &mut [bool]) {
+    vectorized!(simd => for_each_block::<LINE, _>(
+        window,
+        layer,
+        hashes,
+        present,
+        #[inline(always)]
+        |window, hash, offset| {
+            let mask = key_mask(simd, hash, layer);
+            (load_block(simd, window, offset) & mask).simd_eq(mask).all_true()
+        },
+    ));
+}
+
+/// The only writer of a file may store whole blocks. Any other writer must set bits atomically.
+pub fn add_bits(
+    window: &mut LayerWindow,
+    is_only_writer: bool,
+    layer: FilterLayer,
     hashes: &[u64],
     present: &mut [bool],
 ) {
-    vectorized!(simd => for_each_block::<LINE>(window, layer, hashes, present, #[inline(always)] |window, hash, offset| {
-        let words = bytemuck::cast::<_, [u64; LANES]>(window.map.line(offset)).map(u64::from_le);
-        let (block, mask) = (u64x8::from_slice(simd, &words), mask(simd, hash, number, layer));
-        let has_all = (block & mask).simd_eq(mask).all_true();
-        if op == Op::Add && !has_all {
-            if is_alone {
-                window.map.set_line(offset, bytemuck::cast(<[u64; LANES]>::from(block | mask).map(u64::to_le)));
+    vectorized!(simd => for_each_block::<LINE, _>(
+        window,
+        layer,
+        hashes,
+        present,
+        #[inline(always)]
+        |window, hash, offset| {
+            let block = load_block(simd, window, offset);
+            let mask = key_mask(simd, hash, layer);
+            if (block & mask).simd_eq(mask).all_true() {
+                return true;
+            }
+            if is_only_writer {
+                let words = <[u64; LANES]>::from(block | mask).map(u64::to_le);
+                window.map.set_line(offset, bytemuck::cast(words));
             } else {
                 for (lane, bits) in <[u64; LANES]>::from(mask).into_iter().enumerate() {
                     window.map.or_word(offset + 8 * lane, bits.to_le());
                 }
             }
-        }
-        has_all
-    }));
+            false
+        },
+    ));
 }
 
-pub fn run_counters(
-    op: Op,
-    window: &mut Window,
-    (number, layer): (usize, Layer),
+#[inline(always)]
+fn has_all_counters(
+    window: &LayerWindow,
+    layer: FilterLayer,
+    hash: u64,
+    block_offset: usize,
+) -> bool {
+    cells_of(hash, layer).fold(true, |has_all, cell| {
+        let byte = window.map.byte(block_offset + cell / 2);
+        has_all & (byte >> (cell % 2 * 4) & 15 != 0)
+    })
+}
+
+pub fn test_counters(
+    window: &LayerWindow,
+    layer: FilterLayer,
     hashes: &[u64],
     present: &mut [bool],
 ) {
-    for_each_block::<{ 4 * LINE }>(window, layer, hashes, present, |window, hash, offset| {
-        let counters = cells_of(hash, number, layer).map(|cell| (offset + cell / 2, cell % 2 * 4));
-        let has_all = counters.clone().fold(true, |all, (at, shift)| {
-            all & (window.map.byte(at) >> shift & 15 != 0)
-        });
-        if op == Op::Add || (op == Op::Remove && has_all) {
-            counters.for_each(|(at, shift)| {
-                window
-                    .map
-                    .update_byte(at, |byte| match (byte >> shift & 15, op) {
-                        (SATURATED, _) | (0, Op::Remove) => None,
-                        (_, Op::Remove) => Some(byte - (1 << shift)),
-                        _ => Some(byte + (1 << shift)),
-                    });
-            });
+    for_each_block::<COUNTER_BLOCK_BYTES, _>(
+        window,
+        layer,
+        hashes,
+        present,
+        |window, hash, offset| has_all_counters(window, layer, hash, offset),
+    );
+}
+
+/// Adds or removes keys. A key that is absent is not removed.
+pub fn update_counters(
+    window: &mut LayerWindow,
+    op: FilterOp,
+    layer: FilterLayer,
+    hashes: &[u64],
+    present: &mut [bool],
+) {
+    let update = |window: &mut &mut LayerWindow, hash, offset| {
+        let was_present = has_all_counters(window, layer, hash, offset);
+        if op == FilterOp::Add || was_present {
+            for cell in cells_of(hash, layer) {
+                let shift = cell % 2 * 4;
+                let updated = |byte: u8| match (byte >> shift & 15, op) {
+                    (SATURATED, _) | (0, FilterOp::Remove) => None,
+                    (_, FilterOp::Remove) => Some(byte - (1 << shift)),
+                    _ => Some(byte + (1 << shift)),
+                };
+                window.map.update_byte(offset + cell / 2, updated);
+            }
         }
-        has_all
-    });
+        was_present
+    };
+    for_each_block::<COUNTER_BLOCK_BYTES, _>(window, layer, hashes, present, update);
 }

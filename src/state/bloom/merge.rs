@@ -1,150 +1,182 @@
-//! Filters of one shape, cell by cell: to merge them, or to see what they share.
+//! Combining filters of one geometry cell by cell: to merge them, or to estimate their overlap.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::file::offset_of;
+use super::count::count_set_cells;
 use super::filter::Filter;
-use super::shape::{BloomKind, Shape, State};
-use super::stats::{Overlap, cells_set, chunks_of};
-use crate::error::{Error, Result, display_path, usage};
+use super::geometry::{BloomKind, Geometry};
+use super::header::{self, FilterState, layer_offset};
+use crate::error::{Error, InputErrorKind, Result, display_path, usage};
 use crate::io::output::{Staged, is_written_directly};
 use crate::state::redis::Address;
 
-/// The keys in one layer of the merged filter, and in that of each filter.
+/// Estimates for two filters with the same kind, capacity and error rate. If they have grown, a key
+/// that is in different layers of the two is not counted as being in both.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Overlap {
+    /// The keys that are in either.
+    pub union: u64,
+    /// The keys that are in both.
+    pub intersection: u64,
+}
+
+/// Filters that have been checked to have the same geometry and key options.
+struct MergeInputs {
+    filters: Vec<Filter>,
+    /// How many layers each filter had in use when it was checked.
+    layer_counts: Vec<usize>,
+    geometry: Geometry,
+    merged_state: FilterState,
+}
+
+/// The estimated numbers of keys in one layer.
 struct LayerKeys {
     merged: f64,
-    each: Vec<f64>,
+    of_each_input: Vec<f64>,
 }
 
-/// The state that a merge of `filters` has, and how many layers each has now.
-fn common_state(filters: &mut [&mut Filter]) -> Result<(State, Vec<usize>)> {
-    let (mut state, mut layers) = (State::NEW, Vec::new());
-    let (first, shape) = (filters[0].name.clone(), filters[0].shape.clone());
-    for filter in filters {
-        if filter.shape != shape {
-            let describe = |Shape {
-                                kind,
-                                capacity,
-                                error_rate,
-                                ..
-                            }: &Shape| {
-                format!("{kind}, for {capacity} keys at {error_rate}")
-            };
-            let problem = format!(
-                "its shape ({}) differs from that of {first} ({}); make both with the same kind, capacity and error rate",
-                describe(&filter.shape),
-                describe(&shape)
-            );
-            return Err(Error::malformed(&filter.name, problem));
-        }
-        let own = filter.cells.state()?;
-        state
-            .scheme
-            .zip(own.scheme)
-            .into_iter()
-            .try_for_each(|(others, own)| others.check_options(own, &filter.name))?;
-        state = State {
-            layers: state.layers.max(own.layers),
-            scheme: state.scheme.or(own.scheme),
-        };
-        layers.push(own.layers);
-    }
-    Ok((state, layers))
-}
-
-/// Gives `write` the merged cells of a layer, in pieces. Each filter has so many `layers`.
-fn merge_layer(
-    filters: &mut [&mut Filter],
-    layers: &[usize],
-    layer: usize,
-    mut write: impl FnMut(&[u8]) -> Result<()>,
-) -> Result<LayerKeys> {
-    let shape = filters[0].shape.clone();
-    let (mut merged, mut bytes, mut set, mut each) =
-        (Vec::new(), Vec::new(), 0, vec![0; filters.len()]);
-    for chunk in chunks_of(&shape, layer) {
-        merged.clear();
-        merged.resize((chunk.end - chunk.start) as usize, 0u8);
-        for ((filter, set), _) in filters
-            .iter_mut()
-            .zip(&mut each)
-            .zip(layers)
-            .filter(|(_, layers)| layer < **layers)
-        {
-            bytes.clear();
-            filter.cells.read(layer, chunk.clone(), &mut bytes)?;
-            *set += cells_set(shape.kind, &bytes);
-            let pairs = merged.iter_mut().zip(&bytes);
-            match shape.kind {
-                BloomKind::Counting => pairs.for_each(|(sum, byte)| {
-                    *sum = ((*sum & 15) + (byte & 15)).min(15)
-                        | ((*sum >> 4) + (byte >> 4)).min(15) << 4
-                }),
-                _ => pairs.for_each(|(union, byte)| *union |= byte),
+impl MergeInputs {
+    fn new(mut filters: Vec<Filter>) -> Result<Self> {
+        let first_name = filters[0].name.clone();
+        let geometry = filters[0].geometry.clone();
+        let mut merged_state = FilterState::NEW;
+        let mut layer_counts = Vec::new();
+        for filter in &mut filters {
+            if filter.geometry != geometry {
+                let problem = format!(
+                    "its shape ({}) differs from that of {first_name} ({}); \
+                     make both with the same kind, capacity and error rate",
+                    describe(&filter.geometry),
+                    describe(&geometry)
+                );
+                return Err(InputErrorKind::Mismatch.at(&filter.name, problem));
             }
+            let state = filter.storage.state()?;
+            if let (Some(earlier), Some(scheme)) = (merged_state.scheme, state.scheme) {
+                earlier.check_options(scheme, &filter.name)?;
+            }
+            merged_state.layers = merged_state.layers.max(state.layers);
+            merged_state.scheme = merged_state.scheme.or(state.scheme);
+            layer_counts.push(state.layers);
         }
-        set += cells_set(shape.kind, &merged);
-        write(&merged)?;
+        Ok(Self {
+            filters,
+            layer_counts,
+            geometry,
+            merged_state,
+        })
     }
-    let keys = |set: u64| shape.keys_at(layer, set as f64 / shape.layers[layer].cells as f64);
-    Ok(LayerKeys {
-        merged: keys(set),
-        each: each.into_iter().map(keys).collect(),
-    })
+
+    /// Gives `write` the merged cells of a layer, a chunk at a time.
+    fn merge_layer(
+        &mut self,
+        layer: usize,
+        mut write: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<LayerKeys> {
+        let geometry = &self.geometry;
+        let mut merged = Vec::new();
+        let mut bytes = Vec::new();
+        let mut set_in_merged = 0;
+        let mut set_in_inputs = vec![0; self.filters.len()];
+        for chunk in geometry.layer_chunks(layer) {
+            merged.clear();
+            merged.resize((chunk.end - chunk.start) as usize, 0u8);
+            for (input, filter) in self.filters.iter_mut().enumerate() {
+                if layer < self.layer_counts[input] {
+                    bytes.clear();
+                    filter.storage.read(layer, chunk.clone(), &mut bytes)?;
+                    set_in_inputs[input] += count_set_cells(geometry.kind, &bytes);
+                    merge_cells(geometry.kind, &mut merged, &bytes);
+                }
+            }
+            set_in_merged += count_set_cells(geometry.kind, &merged);
+            write(&merged)?;
+        }
+        let cells = geometry.layers[layer].cells as f64;
+        let keys = |set_cells: u64| geometry.keys_at_fill(layer, set_cells as f64 / cells);
+        Ok(LayerKeys {
+            merged: keys(set_in_merged),
+            of_each_input: set_in_inputs.into_iter().map(keys).collect(),
+        })
+    }
 }
 
-pub fn overlap(mut filters: [&mut Filter; 2]) -> Result<Overlap> {
-    let ((state, layers), mut union, mut apart) = (common_state(&mut filters)?, 0.0, 0.0);
-    for layer in 0..state.layers {
-        let keys = merge_layer(&mut filters, &layers, layer, |_| Ok(()))?;
-        (union, apart) = (union + keys.merged, apart + keys.each.iter().sum::<f64>());
+fn describe(geometry: &Geometry) -> String {
+    format!(
+        "{}, for {} keys at {}",
+        geometry.kind, geometry.capacity, geometry.error_rate
+    )
+}
+
+fn merge_cells(kind: BloomKind, merged: &mut [u8], input: &[u8]) {
+    if kind == BloomKind::Counting {
+        for (sum, byte) in merged.iter_mut().zip(input) {
+            let low = ((*sum & 15) + (byte & 15)).min(15);
+            let high = ((*sum >> 4) + (byte >> 4)).min(15);
+            *sum = high << 4 | low;
+        }
+    } else {
+        for (union, byte) in merged.iter_mut().zip(input) {
+            *union |= byte;
+        }
+    }
+}
+
+pub fn overlap(one: Filter, other: Filter) -> Result<Overlap> {
+    let mut inputs = MergeInputs::new(vec![one, other])?;
+    let mut union = 0.0;
+    let mut sum = 0.0;
+    for layer in 0..inputs.merged_state.layers {
+        let keys = inputs.merge_layer(layer, |_| Ok(()))?;
+        union += keys.merged;
+        sum += keys.of_each_input.iter().sum::<f64>();
     }
     Ok(Overlap {
         union: union.round() as u64,
-        intersection: (apart - union).round() as u64,
+        intersection: (sum - union).round() as u64,
     })
 }
 
-pub fn merge(output: &Path, filters: &mut [&mut Filter]) -> Result<()> {
+pub fn merge(output: &Path, filters: Vec<Filter>) -> Result<()> {
     if filters.is_empty() || Address::parse(output)?.is_some() || is_written_directly(output) {
         return usage("a merge takes one or more filters, and writes a plain file");
     }
-    let (name, shape) = (display_path(output), filters[0].shape.clone());
+    let name = display_path(output);
     let failed = |error| Error::io("write", &name, error);
-    // A process that went on adding to the old file would lose its keys.
-    let _old = File::open(output)
-        .ok()
-        .map(|old| old.try_lock().map(|()| old))
-        .transpose()
-        .map_err(|_| {
-            failed(io::Error::new(
-                io::ErrorKind::ResourceBusy,
-                "a process is adding to it; wait for that, or name another file",
-            ))
-        })?;
-    let ((state, layers), staged) = (
-        common_state(filters)?,
-        Staged::create(output, true, true).map_err(failed)?,
-    );
-    let mut file = staged.writer().map_err(failed)?;
-    file.write_all(&shape.header(state)).map_err(failed)?;
-    for layer in 0..state.layers {
-        let keys = merge_layer(filters, &layers, layer, |bytes| {
-            file.write_all(bytes).map_err(failed)
-        })?;
-        let limit = shape.layers[layer].limit;
-        if keys.merged > keys.each.into_iter().fold(limit as f64 * 1.01, f64::max) {
-            let problem = format!(
-                "it would have about {:.0} keys where there is room for {limit}, which would break the error rate of {}; make the filters with a capacity for all the keys",
-                keys.merged, shape.error_rate
-            );
-            return Err(Error::malformed(&name, problem));
-        }
-        let padding =
-            offset_of(&shape, layer + 1) - offset_of(&shape, layer) - shape.layer_bytes(layer);
-        file.write_all(&vec![0; padding as usize]).map_err(failed)?;
+    // A process that went on adding to the old file would lose its keys, so the old file stays
+    // locked until it has been replaced.
+    let old_file = File::open(output);
+    if old_file.as_ref().is_ok_and(|file| file.try_lock().is_err()) {
+        let problem = "a process is adding to it; wait for that, or name another file";
+        return Err(failed(io::Error::new(io::ErrorKind::ResourceBusy, problem)));
     }
-    staged.sync().and_then(|()| staged.commit()).map_err(failed)
+
+    let mut inputs = MergeInputs::new(filters)?;
+    let staged = Staged::create(output, true, true).map_err(failed)?;
+    let mut file = staged.writer().map_err(failed)?;
+    let mut write = |bytes: &[u8]| file.write_all(bytes).map_err(failed);
+    write(&header::encode(&inputs.geometry, inputs.merged_state))?;
+    for layer in 0..inputs.merged_state.layers {
+        let keys = inputs.merge_layer(layer, &mut write)?;
+        let geometry = &inputs.geometry;
+        let max_keys = geometry.layers[layer].max_keys;
+        // A merge that is no fuller than one of its inputs makes nothing worse.
+        let fullest_input = keys.of_each_input.into_iter().fold(0.0, f64::max);
+        if keys.merged > fullest_input.max(max_keys as f64 * 1.01) {
+            let problem = format!(
+                "it would have about {:.0} keys where there is room for {max_keys}, which would \
+                 break the error rate of {}; make the filters with a capacity for all the keys",
+                keys.merged, geometry.error_rate
+            );
+            return Err(InputErrorKind::LimitReached.at(&name, problem));
+        }
+        let cells_end = layer_offset(geometry, layer) + geometry.layer_bytes(layer);
+        let padding = layer_offset(geometry, layer + 1) - cells_end;
+        write(&vec![0; padding as usize])?;
+    }
+    staged.sync().map_err(failed)?;
+    staged.commit().map_err(failed)
 }

@@ -1,16 +1,17 @@
 //! Estimating, in bounded memory, how many different keys of a stream a filter lacks.
 
-use super::cells::Op;
 use super::filter::Filter;
+use super::operation::FilterOp;
 use crate::error::Result;
 
-/// The hashes that end in a number of zero bits, which rises until they fit.
+/// Keeps only the hashes that end in at least `zero_bits` zero bits, which is one key in
+/// 2^`zero_bits`. Whenever the sample gets full, `zero_bits` rises.
 pub struct HashSample {
     hashes: Vec<[u64; 2]>,
     max_len: usize,
-    /// In one key's hash.
+    /// The number of words in one key's hash.
     words: usize,
-    zeros: u32,
+    zero_bits: u32,
 }
 
 impl HashSample {
@@ -20,13 +21,13 @@ impl HashSample {
             hashes: Vec::new(),
             max_len,
             words,
-            zeros: 0,
+            zero_bits: 0,
         }
     }
 
     pub fn extend(&mut self, hashes: &[u64]) {
         for hash in hashes.chunks(self.words) {
-            if hash[0].trailing_zeros() >= self.zeros {
+            if hash[0].trailing_zeros() >= self.zero_bits {
                 self.hashes.push([hash[0], hash[self.words - 1]]);
             }
             if self.hashes.len() == self.max_len {
@@ -39,9 +40,9 @@ impl HashSample {
         self.hashes.sort_unstable();
         self.hashes.dedup();
         while self.hashes.len() > self.max_len / 4 * 3 {
-            self.zeros += 1;
+            self.zero_bits += 1;
             self.hashes
-                .retain(|hash| hash[0].trailing_zeros() >= self.zeros);
+                .retain(|hash| hash[0].trailing_zeros() >= self.zero_bits);
         }
     }
 
@@ -49,12 +50,12 @@ impl HashSample {
         self.hashes.sort_unstable();
         self.hashes.dedup();
         let mut absent = 0u64;
-        for some in self.hashes.chunks(4096) {
-            let hashes = Vec::from_iter(some.iter().flat_map(|hash| &hash[..self.words]).copied());
-            let mut present = vec![false; some.len()];
-            filter.apply(Op::Test, &hashes, &mut present)?;
+        for batch in self.hashes.chunks(4096) {
+            let hashes = Vec::from_iter(batch.iter().flat_map(|hash| &hash[..self.words]).copied());
+            let mut present = vec![false; batch.len()];
+            filter.apply(FilterOp::Test, &hashes, &mut present)?;
             absent += present.iter().filter(|&&is_present| !is_present).count() as u64;
         }
-        Ok(absent << self.zeros)
+        Ok(absent << self.zero_bits)
     }
 }

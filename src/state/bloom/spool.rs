@@ -1,4 +1,4 @@
-//! The hashes of a call's keys, kept until it is known that all of them can be applied.
+//! A buffer for the hashes of a call's keys, until it is known that all of them can be applied.
 
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
@@ -10,17 +10,16 @@ use crate::error::{Error, Result, display_path};
 pub struct HashSpool<'f> {
     file: SpooledTempFile,
     folder: &'f Path,
-    /// In words.
-    len: usize,
+    words: usize,
 }
 
 impl<'f> HashSpool<'f> {
-    /// Past `memory` bytes, they go to a file in `folder`.
+    /// Past `memory` bytes, the hashes go to a file in `folder`.
     pub fn new(memory: usize, folder: &'f Path) -> Self {
         Self {
             file: SpooledTempFile::new_in(memory, folder),
             folder,
-            len: 0,
+            words: 0,
         }
     }
 
@@ -34,18 +33,19 @@ impl<'f> HashSpool<'f> {
     }
 
     pub fn push(&mut self, hashes: &[u64]) -> Result<()> {
-        self.len += hashes.len();
+        self.words += hashes.len();
         self.file
             .write_all(bytemuck::cast_slice(hashes))
             .map_err(|error| self.failed(error))
     }
 
-    /// Reads the words from `start` on into `hashes`, at most `max_len` of them.
-    pub fn read(&mut self, start: usize, max_len: usize, hashes: &mut Vec<u64>) -> Result<()> {
-        hashes.resize(max_len.min(self.len - start), 0);
+    /// Reads the words from `start` on into `hashes`, at most `max_words` of them.
+    pub fn read(&mut self, start: usize, max_words: usize, hashes: &mut Vec<u64>) -> Result<()> {
+        hashes.resize(max_words.min(self.words - start), 0);
+        let offset = io::SeekFrom::Start(8 * start as u64);
+        self.file.seek(offset).map_err(|error| self.failed(error))?;
         self.file
-            .seek(io::SeekFrom::Start(8 * start as u64))
-            .and_then(|_| self.file.read_exact(bytemuck::cast_slice_mut(hashes)))
+            .read_exact(bytemuck::cast_slice_mut(hashes))
             .map_err(|error| self.failed(error))
     }
 }

@@ -130,7 +130,8 @@ impl Connection {
 
     /// A section of `INFO` from the node that has the key. Empty if the user may not read it.
     pub fn info(&mut self, section: &str) -> Result<InfoDict> {
-        let source = "local info = redis.pcall('INFO', ARGV[1]) return type(info) == 'string' and info or ''";
+        let source = "local info = redis.pcall('INFO', ARGV[1])
+            return type(info) == 'string' and info or ''";
         self.call(script(source, &[&self.address.key]).arg(section))
     }
 

@@ -1,136 +1,138 @@
 //! A round with a filter that is too large to map at once.
+//!
+//! The workers partition their candidates by slice. Then one thread tests them, a slice at a time.
+//! Guava's filter takes several passes, and a candidate goes on to the next pass only while all its
+//! bits so far are set.
 
-use super::{FilterLookup, push};
+use super::job_filter::JobFilter;
+use super::partition::{SliceScan, push_entry};
 use crate::batch::Position;
 use crate::error::Result;
 use crate::spill::{PartitionWriter, Partitions};
-use crate::state::bloom::cells::{Op, SliceRouter};
+use crate::state::bloom::hash::BloomHasher;
+use crate::state::bloom::operation::FilterOp;
+use crate::state::bloom::slice::{FilterSlice, SliceRouter};
 use crate::state::lookup::{Candidate, CandidateWriter, DeferredLookup, Recall, RoundContext};
 
-/// After its hash, a candidate has its position and its count.
-const TAG_WORDS: usize = 2;
+/// After its hash, a candidate's entry has its position and its count.
+const WORDS_AFTER_HASH: usize = 2;
 
 pub struct SlicedRound<'r, 's> {
-    lookup: &'r FilterLookup<'s>,
+    job: &'r JobFilter<'s>,
     context: RoundContext<'r>,
-    /// The candidates, by the slice that they are in.
-    questions: Partitions<'s>,
+    candidates: Partitions<'s>,
 }
 
 impl<'r, 's> SlicedRound<'r, 's> {
-    pub fn new(lookup: &'r FilterLookup<'s>, context: RoundContext<'r>) -> Self {
+    pub fn new(job: &'r JobFilter<'s>, context: RoundContext<'r>) -> Self {
         Self {
-            lookup,
+            job,
             context,
-            questions: Partitions::new(lookup.pool, 1 << lookup.fan_bits),
+            candidates: job.new_partitions(),
         }
     }
 }
 
 impl DeferredLookup for SlicedRound<'_, '_> {
     fn check_key(&self, key: &[u8], locate: &dyn Fn() -> String) -> Result<()> {
-        // Only Guava's funnels refuse keys.
-        if self.lookup.hasher.words() == 1 {
+        if self.job.hasher == BloomHasher::Native {
             return Ok(());
         }
-        self.lookup
+        self.job
             .hash_key(&self.context, key, &mut Vec::new(), &mut Vec::new(), locate)
     }
 
     fn writer(&self) -> Box<dyn CandidateWriter + '_> {
-        Box::new(QuestionWriter {
+        Box::new(SlicedCandidateWriter {
             round: self,
-            questions: PartitionWriter::new(&self.questions, ()),
-            router: self.lookup.router(0),
+            candidates: PartitionWriter::new(&self.candidates, ()),
+            router: self.job.first_router(),
             entry: Vec::new(),
-            spare: Vec::new(),
+            scratch: Vec::new(),
         })
     }
 
     fn select(self: Box<Self>, keep: &mut dyn FnMut(Position, u64) -> Result<()>) -> Result<()> {
         let Self {
-            lookup,
+            job,
             context,
-            mut questions,
+            mut candidates,
         } = *self;
-        let progress = context.progress;
-        let words = lookup.hasher.words();
-        let wholes = lookup.filter.lock().wholes();
-        let mut pending = PartitionWriter::new(&lookup.pending, ());
-        let (mut hashes, mut present, first_router) = (Vec::new(), Vec::new(), lookup.router(0));
-        for (number, &whole) in wholes.iter().enumerate() {
-            let (undecided, is_last) = (
-                Partitions::new(lookup.pool, 1 << lookup.fan_bits),
-                number + 1 == wholes.len(),
-            );
-            let (mut next, next_router) = (
-                PartitionWriter::new(&undecided, ()),
-                lookup.router((number + 1) % wholes.len()),
-            );
-            lookup.sweep(
-                questions,
-                whole,
-                words + TAG_WORDS,
-                0,
-                progress,
-                &mut |slice, entries| {
-                    progress.check()?;
-                    let entries = entries.chunks(words + TAG_WORDS);
-                    hashes.clear();
-                    hashes.extend(entries.clone().flat_map(|entry| &entry[..words]));
-                    present.resize(entries.len(), false);
-                    lookup
-                        .filter
-                        .lock()
-                        .apply_in(slice, Op::Test, &hashes, &mut present)?;
-                    for (entry, &is_present) in entries.zip(&present) {
-                        let (hash, tag) = entry.split_at(words);
-                        if is_present && !is_last {
-                            push(&mut next, next_router.part(hash), entry)?;
-                        } else if is_present == (lookup.recall == Recall::Known) {
-                            keep(tag[0], tag[1])?;
-                            if lookup.recall == Recall::New {
-                                push(&mut pending, first_router.part(hash), hash)?;
-                            }
+        let hash_words = job.hasher.words();
+        let scan = SliceScan {
+            job,
+            progress: context.progress,
+            entry_words: hash_words + WORDS_AFTER_HASH,
+            keys_to_add: 0,
+        };
+        let mut pending = PartitionWriter::new(&job.pending, ());
+        let pending_router = job.first_router();
+        let mut hashes = Vec::new();
+        let mut present = Vec::new();
+
+        let passes = FilterSlice::passes(&job.geometry);
+        for (index, &pass) in passes.iter().enumerate() {
+            let undecided = job.new_partitions();
+            let mut next_writer = PartitionWriter::new(&undecided, ());
+            let next_router = passes.get(index + 1).map(|&next| job.router(next));
+            scan.run(candidates, pass, |slice, entries| {
+                context.progress.check()?;
+                let entries = entries.chunks(scan.entry_words);
+                hashes.clear();
+                hashes.extend(entries.clone().flat_map(|entry| &entry[..hash_words]));
+                present.resize(entries.len(), false);
+                job.filter
+                    .write()
+                    .apply_in_slice(slice, FilterOp::Test, &hashes, &mut present)?;
+                for (entry, &is_present) in entries.zip(&present) {
+                    let hash = &entry[..hash_words];
+                    if is_present && let Some(router) = &next_router {
+                        push_entry(&mut next_writer, router.part_of(hash), entry)?;
+                    } else if is_present == (job.recall == Recall::Known) {
+                        let position = entry[hash_words];
+                        let count = entry[hash_words + 1];
+                        keep(position, count)?;
+                        if job.recall == Recall::New {
+                            push_entry(&mut pending, pending_router.part_of(hash), hash)?;
                         }
                     }
-                    Ok(())
-                },
-            )?;
-            next.finish()?;
-            questions = undecided;
+                }
+                Ok(())
+            })?;
+            next_writer.finish()?;
+            candidates = undecided;
         }
         pending.finish()
     }
 }
 
-struct QuestionWriter<'w, 'r, 's> {
+struct SlicedCandidateWriter<'w, 'r, 's> {
     round: &'w SlicedRound<'r, 's>,
-    questions: PartitionWriter<'w, 's, ()>,
+    candidates: PartitionWriter<'w, 's, ()>,
     router: SliceRouter,
     entry: Vec<u64>,
-    spare: Vec<u8>,
+    scratch: Vec<u8>,
 }
 
-impl CandidateWriter for QuestionWriter<'_, '_, '_> {
+impl CandidateWriter for SlicedCandidateWriter<'_, '_, '_> {
     fn push(&mut self, candidate: Candidate) -> Result<()> {
-        let SlicedRound {
-            lookup, context, ..
-        } = self.round;
-        self.entry.clear();
-        lookup.hash_key(
+        let SlicedRound { job, context, .. } = self.round;
+        let entry = &mut self.entry;
+        entry.clear();
+        // The key has passed `check_key`, so no error will need its location.
+        job.hash_key(
             context,
             candidate.key,
-            &mut self.spare,
-            &mut self.entry,
+            &mut self.scratch,
+            entry,
             String::new,
         )?;
-        let part = self.router.part(&self.entry);
-        self.entry.extend([candidate.position, candidate.count]);
-        push(&mut self.questions, part, &self.entry)
+        let partition = self.router.part_of(entry);
+        entry.extend([candidate.position, candidate.count]);
+        push_entry(&mut self.candidates, partition, entry)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.questions.finish()
+        self.candidates.finish()
     }
 }

@@ -1,63 +1,117 @@
-//! A round in which the filter answers for each batch at once, or has nothing to answer.
+//! A round that deals with each batch as it comes: the filter fits in memory, or the job only adds
+//! or removes keys.
 
-use super::{FilterLookup, push};
+use super::job_filter::JobFilter;
+use super::partition::push_entry;
 use crate::batch::{Batch, BatchSelection, BatchSink, BatchWriter};
 use crate::error::Result;
 use crate::exec::Worker;
 use crate::spill::PartitionWriter;
-use crate::state::bloom::cells::{Op, SliceRouter};
+use crate::state::bloom::operation::FilterOp;
+use crate::state::bloom::slice::SliceRouter;
 use crate::state::lookup::{Recall, RoundContext};
 
 pub struct ImmediateRound<'r, 's> {
-    pub lookup: &'r FilterLookup<'s>,
+    pub job: &'r JobFilter<'s>,
     pub context: RoundContext<'r>,
 }
 
 impl BatchSink for ImmediateRound<'_, '_> {
     fn writer<'w>(&'w self, _: &'w Worker) -> Result<Box<dyn BatchWriter + 'w>> {
-        let pending = &self.lookup.pending;
+        let pending = &self.job.pending;
         Ok(Box::new(BatchFilter {
             round: self,
-            pending: PartitionWriter::new(pending, ()),
-            router: (pending.len() > 1).then(|| self.lookup.router(0)),
+            pending: PendingHashWriter {
+                writer: PartitionWriter::new(pending, ()),
+                router: (pending.len() > 1).then(|| self.job.first_router()),
+            },
             hashes: Vec::new(),
-            indexes: Vec::new(),
+            record_indexes: Vec::new(),
             present: Vec::new(),
-            spare: Vec::new(),
+            scratch: Vec::new(),
         }))
     }
 }
 
+/// Queues hashes for the commit.
+struct PendingHashWriter<'w, 's> {
+    writer: PartitionWriter<'w, 's, ()>,
+    /// `None` if there is only one partition.
+    router: Option<SliceRouter>,
+}
+
+impl PendingHashWriter<'_, '_> {
+    #[inline(always)]
+    fn push(&mut self, hash: &[u64]) -> Result<()> {
+        let partition = match &self.router {
+            Some(router) => router.part_of(hash),
+            None => 0,
+        };
+        push_entry(&mut self.writer, partition, hash)
+    }
+}
+
+/// One worker's part of the round.
 struct BatchFilter<'w, 'r, 's> {
     round: &'w ImmediateRound<'r, 's>,
-    pending: PartitionWriter<'w, 's, ()>,
-    /// Unless `pending` has only one partition.
-    router: Option<SliceRouter>,
+    pending: PendingHashWriter<'w, 's>,
     hashes: Vec<u64>,
-    /// Of the records that `hashes` belong to.
-    indexes: Vec<usize>,
+    /// For each hash, the index of its record in the batch.
+    record_indexes: Vec<usize>,
     present: Vec<bool>,
-    spare: Vec<u8>,
+    scratch: Vec<u8>,
 }
 
 impl BatchFilter<'_, '_, '_> {
     /// Hashes the keys of the kept records, and drops keyless records if they are not to pass.
-    fn hash(&mut self, batch: &Batch, is_kept: &mut [bool]) -> Result<()> {
-        let ImmediateRound { lookup, context } = self.round;
+    fn hash_batch(&mut self, batch: &Batch, is_kept: &mut [bool]) -> Result<()> {
+        let ImmediateRound { job, context } = self.round;
         self.hashes.clear();
-        self.indexes.clear();
+        self.record_indexes.clear();
         for (index, (key, is_kept)) in batch.keys.iter().zip(is_kept).enumerate() {
             let Some(key) = key.filter(|_| *is_kept) else {
                 continue;
             };
             if context.is_keyless(key) {
-                *is_kept = lookup.recall.passes_keyless();
+                *is_kept = job.recall.passes_keyless();
             } else {
-                lookup.hash_key(context, key, &mut self.spare, &mut self.hashes, || {
-                    batch.locate(index)
-                })?;
-                self.indexes.push(index);
+                let locate = || batch.locate(index);
+                job.hash_key(context, key, &mut self.scratch, &mut self.hashes, locate)?;
+                self.record_indexes.push(index);
             }
+        }
+        self.present.resize(self.record_indexes.len(), false);
+        Ok(())
+    }
+
+    /// Drops the records that do not pass the filter, and queues the keys to remember.
+    fn select(&mut self, is_kept: &mut [bool]) -> Result<()> {
+        let job = self.round.job;
+        job.filter.contains(&self.hashes, &mut self.present)?;
+        let hashes = self.hashes.chunks(job.hasher.words());
+        for ((hash, &index), &is_present) in hashes.zip(&self.record_indexes).zip(&self.present) {
+            if is_present != (job.recall == Recall::Known) {
+                is_kept[index] = false;
+            } else if job.recall == Recall::New {
+                self.pending.push(hash)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the hashes now if the filter fits in memory, and otherwise at the commit.
+    fn add(&mut self) -> Result<()> {
+        let mut filter = self.round.job.filter.write();
+        if !filter.needs_slices()? {
+            return filter.apply(FilterOp::Add, &self.hashes, &mut self.present);
+        }
+        drop(filter);
+        self.queue_all()
+    }
+
+    fn queue_all(&mut self) -> Result<()> {
+        for hash in self.hashes.chunks(self.round.job.hasher.words()) {
+            self.pending.push(hash)?;
         }
         Ok(())
     }
@@ -65,54 +119,19 @@ impl BatchFilter<'_, '_, '_> {
 
 impl BatchWriter for BatchFilter<'_, '_, '_> {
     fn write(&mut self, batch: &Batch, selection: &mut BatchSelection) -> Result<()> {
-        self.hash(batch, &mut selection.is_kept)?;
-        let Self {
-            round,
-            pending,
-            router,
-            hashes,
-            indexes,
-            present,
-            ..
-        } = self;
-        let FilterLookup {
-            filter,
-            hasher,
-            recall,
-            ..
-        } = round.lookup;
-        let mut add_pending = |hash: &[u64]| {
-            push(
-                pending,
-                router.as_ref().map_or(0, |router| router.part(hash)),
-                hash,
-            )
-        };
-        present.resize(indexes.len(), false);
-        let mut filter = filter.lock();
-        // Removing half of an input, and then all of it, would make a filter miss other keys.
-        if *recall == Recall::Forget || (*recall == Recall::Add && filter.slice_bits(0)? > 0) {
-            drop(filter);
-            return hashes.chunks(hasher.words()).try_for_each(add_pending);
-        }
-        if *recall == Recall::Add {
-            return filter.apply(Op::Add, hashes, present);
-        }
-        filter.apply(Op::Test, hashes, present)?;
-        drop(filter);
-        for ((hash, &index), &is_present) in
-            hashes.chunks(hasher.words()).zip(&*indexes).zip(&*present)
-        {
-            if is_present != (*recall == Recall::Known) {
-                selection.is_kept[index] = false;
-            } else if *recall == Recall::New {
-                add_pending(hash)?;
+        self.hash_batch(batch, &mut selection.is_kept)?;
+        match self.round.job.recall {
+            Recall::Add => self.add(),
+            // Removals wait for the commit. If a job failed half-way and was run again, keys would
+            // be removed twice, which makes a filter miss other keys.
+            Recall::Forget => self.queue_all(),
+            Recall::New | Recall::DryRun | Recall::Known | Recall::Unknown => {
+                self.select(&mut selection.is_kept)
             }
         }
-        Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.pending.finish()
+        self.pending.writer.finish()
     }
 }

@@ -8,7 +8,6 @@ use extdedup::{
 };
 use indicatif::{BinaryBytes, HumanCount};
 use serde::Serialize;
-use serde_json::Value;
 
 use super::flags::{CapFlag, DisplayFlags, FunnelFlag, InputFlags, OutputFlags};
 use super::run::run_job;
@@ -181,7 +180,7 @@ fn info_of(filter: &Path) -> Result<BloomInfo> {
 /// What `bloom info --json` prints for two filters.
 #[derive(Serialize)]
 struct FilterComparison {
-    filters: [Value; 2],
+    filters: [BloomInfo; 2],
     estimated_union: u64,
     estimated_intersection: u64,
 }
@@ -191,7 +190,7 @@ fn compare(first: &Path, second: &Path, as_json: bool) -> Result<String> {
     let infos = [info_of(first)?, info_of(second)?];
     if as_json {
         let comparison = FilterComparison {
-            filters: infos.map(|info| info.to_json().parse().unwrap_or_default()),
+            filters: infos,
             estimated_union: overlap.union,
             estimated_intersection: overlap.intersection,
         };

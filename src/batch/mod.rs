@@ -1,8 +1,8 @@
 //! Records in batches: what every format yields, and what every engine and output takes.
 //!
 //! A [`BatchSource`] yields [`Batch`]es. An engine says which records of a batch are kept, in a
-//! [`BatchSelection`], and a [`BatchSink`] takes the two together. If the engine cannot say yet, the
-//! batch's [`Token`] goes into a [`TokenLog`], from which the source yields the batch again later.
+//! [`BatchSelection`], and a [`BatchSink`] takes the two together. If the engine cannot say yet,
+//! the batch's [`Token`] goes into a [`TokenLog`], from which the source yields the batch again.
 
 mod column;
 pub mod position;
@@ -24,17 +24,17 @@ use crate::exec::Worker;
 pub struct Batch<'a> {
     /// The input's number within its source.
     pub input: usize,
-    /// Of the first record. The others follow on from it.
+    /// The first record's position. The other records have the positions after it.
     pub position: Position,
-    /// How many positions the batch takes up, which may be more than it has records.
+    /// How many positions the batch takes up. This may be more than its number of records.
     pub rows: usize,
-    /// A record without a value here is dropped, whatever else is true of it.
+    /// A record that has no value in this column is always dropped.
     pub keys: ByteColumn<'a>,
     pub records: ByteColumn<'a>,
-    /// A number for each record that stays with its key, or else empty.
+    /// For each record, a number that the group-by stores with its key. Empty if there are none.
     pub payloads: &'a [u64],
     pub null_lines: &'a [NullLine],
-    /// It has a very long record. Buffers that grow for it must be freed afterwards.
+    /// The batch has a very long record. Buffers that grow for it must be freed afterwards.
     pub is_long: bool,
     pub origin: &'a dyn BatchOrigin,
 }
@@ -62,16 +62,16 @@ impl Batch<'_> {
 pub struct NullLine {
     /// How many of the batch's IDs come before it.
     pub ids_before: u32,
-    /// Which of the user's null markers it is.
+    /// The line's index in the `nulls` option.
     pub text: u32,
 }
 
-/// What only its source knows about a batch.
+/// What only a batch's source knows about it.
 pub trait BatchOrigin {
     /// The file and line of one of the batch's records.
     fn locate(&self, record: &[u8]) -> String;
 
-    /// What the source needs to yield the batch again. It may take a checksum of the whole batch.
+    /// What the source needs to yield the batch again. This may checksum the whole batch.
     fn token(&self) -> Token<'_>;
 }
 
@@ -85,8 +85,8 @@ pub trait BatchReader {
     /// Returns `None` at the end, or when a live pipe pauses.
     fn next(&mut self) -> Result<Option<Batch<'_>>>;
 
-    /// Yields the next batch of `log` again. `in_order` is told the batch's number of rows before
-    /// any later batch is taken. Unless `wants_keys`, the batch may have only records.
+    /// Yields the next batch of `log` again. `in_order` is called with the batch's number of rows
+    /// before any later batch is taken. Without `wants_keys`, the batch may lack its keys.
     fn next_logged(
         &mut self,
         log: &TokenLog,

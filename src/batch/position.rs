@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-/// An input's number above a row's, so positions sort in input order. No input's positions
-/// depend on how long another input is.
+/// The input's number in the high bits, and the row's in the low bits. So positions sort in input
+/// order, and no input's positions depend on the length of another input.
 pub type Position = u64;
 
 const ROW_BITS: u32 = 40;
 
-/// The rows that an input can have, unless it is the last.
+/// The most rows that an input can have, unless it is the last.
 pub const MAX_ROWS: u64 = 1 << ROW_BITS;
 
 #[inline(always)]
@@ -21,11 +21,11 @@ pub fn input_of(position: Position) -> usize {
     (position >> ROW_BITS) as usize
 }
 
-/// Numbers some positions from 0, without the gaps between inputs.
+/// Numbers a set of positions from 0, without the gaps between inputs.
 #[derive(Clone, Debug, Default)]
 pub struct PositionIndex {
     first_input: usize,
-    /// For each input from the first on, how far its positions are above their numbers.
+    /// For each input from the first on, the difference between a position and its number.
     gaps: Vec<u64>,
     len: u64,
 }

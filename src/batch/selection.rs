@@ -4,7 +4,7 @@ use super::column::ByteColumn;
 
 #[derive(Default)]
 pub struct BatchSelection {
-    /// For each record.
+    /// One entry for each record.
     pub is_kept: Vec<bool>,
     /// How often each kept record's key occurs. Empty in a job that does not count.
     pub counts: Vec<u64>,
@@ -31,7 +31,7 @@ impl BatchSelection {
         self.is_kept.iter().filter(|&&is_kept| is_kept).count()
     }
 
-    /// The index and the value of each record that is `kept`, or else of each that is dropped.
+    /// The index and the value of each kept record, or of each dropped record if `kept` is false.
     #[inline(always)]
     pub fn filter<'a>(
         &self,

@@ -9,12 +9,15 @@ use crate::error::Result;
 use crate::memory::BufferPool;
 use crate::spill::{QueueReader, SpillQueue};
 
+/// The part of a token that has a fixed size, such as a byte range and a checksum.
+pub type TokenWords = [u64; 9];
+
 /// Lets a source yield a batch again. Only that source knows what is in it.
 pub struct Token<'a> {
-    pub words: [u64; 9],
+    pub words: TokenWords,
     /// Data that the source cannot read a second time, such as a pipe's.
     pub bytes: &'a [u8],
-    /// How many bytes of input the batch is, for reporting progress.
+    /// The batch's length in the input, for reporting progress.
     pub input_bytes: u64,
 }
 
@@ -50,7 +53,7 @@ impl<'s> TokenLog<'s> {
             .append(&[bytemuck::bytes_of(&token.words), &len, token.bytes])
     }
 
-    /// The positions of all its batches.
+    /// The positions of all the logged batches.
     pub fn positions(&self) -> PositionIndex {
         self.0.lock().positions.clone()
     }
@@ -63,7 +66,7 @@ impl<'s> TokenLog<'s> {
         self.0.lock().reader.queue.discard()
     }
 
-    /// For taking one token out.
+    /// Locks the log, to read the next token.
     pub fn lock(&self) -> MutexGuard<'_, LoggedTokens<'s>> {
         self.0.lock()
     }
@@ -71,7 +74,7 @@ impl<'s> TokenLog<'s> {
 
 impl LoggedTokens<'_> {
     /// The next token's words. Call [`read_bytes`](Self::read_bytes) after this.
-    pub fn read_words(&mut self) -> Result<Option<[u64; 9]>> {
+    pub fn read_words(&mut self) -> Result<Option<TokenWords>> {
         let words = self.reader.read_value()?;
         self.pending_bytes = self.reader.read_value()?.unwrap_or(0);
         Ok(words)

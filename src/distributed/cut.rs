@@ -1,76 +1,165 @@
-//! Finds the record boundaries at which a file becomes pieces.
+//! Cuts a job's files into pieces, and chooses the number of parts.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
-use std::path::Path;
-
-use crate::error::{Error, Result};
-use crate::exec;
+use super::boundaries::{Boundary, find_boundaries};
+use super::checks::check_can_be_cut;
+use super::piece::{FilePiece, FileVersion, path_of};
+use crate::error::{Error, Result, usage};
 use crate::format::{Dialect, ReadOptions};
-use crate::io::input::{Framing, Input, Source};
+use crate::io::input::{Head, Input};
+use crate::memory::KIB;
+use crate::pipeline::input::{SchemaCheck, with_source};
+use crate::plan::Plan;
 use crate::plan::job::Job;
 
-/// The offset and the line, or 0, at which each piece starts, and then the end. Nothing for a file
-/// that is not read as it is stored, or has no records.
-pub fn cut(
-    source: &Source<Dialect>,
-    input: &Input,
-    reading: &ReadOptions,
-    piece_len: u64,
+/// The most messages between two stages. A scheduler needs memory for each.
+const MAX_MESSAGES: usize = 10_000_000;
+
+/// A compressed file is assumed to hold up to this many times its length.
+const COMPRESSION_RATIO: u64 = 10;
+
+/// Returns the pieces, of which the inputs' come first, and the number of parts.
+pub fn cut_files(
     job: &Job,
-) -> Result<Vec<(u64, u64)>> {
-    let Some((body, first_line)) = source.unread().filter(|(body, _)| !body.is_empty()) else {
-        return Ok(Vec::new());
-    };
-    let (dialect, cuts) = (
-        source.framing(0),
-        parking_lot::Mutex::new(vec![(body.start, first_line)]),
-    );
-    let is_due = |offset: u64| {
-        cuts.lock()
-            .last()
-            .is_some_and(|&(last, _)| offset >= last + piece_len && offset < body.end)
-    };
-    if matches!(dialect, Dialect::Table(table) if table.syntax.quote.or(table.syntax.escape).is_some())
-        && body.end - body.start > piece_len
-    {
-        // Whether a line end is within quotes depends on all that comes before it.
-        exec::run_here(&job.progress, |worker| {
-            let mut chunk = source.chunk()?;
-            while source.next(worker, &mut chunk)? {
-                if let Some(offset) = chunk.place.file_offset.filter(|&offset| is_due(offset)) {
-                    cuts.lock().push((offset, chunk.place.line));
-                }
-            }
-            Ok(())
-        })?;
+    plan: &Plan,
+    versions: &[FileVersion],
+    workers: usize,
+) -> Result<(Vec<FilePiece>, usize)> {
+    let cap = plan.spec.cap;
+    let total_bytes: u64 = versions.iter().map(|version| version.len).sum();
+    // Two tasks for each worker, and more if a part would be over eight times its memory.
+    let min_parts = (2 * workers).max(total_bytes.div_ceil(8 * cap) as usize);
+    // A message must be small beside the cap. If the input is sorted already, all of a piece goes
+    // into one message; hashing spreads it over all the parts.
+    let spread = if plan.spec.is_sorted {
+        4
     } else {
-        let failed = |error| Error::io("read", &input.to_string(), error);
-        let mut file =
-            BufReader::new(File::open(input.path().unwrap_or(Path::new(""))).map_err(failed)?);
-        let (mut offset, end) = (
-            body.start,
-            reading
-                .table
-                .delimiter
-                .filter(|_| reading.format.holds_ids())
-                .unwrap_or(dialect.terminator()),
-        );
-        while offset + piece_len < body.end {
-            offset += match dialect.width() {
-                Some(width) => piece_len.next_multiple_of(width as u64),
-                None => {
-                    piece_len
-                        + file
-                            .seek(SeekFrom::Start(offset + piece_len))
-                            .and_then(|_| file.skip_until(end))
-                            .map_err(failed)? as u64
-                }
-            };
-            if is_due(offset) {
-                cuts.lock().push((offset, 0));
-            }
-        }
+        min_parts.min(16) as u64
+    };
+    let piece_len = total_bytes
+        .div_ceil(2 * workers as u64)
+        .clamp(64 * KIB as u64, cap / 64 * spread);
+
+    let mut cutter = FileCutter {
+        job,
+        plan,
+        piece_len,
+        schema_check: SchemaCheck::default(),
+        columns: None,
+    };
+    let mut pieces = Vec::new();
+    let files = job.files().zip(plan.spec.read_options());
+    for (file, (input, options)) in files.enumerate() {
+        let boundaries = cutter.boundaries(file, input, options)?;
+        pieces.extend(pieces_between(&boundaries, file, versions[file]));
     }
-    Ok([cuts.into_inner(), vec![(body.end, 0)]].concat())
+    let parts = min_parts.max(parts_for_uncut_files(&pieces, plan));
+
+    // The first piece writes the header, so earlier inputs without rows are left out.
+    if let Some(schema) = cutter.schema_check.schema.get() {
+        pieces.retain(|piece| piece.file >= schema.input);
+    }
+    check_message_count(pieces.len(), parts, cap)?;
+    Ok((pieces, parts))
+}
+
+struct FileCutter<'j, 'a> {
+    job: &'j Job<'a>,
+    plan: &'j Plan,
+    piece_len: u64,
+    schema_check: SchemaCheck,
+    /// The number of columns of the first table, in a job that writes counts.
+    columns: Option<usize>,
+}
+
+impl FileCutter<'_, '_> {
+    /// Opens and checks file number `file`, and finds where to cut it.
+    fn boundaries(
+        &mut self,
+        file: usize,
+        input: &Input,
+        options: &ReadOptions,
+    ) -> Result<Vec<Boundary>> {
+        let Plan { spec, memory, .. } = self.plan;
+        let progress = &self.job.progress;
+        let schema_check = &self.schema_check;
+        let is_main = file < spec.inputs.len();
+        let open = |head: &Head| {
+            if is_main {
+                // Each task infers its own file's syntax, so none is preferred here either.
+                let opened = schema_check.open_input(file, head, spec, None)?;
+                Ok(opened.map(|opened| opened.preamble))
+            } else {
+                schema_check.open_side_file(file - spec.inputs.len(), head, spec)
+            }
+        };
+        let path = path_of(input)?;
+        with_source(path, options, &open, memory, progress, |source| {
+            let dialect = source.framing(0);
+            let schema = schema_check.schema.get().filter(|_| is_main);
+            check_can_be_cut(dialect, source.name(0), schema)?;
+            if let Dialect::Table(table) = dialect
+                && is_main
+                && spec.policy.counts
+                && !table.is_empty()
+                && *self.columns.get_or_insert(table.columns) != table.columns
+            {
+                return usage(
+                    "on many machines, tables with counts must have the same number of columns",
+                );
+            }
+            find_boundaries(source, path, options, self.piece_len, progress)
+        })
+    }
+}
+
+/// Without boundaries, the whole file is one piece.
+fn pieces_between(boundaries: &[Boundary], file: usize, version: FileVersion) -> Vec<FilePiece> {
+    if boundaries.is_empty() {
+        return vec![FilePiece {
+            file,
+            bytes: 0..0,
+            line: None,
+            is_first: true,
+            version,
+        }];
+    }
+    let pairs = boundaries.windows(2).enumerate();
+    pairs
+        .map(|(index, pair)| FilePiece {
+            file,
+            bytes: pair[0].offset..pair[1].offset,
+            line: pair[0].line,
+            is_first: index == 0,
+            version,
+        })
+        .collect()
+}
+
+/// Enough parts to keep the messages of compressed files, which cannot be cut, small.
+fn parts_for_uncut_files(pieces: &[FilePiece], plan: &Plan) -> usize {
+    let uncut = pieces.iter().filter(|piece| piece.is_uncut());
+    let lens = uncut.map(|piece| COMPRESSION_RATIO * piece.version.len);
+    // If the files are sorted already, each sends to only its own share of the parts.
+    let bytes = if plan.spec.is_sorted {
+        lens.sum()
+    } else {
+        lens.max().unwrap_or(0)
+    };
+    (16 * bytes / plan.spec.cap) as usize
+}
+
+fn check_message_count(pieces: usize, parts: usize, cap: u64) -> Result<()> {
+    let messages = pieces * parts;
+    if messages <= MAX_MESSAGES {
+        return Ok(());
+    }
+    // Both the pieces and the parts get fewer in proportion to the cap.
+    let needed = cap as f64 * (messages as f64 / MAX_MESSAGES as f64).sqrt();
+    let what = format!(
+        "sending {pieces} pieces to {parts} parts, unless they are fewer files or workers,"
+    );
+    Err(Error::Memory {
+        what: what.into(),
+        needed: needed as u64,
+    })
 }

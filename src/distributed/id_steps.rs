@@ -7,14 +7,15 @@ use crate::engine::ids::{IdSet, LayerRole};
 use crate::error::Result;
 use crate::exec::OrderedConsumer;
 use crate::key::{IntKey, id_of};
-use crate::pipeline::context::Context;
-use crate::pipeline::id_scan::LazyEngine;
+use crate::pipeline::scan::{JobContext, LazyEngine};
 use crate::pipeline::strategy::id_set;
+use crate::plan::memory::MAX_SAMPLED_IDS;
 
 /// A message starts with the number of its IDs' layer.
 const LAYER_BYTES: usize = 8;
 
-pub fn send<K: IntKey>(task: &mut Task, job: &Context) -> Result<()> {
+/// Sends the piece's distinct IDs to their parts.
+pub fn send<K: IntKey>(task: &mut Task, context: &JobContext) -> Result<()> {
     let layer = id_set::layer_of(task.side, task.intersects) as u64;
     let partitioner = OrderedConsumer::new(IdPartitioner {
         starts: task.splitters.iter().map(|key| id_of(key)).collect(),
@@ -22,8 +23,8 @@ pub fn send<K: IntKey>(task: &mut Task, job: &Context) -> Result<()> {
         message: layer.to_le_bytes().into(),
         outbox: task.outbox,
     });
-    if let Some(set) = id_set::read::<K>(job, &[file_of(job)], &[LayerRole::Main])? {
-        set.for_each_part(job.progress, &|part, worker| {
+    if let Some(set) = id_set::read::<K>(context, &[file_of(context)], &[LayerRole::Main])? {
+        set.for_each_part(context.progress, &|part, worker| {
             partitioner.consume(worker, |partitioner| {
                 part.for_each_batch(|ids| partitioner.push(ids))
             })?;
@@ -37,12 +38,13 @@ pub fn send<K: IntKey>(task: &mut Task, job: &Context) -> Result<()> {
     Ok(())
 }
 
-pub fn write<K: IntKey>(task: &mut Task, job: &Context) -> Result<()> {
+/// Writes the set of the IDs that the part has been sent.
+pub fn write<K: IntKey>(task: &mut Task, context: &JobContext) -> Result<()> {
     let roles = id_set::roles(task.intersects, task.has_excepts);
     let pieces = task.pieces;
     let set = LazyEngine::new();
     let mut aligned: Vec<K> = Vec::new();
-    task.receive(job, |message, worker| {
+    task.receive(context, |message, worker| {
         let Some((&layer, ids)) = message.split_first_chunk::<LAYER_BYTES>() else {
             return Ok(());
         };
@@ -51,28 +53,31 @@ pub fn write<K: IntKey>(task: &mut Task, job: &Context) -> Result<()> {
             return Ok(());
         }
         let set = set.get_or_make(|| {
-            let sample = ids.chunks(size_of::<K>()).step_by(count.div_ceil(1 << 14));
+            let sample = ids
+                .chunks(size_of::<K>())
+                .step_by(count.div_ceil(MAX_SAMPLED_IDS));
             let sample = sample
                 .map(|id| bytemuck::pod_read_unaligned::<K>(id).into())
                 .collect();
             IdSet::<K>::new(
-                job.pool,
-                job.plan.memory.ids(),
+                context.pool,
+                context.plan.memory.ids(),
                 roles.clone(),
                 sample,
                 Some((count * pieces) as u64),
             )
         })?;
         let mut writer = set.writer(u64::from_le_bytes(layer) as usize, worker);
-        for some in ids.chunks(1 << 16) {
-            aligned.resize(some.len() / size_of::<K>(), K::default());
-            bytemuck::cast_slice_mut(&mut aligned).copy_from_slice(some);
+        // A message may not be aligned for `K`.
+        for bytes in ids.chunks(1 << 16) {
+            aligned.resize(bytes.len() / size_of::<K>(), K::default());
+            bytemuck::cast_slice_mut(&mut aligned).copy_from_slice(bytes);
             writer.insert(&aligned)?;
         }
         writer.finish()
     })?;
     match set.into_inner() {
-        Some(set) => id_set::write(job, set),
+        Some(set) => id_set::write(context, set),
         None => Ok(()),
     }
 }
@@ -81,6 +86,7 @@ pub fn write<K: IntKey>(task: &mut Task, job: &Context) -> Result<()> {
 struct IdPartitioner<'p, 'o> {
     /// The least ID of each part but the first.
     starts: Vec<u64>,
+    /// The number of messages sent, which is the number of the current part.
     sent: usize,
     message: Vec<u8>,
     outbox: &'p mut Outbox<'o>,

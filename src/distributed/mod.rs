@@ -1,9 +1,14 @@
-//! A job as tasks for many machines. Running them and carrying their messages is the caller's part.
+//! A job as tasks for many machines. The caller runs the tasks and carries their messages.
 //!
-//! `split` cuts the files into pieces, and `id_steps` and `record_steps` have what each task does.
-//! A task is an ordinary
-//! job on one file, whose keys come from messages or go into them.
+//! The files are cut into *pieces*, each of which one task reads. The keys are divided among
+//! *parts*, each of which one task reduces or sorts. The order of calls is:
+//!
+//! 1. [`Split::new`], on one machine;
+//! 2. [`Split::run`] for each task of [`Split::sampling`], and [`Split::learn`] with the results;
+//! 3. [`Split::run`] for each task of each of [`Split::stages`], stage by stage.
 
+mod boundaries;
+mod checks;
 mod cut;
 mod id_steps;
 mod piece;
@@ -15,6 +20,6 @@ mod split;
 mod stage;
 mod task;
 
-pub use self::shuffle::{Inbox, Outbox};
-pub use self::split::Split;
-pub use self::stage::{Stage, Step};
+pub use shuffle::{Inbox, Outbox};
+pub use split::Split;
+pub use stage::{Stage, Step};

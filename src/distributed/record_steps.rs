@@ -1,6 +1,6 @@
 //! A group-by on many machines.
 //!
-//! Each piece sends its keys to the parts of their hashes. Each part reduces its keys, and tells the
+//! Each piece sends its keys to parts chosen by hash. Each part reduces its keys, and tells the
 //! pieces which of their records are kept. Each piece is then read again, and writes those records,
 //! or sends them on to the parts that sort them.
 
@@ -14,32 +14,31 @@ use crate::engine::selection::{Selection, SelectionBuilder};
 use crate::engine::sort::{self, Sorter};
 use crate::error::Result;
 use crate::exec::Worker;
-use crate::pipeline::context::Context;
-use crate::pipeline::scan::Scan;
+use crate::pipeline::scan::{JobContext, Scan};
 use crate::spill::PartitionWriter;
 
-pub fn send_keys(task: &mut Task, job: &Context) -> Result<()> {
-    let group_by = new_group_by(job)?;
+pub fn send_keys(task: &mut Task, context: &JobContext) -> Result<()> {
+    let group_by = new_group_by(context)?;
     Scan {
         group_by: Some(&group_by),
         ..Scan::default()
     }
-    .run(job, file_of(job))?;
+    .run(context, file_of(context))?;
     let parts = task.stage.messages as u128;
-    send_groups(task, job, group_by, |writer, key, state| {
-        // Every machine must place a key alike, so this hash has no seed.
+    send_groups(task, context, group_by, |writer, key, state| {
+        // Every machine must send a key to the same part, so this hash has no seed.
         let part = (u128::from(rapidhash::v3::rapidhash_v3(key)) * parts) >> 64;
         group::write_entry(key, state, |entry| writer.push(part as usize, entry))
     })
 }
 
-pub fn reduce(task: &mut Task, job: &Context) -> Result<()> {
-    let group_by = new_group_by(job)?;
+pub fn reduce(task: &mut Task, context: &JobContext) -> Result<()> {
+    let group_by = new_group_by(context)?;
     let mut writer = group_by.writer()?;
-    task.receive(job, |entries, _| writer.defer_entries(entries))?;
+    task.receive(context, |entries, _| writer.defer_entries(entries))?;
     writer.finish()?;
-    send_groups(task, job, group_by, |writer, _, state| {
-        if !job.plan.spec.policy.keeps(state) {
+    send_groups(task, context, group_by, |writer, _, state| {
+        if !context.plan.spec.policy.keeps(state) {
             return Ok(());
         }
         let piece = position::input_of(state.position);
@@ -48,61 +47,61 @@ pub fn reduce(task: &mut Task, job: &Context) -> Result<()> {
 }
 
 /// Writes the piece's kept records or, if the task sends messages, sends them to be sorted.
-pub fn select(task: &mut Task, job: &Context) -> Result<()> {
-    let selection = ApplySelection(Mutex::new(receive_selection(task, job)?));
+pub fn select(task: &mut Task, context: &JobContext) -> Result<()> {
+    let selection = ApplySelection(Mutex::new(receive_selection(task, context)?));
     if task.stage.messages == 0 {
         return Scan {
-            sinks: &[&selection, &job.router(None)],
+            sinks: &[&selection, &context.router(None)],
             ..Scan::default()
         }
-        .run(job, &job.inputs);
+        .run(context, &context.inputs);
     }
     let records = RecordShuffle {
-        shuffle: Shuffle::new(job.pool, task.stage.messages),
+        shuffle: Shuffle::new(context.pool, task.stage.messages),
         splitters: task.splitters,
     };
     Scan {
         sinks: &[&selection, &records],
         ..Scan::default()
     }
-    .run(job, &job.inputs)?;
+    .run(context, &context.inputs)?;
     records.shuffle.send(task.outbox)
 }
 
-pub fn write_sorted(task: &mut Task, job: &Context) -> Result<()> {
-    let sorter = Sorter::new(job.pool, job.plan.memory.records());
+pub fn write_sorted(task: &mut Task, context: &JobContext) -> Result<()> {
+    let sorter = Sorter::new(context.pool, context.plan.memory.records());
     let mut writer = sorter.writer();
-    task.receive(job, |entries, _| {
+    task.receive(context, |entries, _| {
         for entry in sort::entries(entries) {
             writer.push(entry.key, entry.record, entry.count)?;
-            job.counters.written.add(1);
+            context.counters.written.add(1);
         }
         Ok(())
     })?;
     writer.finish()?;
-    job.outputs.write_headers()?;
-    job.outputs.write_sorted(sorter, job.progress)
+    context.outputs.write_headers()?;
+    context.outputs.write_sorted(sorter, context.progress)
 }
 
-fn new_group_by<'j>(job: &Context<'j, '_>) -> Result<GroupBy<'j>> {
+fn new_group_by<'j>(context: &JobContext<'j, '_>) -> Result<GroupBy<'j>> {
     GroupBy::new(
-        job.pool,
-        job.plan.memory.records(),
-        job.plan.spec.policy,
+        context.pool,
+        context.plan.memory.records(),
+        context.plan.spec.policy,
         None,
     )
 }
 
-/// Has `write` put each group in one of the task's messages, and sends those.
+/// Calls `write` to put each group in one of the task's messages, and sends the messages.
 fn send_groups(
     task: &mut Task,
-    job: &Context,
+    context: &JobContext,
     group_by: GroupBy,
     write: impl Fn(&mut PartitionWriter<()>, &[u8], KeyState) -> Result<()> + Sync,
 ) -> Result<()> {
-    let shuffle = Shuffle::new(job.pool, task.stage.messages);
+    let shuffle = Shuffle::new(context.pool, task.stage.messages);
     group_by.for_each_group(
-        job.progress,
+        context.progress,
         || shuffle.writer(),
         |writer, _, key, state| write(writer, key, state),
         PartitionWriter::finish,
@@ -110,26 +109,27 @@ fn send_groups(
     shuffle.send(task.outbox)
 }
 
-fn receive_selection<'j>(task: &mut Task, job: &Context<'j, '_>) -> Result<Selection<'j>> {
+fn receive_selection<'j>(task: &mut Task, context: &JobContext<'j, '_>) -> Result<Selection<'j>> {
     // No record is shorter than a byte.
     let max_rows = match task.piece {
-        Some(piece) if !piece.bytes.is_empty() => piece.bytes.end - piece.bytes.start + 1,
+        Some(piece) if !piece.is_uncut() => piece.bytes.end - piece.bytes.start + 1,
         _ => position::MAX_ROWS,
     };
     let mut positions = PositionIndex::default();
     positions.push(position::of(task.number, 0)..position::of(task.number, max_rows));
     let builder = SelectionBuilder::new(
-        job.pool,
+        context.pool,
         positions,
-        job.plan.memory.records(),
-        job.plan.spec.policy.counts,
+        context.plan.memory.records(),
+        context.plan.spec.policy.counts,
     );
     let mut writer = builder.writer();
-    task.receive(job, |message, _| {
-        let mut kept = message
-            .chunks(16)
-            .map(bytemuck::pod_read_unaligned::<[u64; 2]>);
-        kept.try_for_each(|[position, count]| writer.keep(position, count))
+    task.receive(context, |message, _| {
+        for entry in message.chunks(size_of::<[u64; 2]>()) {
+            let [position, count]: [u64; 2] = bytemuck::pod_read_unaligned(entry);
+            writer.keep(position, count)?;
+        }
+        Ok(())
     })?;
     writer.finish()?;
     builder.build()

@@ -1,25 +1,26 @@
-//! A fair sample of the different keys, however often each occurs: those with the least hashes.
+//! A uniform sample of the distinct keys, however often each occurs: those with the least hashes.
 
 use std::collections::BTreeMap;
 
 use crate::spill::varint;
 
-/// The start of a key divides others nearly as well as the whole.
-const LONGEST: usize = 128;
+/// A key's prefix is nearly as good a splitter as the whole key.
+const MAX_PREFIX_LEN: usize = 128;
 
-pub struct Sample {
+pub struct DistinctSample {
+    /// Key prefixes, by the hash of the whole key.
     keys: BTreeMap<u64, Vec<u8>>,
-    most: usize,
-    /// No greater hash can get in any more.
-    bar: u64,
+    max_keys: usize,
+    /// Only keys with a smaller hash can still enter the sample.
+    hash_limit: u64,
 }
 
-impl Sample {
+impl DistinctSample {
     pub fn new(parts: usize) -> Self {
         Self {
             keys: BTreeMap::new(),
-            most: (256 * parts).min(16_384).max(8 * parts),
-            bar: u64::MAX,
+            max_keys: (256 * parts).min(16_384).max(8 * parts),
+            hash_limit: u64::MAX,
         }
     }
 
@@ -30,33 +31,38 @@ impl Sample {
 
     #[inline]
     fn insert(&mut self, hash: u64, key: &[u8]) {
-        if hash < self.bar {
-            self.keys
-                .entry(hash)
-                .or_insert_with(|| key[..key.len().min(LONGEST)].into());
-            if self.keys.len() > self.most {
-                self.bar = self.keys.pop_last().map_or(0, |(hash, _)| hash);
-            }
+        if hash >= self.hash_limit {
+            return;
+        }
+        let prefix = &key[..key.len().min(MAX_PREFIX_LEN)];
+        self.keys.entry(hash).or_insert_with(|| prefix.into());
+        if self.keys.len() > self.max_keys
+            && let Some((largest_hash, _)) = self.keys.pop_last()
+        {
+            self.hash_limit = largest_hash;
         }
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         for (&hash, key) in &self.keys {
-            [hash, key.len() as u64]
-                .into_iter()
-                .for_each(|number| varint::put(number, &mut bytes));
+            varint::put(hash, &mut bytes);
+            varint::put(key.len() as u64, &mut bytes);
             bytes.extend(key);
         }
         bytes
     }
 
-    pub fn absorb(&mut self, mut bytes: &[u8]) {
-        while let Some((hash, len)) = varint::take(&mut bytes).zip(varint::take(&mut bytes)) {
+    /// Merges another sample, as [`to_bytes`](Self::to_bytes) wrote it.
+    pub fn merge(&mut self, mut bytes: &[u8]) {
+        while let Some(hash) = varint::take(&mut bytes)
+            && let Some(len) = varint::take(&mut bytes)
+        {
             self.insert(hash, bytes.split_off(..len as usize).unwrap_or_default());
         }
     }
 
+    /// The least key of each part but the first.
     pub fn into_splitters(self, parts: usize) -> Vec<Vec<u8>> {
         let mut keys = Vec::from_iter(self.keys.into_values());
         keys.sort_unstable();

@@ -10,12 +10,12 @@ pub type Inbox<'a> = dyn Iterator<Item = Result<Box<dyn AsRef<[u8]> + Send>>> + 
 /// Takes a task's messages, in the order of their numbers.
 pub type Outbox<'a> = dyn FnMut(&[u8]) -> Result<()> + Send + 'a;
 
-/// Messages that are all being written at once. They spill like any other piles.
+/// Messages that are all being written at once. They are partitions, so they can spill.
 pub struct Shuffle<'s>(Partitions<'s>);
 
 impl<'s> Shuffle<'s> {
-    pub fn new(store: &'s BufferPool, count: usize) -> Self {
-        Self(Partitions::new(store, count))
+    pub fn new(pool: &'s BufferPool, count: usize) -> Self {
+        Self(Partitions::new(pool, count))
     }
 
     /// A message is the partition of the same number.

@@ -4,13 +4,13 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Step {
-    /// Samples a piece's keys, for [`Split::learn`].
+    /// Samples a piece's keys, for [`Split::learn`](super::Split::learn).
     Sample,
     /// Sends a piece's distinct IDs to their parts.
     SendIds,
     /// Writes a part of the sorted IDs.
     WriteIds,
-    /// Sends what a piece has of each key to the part of its hash.
+    /// Sends a piece's distinct keys, with their positions and counts, to parts chosen by hash.
     SendKeys,
     /// Tells each piece which of its records a part keeps.
     Reduce,
@@ -22,14 +22,21 @@ pub enum Step {
     WriteSorted,
 }
 
+impl Step {
+    /// Whether task `n` reads piece `n`. Otherwise it reads only messages.
+    pub(super) fn reads_piece(self) -> bool {
+        !matches!(self, Self::WriteIds | Self::Reduce | Self::WriteSorted)
+    }
+}
+
 /// Tasks that can run side by side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stage {
-    /// What they do.
+    /// What the tasks do.
     pub step: Step,
-    /// How many they are.
+    /// The number of tasks.
     pub tasks: usize,
-    /// How many each one sends. With none, task `n` writes part `n` of the output.
+    /// How many messages each task sends. With none, task `n` writes part `n` of the output.
     pub messages: usize,
 }

@@ -1,7 +1,7 @@
 //! One task, and the steps that all kinds of job share.
 
-use super::piece::Piece;
-use super::sample::Sample;
+use super::piece::FilePiece;
+use super::sample::DistinctSample;
 use super::shuffle::{Inbox, Outbox};
 use super::stage::Stage;
 use crate::batch::BatchSource;
@@ -9,20 +9,21 @@ use crate::engine::group::Side;
 use crate::error::Result;
 use crate::exec::{self, Worker};
 use crate::io::input::Framing;
-use crate::pipeline::context::Context;
 use crate::pipeline::input::{ChunkSource, InputSet};
+use crate::pipeline::scan::JobContext;
 
-/// Of records of one width, only one chunk in so many is sampled.
-const SAMPLED_CHUNKS: u64 = 16;
+/// In a file of fixed-width records, one chunk in this many is sampled.
+const CHUNKS_PER_SAMPLE: u64 = 16;
 
 pub struct Task<'t, 'i, 'o> {
     pub stage: Stage,
     pub number: usize,
-    /// Unless the task reads only messages.
-    pub piece: Option<&'t Piece>,
-    /// Of the piece.
+    /// `None` if the task reads only messages.
+    pub piece: Option<&'t FilePiece>,
+    /// The side of the piece's file.
     pub side: Side,
     pub has_excepts: bool,
+    /// The number of files to intersect.
     pub intersects: usize,
     /// How many pieces and parts the whole job has.
     pub pieces: usize,
@@ -34,19 +35,18 @@ pub struct Task<'t, 'i, 'o> {
 }
 
 /// The one file that a task reads.
-pub fn file_of<'c, 'j, 'a>(job: &'c Context<'j, 'a>) -> &'c InputSet<'j, 'a> {
-    job.side_files.as_ref().unwrap_or(&job.inputs)
+pub fn file_of<'c, 'j, 'a>(context: &'c JobContext<'j, 'a>) -> &'c InputSet<'j, 'a> {
+    context.side_files.as_ref().unwrap_or(&context.inputs)
 }
 
 impl Task<'_, '_, '_> {
     /// Sends a sample of the piece's keys.
-    pub fn sample(&mut self, job: &Context) -> Result<()> {
-        let chunks = job.inputs.source;
-        let source = ChunkSource::new(&job.inputs);
-        let mut sample = Sample::new(self.parts);
-        exec::run_here(job.progress, |worker| {
+    pub fn sample(&mut self, context: &JobContext) -> Result<()> {
+        let chunks = context.inputs.source;
+        let source = ChunkSource::new(&context.inputs);
+        let mut sample = DistinctSample::new(self.parts);
+        exec::run_here(context.progress, |worker| {
             let mut reader = source.reader(worker)?;
-
             while let Some(batch) = reader.next()? {
                 for key in batch.keys.iter().flatten() {
                     sample.offer(key);
@@ -54,8 +54,8 @@ impl Task<'_, '_, '_> {
                 if let Some(width) = chunks.framing(batch.input).width()
                     && let Some((unread, line)) = chunks.unread()
                 {
-                    let skipped = (SAMPLED_CHUNKS - 1) * (batch.rows * width) as u64;
-                    if unread.end - unread.start > SAMPLED_CHUNKS * skipped {
+                    let skipped = (CHUNKS_PER_SAMPLE - 1) * (batch.rows * width) as u64;
+                    if unread.end - unread.start > CHUNKS_PER_SAMPLE * skipped {
                         chunks.narrow(unread.start + skipped..unread.end, line);
                     }
                 }
@@ -68,10 +68,10 @@ impl Task<'_, '_, '_> {
     /// Gives `take` each message that the task has been sent, on a worker.
     pub fn receive(
         &mut self,
-        job: &Context,
+        context: &JobContext,
         mut take: impl FnMut(&[u8], &Worker) -> Result<()>,
     ) -> Result<()> {
-        exec::run_here(job.progress, |worker| {
+        exec::run_here(context.progress, |worker| {
             for message in &mut *self.inbox {
                 worker.check()?;
                 take((*message?).as_ref(), worker)?;

@@ -1,17 +1,16 @@
 //! Runs a job: inputs -> batches -> keys -> engine -> selection -> (store or filter) -> outputs.
 //!
-//! `prepare` makes the plan, and `run` carries it out with one of the files in `strategy`. Those
-//! are built from the scan drivers, `scan` and `id_scan`, which lead from `input` to `output`.
+//! `prepare` makes the plan, and `run` carries it out: it opens the files with `open_job`, and
+//! calls one of the files in `strategy`. A strategy is built from the loops in `scan`, which lead
+//! from `input` to `output`.
+//!
+//! The folders import in one direction: `input`, `output`, `scan`, `strategy`, then the files here.
 
-mod candidates;
-pub mod context;
-pub mod id_scan;
 pub mod input;
 pub mod open_job;
 mod output;
 pub mod prepare;
 mod report;
-mod rounds;
 mod run;
 pub mod scan;
 pub mod strategy;
@@ -25,7 +24,7 @@ use crate::error::Result;
 use crate::plan::job::Job;
 
 impl Job<'_> {
-    /// Does the job on this thread and others of its own.
+    /// Does the job, on this thread and on threads that it starts.
     ///
     /// # Errors
     /// After any [`Error`](crate::Error) but [`NotRemembered`](crate::Error::NotRemembered), the

@@ -1,30 +1,32 @@
 //! A job from the opening of its outputs to their commit.
 //!
 //! The calls are [`OpenJob::new`], [`OpenJob::process`] and [`ProcessedJob::commit`]. If a job is
-//! dropped before the last, its output files stay as they were.
+//! dropped before the commit, its output files stay as they were.
 
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::context::Context;
-use super::input::{Decoding, Identified, InputSet, SchemaCheck, later_columns, origin};
+use super::input::{
+    Decoding, IdentifiedFile, InputSet, RecordCounters, SchemaCheck, later_columns, origin,
+};
 use super::output::{Destinations, OutputFiles, RecordOutputs, Renderers};
 use super::prepare::PreparedJob;
-use super::report::{Counters, Report};
+use super::report::Report;
+use super::scan::JobContext;
 use super::summary::summarise;
-use crate::engine::group::Side;
 use crate::error::option_name::{COUNT, KEEP, OCCURRING, ORDER};
 use crate::error::{Error, Result};
 use crate::exec::{Phase, Progress};
+use crate::format::Dialect;
 use crate::format::table::Table;
-use crate::format::{Dialect, Format, KeyKind, ReadOptions};
 use crate::io::compression::Compression;
 use crate::io::input::{Head, Input, Origin, Source};
 use crate::io::output::SpoolOptions;
 use crate::memory::BufferPool;
 use crate::plan::Plan;
 use crate::plan::options::Options;
+use crate::plan::spec::FileSpec;
 use crate::plan::strategy::Timing;
 use crate::state::seen::Masks;
 
@@ -33,7 +35,7 @@ pub struct OpenJob<'a> {
     pub progress: Progress,
     inputs: Vec<Origin<'a>>,
     side_files: Vec<Origin<'a>>,
-    /// Of the first input, for the summary.
+    /// The first input's, for the summary.
     compression: Option<Compression>,
     schema_check: SchemaCheck,
     masks: Masks,
@@ -86,7 +88,7 @@ impl<'a> OpenJob<'a> {
             .into_iter()
             .chain(job.except)
             .chain(job.intersect);
-        let side_files = origins(side_files, files.sides, &spec.sides, &plan);
+        let side_files = origins(side_files, files.side_files, &spec.side_files, &plan);
         Ok(Self {
             plan,
             progress: job.progress,
@@ -120,25 +122,24 @@ impl<'a> OpenJob<'a> {
     pub fn process(
         self,
         pool: &BufferPool,
-        strategy: impl FnOnce(&Context) -> Result<&'static str>,
+        strategy: impl FnOnce(&JobContext) -> Result<&'static str>,
     ) -> Result<ProcessedJob<'a>> {
         let plan = &self.plan;
         let progress = &self.progress;
         let schema_check = &self.schema_check;
         let Plan { spec, memory, .. } = plan;
-        let watched: Vec<_> = spec.inputs.iter().map(|_| OnceLock::new()).collect();
+        let changed_field_dialects: Vec<_> = spec.inputs.iter().map(|_| OnceLock::new()).collect();
         let open_input = |head: &Head| {
-            let opened =
-                schema_check.open_input(head.input, head, spec, schema_check.preferred_syntax())?;
-            let Some((preamble, watched_dialect)) = opened else {
+            let preferred = schema_check.preferred_syntax();
+            let Some(opened) = schema_check.open_input(head.input, head, spec, preferred)? else {
                 return Ok(None);
             };
-            if let Some(dialect) = watched_dialect {
-                watched[head.input].get_or_init(|| dialect);
+            if let Some(dialect) = opened.changed_field {
+                changed_field_dialects[head.input].get_or_init(|| dialect);
             }
-            Ok(Some(preamble))
+            Ok(Some(opened.preamble))
         };
-        let open_side = |head: &Head| schema_check.open_side(head.input, head, spec);
+        let open_side = |head: &Head| schema_check.open_side_file(head.input, head, spec);
         progress.begin(Phase::Read, plan.facts.stored_bytes);
 
         // The sources' reader threads end with this scope.
@@ -160,27 +161,15 @@ impl<'a> OpenJob<'a> {
             // The first input with records decides what keys are, and how records are written.
             let has_no_rows = |dialect: &Dialect| dialect.table().is_some_and(Table::is_empty);
             let leading = main.framing(main.open_first(has_no_rows, progress)?);
-            let (renderers, key_kind) = if let Dialect::Ids(first) = leading {
-                let (renderers, domain) = Renderers::for_ids(first, spec)?;
-                (
-                    renderers,
-                    KeyKind::Ids {
-                        domain,
-                        dotted: spec.format == Format::Ipv4,
-                    },
-                )
-            } else {
-                (
-                    Renderers::for_records(leading, schema_check.schema.get(), spec),
-                    KeyKind::Text(spec.rules),
-                )
-            };
+            let (renderers, key_kind) =
+                Renderers::choose(leading, schema_check.schema.get(), spec)?;
+            // On a cluster, only the first part of the output has a title or a header.
             let is_first_part = matches!(spec.cluster_task, None | Some(0));
             let files = self
                 .outputs
                 .begin(leading, &renderers, is_first_part, &self.spooling)?;
 
-            let counters = &Counters::default();
+            let counters = &RecordCounters::default();
             let decoding = Decoding {
                 spec,
                 key_kind: &key_kind,
@@ -190,7 +179,7 @@ impl<'a> OpenJob<'a> {
             let side_files = sides
                 .as_ref()
                 .map(|source| InputSet::of_side_files(source, decoding, leading));
-            let context = Context {
+            let context = JobContext {
                 plan,
                 pool,
                 progress,
@@ -200,7 +189,7 @@ impl<'a> OpenJob<'a> {
                     decoding,
                     leading,
                     files.rejects.as_ref(),
-                    &watched,
+                    &changed_field_dialects,
                     &self.masks,
                 ),
                 side_files: side_files.transpose()?,
@@ -230,23 +219,23 @@ impl<'a> OpenJob<'a> {
 
 fn origins<'a>(
     inputs: impl IntoIterator<Item = Input<'a>>,
-    files: Vec<Identified>,
-    options: &[(ReadOptions, Side)],
+    files: Vec<IdentifiedFile>,
+    specs: &[FileSpec],
     plan: &Plan,
 ) -> Vec<Origin<'a>> {
     // A task of a cluster reads only a piece of its file.
     let reads_ahead = plan.spec.cluster_task.is_none();
-    let files = inputs.into_iter().zip(files).zip(options);
+    let files = inputs.into_iter().zip(files).zip(specs);
     files
-        .map(|((input, file), (options, _))| Origin {
+        .map(|((input, file), spec)| Origin {
             reads_ahead,
-            ..origin(input, file.probe, options)
+            ..origin(input, file.probe, &spec.options)
         })
         .collect()
 }
 
 /// What to tell a user whose pipe is quiet, and who may be waiting for output.
-fn idle_notice(plan: &Plan) -> Option<std::sync::Arc<str>> {
+fn idle_notice(plan: &Plan) -> Option<Arc<str>> {
     if plan.timing != Timing::ReaderWaits {
         return None;
     }
@@ -279,11 +268,15 @@ impl ProcessedJob<'_> {
     /// Gives the outputs their names, and only then has `remember` commit their keys.
     pub fn commit(self, remember: impl FnOnce() -> Result<()>) -> Result<Report> {
         let mut report = self.report;
-        let committed = self.outputs.commit(&self.progress, || {
+        let renamed = self.outputs.commit(&self.progress, || {
             report.measure(self.began);
             report.to_json()
         })?;
-        match committed.finish().and_then(|()| remember()) {
+        let finish = || {
+            renamed.finish()?;
+            remember()
+        };
+        match finish() {
             Ok(()) => Ok(report),
             Err(error) if self.remembers_output => Err(Error::NotRemembered(error.into())),
             Err(error) => Err(error),

@@ -2,14 +2,14 @@
 
 use std::time::Instant;
 
-use super::input::{Files, identify, survey};
-use super::output::{check_apart, check_can_open};
+use super::input::{IdentifiedFiles, identify, survey};
+use super::output::check_output_paths;
 use crate::error::Result;
 use crate::exec::Phase;
 use crate::plan::Plan;
 use crate::plan::facts::SniffedFormats;
 use crate::plan::job::Job;
-use crate::plan::memory::{MemoryPlan, check_list_fits};
+use crate::plan::memory::{MemoryPlan, check_file_list_fits};
 use crate::plan::requirements::Requirements;
 use crate::plan::spec::Spec;
 use crate::plan::strategy::{Strategy, Timing};
@@ -17,9 +17,9 @@ use crate::state::seen::Masks;
 
 pub struct PreparedJob<'a> {
     pub job: Job<'a>,
-    pub files: Files,
+    pub files: IdentifiedFiles,
     pub plan: Plan,
-    /// Compiled while planning, since only that shows how large they are.
+    /// Compiled while planning, since only compiling shows how much memory they take.
     pub masks: Masks,
     pub began: Instant,
 }
@@ -29,21 +29,20 @@ impl<'a> PreparedJob<'a> {
         Self::adapted(job, Spec::of, |_| ())
     }
 
-    /// For a job that is part of a larger one: `specify` makes its spec, and `adapt` may change its
-    /// strategy and what that needs.
+    /// For a job that is part of a larger one. `make_spec` takes the place of [`Spec::of`], and
+    /// `adapt` may change the requirements, including the strategy.
     pub fn adapted(
         mut job: Job<'a>,
-        specify: impl FnOnce(&Job, &SniffedFormats) -> Result<Spec>,
+        make_spec: impl FnOnce(&Job, &SniffedFormats) -> Result<Spec>,
         adapt: impl FnOnce(&mut Requirements),
     ) -> Result<Self> {
         let began = Instant::now();
         let cap = job.options.mem;
-        check_list_fits(cap, job.list_bytes())?;
+        check_file_list_fits(cap, job.file_list_bytes())?;
         job.progress.begin(Phase::Read, None);
         let mut files = identify(&mut job)?;
-        let spec = specify(&job, &files.formats())?;
-        check_apart(&job)?;
-        check_can_open(&job)?;
+        let spec = make_spec(&job, &files.formats())?;
+        check_output_paths(&job)?;
         let facts = survey(&mut job, &mut files, &spec)?;
         let masks = Masks::new(&job.options.masks, cap.0 as usize)?;
 

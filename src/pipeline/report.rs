@@ -1,6 +1,9 @@
 //! What a job did.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use crate::error::Message;
+use crate::sys;
 
 /// The counts and costs of a finished job. `read` is `written + dropped + rejected`; headers,
 /// titles, blank rows and the records of side files are in none of them.
@@ -11,7 +14,7 @@ pub struct Report {
     pub read: u64,
     /// Records written, or that would have been if the output is discarded.
     pub written: u64,
-    /// Sound records that were not written.
+    /// Valid records that were not written.
     pub dropped: u64,
     /// Malformed records that were set aside.
     pub rejected: u64,
@@ -28,17 +31,17 @@ pub struct Report {
     /// How it was done, in words.
     pub strategy: String,
     /// What was inferred about the inputs, and advice, in words.
-    pub notes: Vec<crate::Message>,
+    pub notes: Vec<Message>,
 }
 
 impl Report {
     /// Sets the peak memory and the time of a job that began at `began`, as they are now.
-    pub(crate) fn measure(&mut self, began: std::time::Instant) {
-        self.peak_rss_bytes = crate::sys::peak_resident_bytes();
+    pub(crate) fn measure(&mut self, began: Instant) {
+        self.peak_rss_bytes = sys::peak_resident_bytes();
         self.seconds = began.elapsed().as_secs_f64();
     }
 
-    /// The JSON object that `--stats` writes.
+    /// The JSON object that is written to [`Job::stats`](crate::Job::stats).
     pub fn to_json(&self) -> String {
         let object = serde_json::json!({
             "read": self.read,
@@ -53,43 +56,5 @@ impl Report {
             "strategy": self.strategy,
         });
         format!("{object:#}\n")
-    }
-}
-
-#[derive(Default)]
-pub struct Counter(AtomicU64);
-
-impl Counter {
-    pub fn add(&self, count: u64) {
-        self.0.fetch_add(count, Relaxed);
-    }
-
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
-
-/// The counts while workers add to them.
-#[derive(Default)]
-pub struct Counters {
-    pub valid: Counter,
-    pub written: Counter,
-    pub rejected: Counter,
-    pub keyless: Counter,
-}
-
-impl Counters {
-    pub fn report(&self) -> Report {
-        let (valid, written, rejected) =
-            (self.valid.get(), self.written.get(), self.rejected.get());
-        Report {
-            read: valid + rejected,
-            written,
-            // A task of a cluster may write what others have read.
-            dropped: valid.saturating_sub(written),
-            rejected,
-            keyless: self.keyless.get(),
-            ..Report::default()
-        }
     }
 }

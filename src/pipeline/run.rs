@@ -1,9 +1,9 @@
 //! Runs a prepared job: opens its outputs and its store or filter, runs its strategy, and commits.
 
-use super::context::Context;
 use super::open_job::OpenJob;
 use super::prepare::PreparedJob;
 use super::report::Report;
+use super::scan::JobContext;
 use super::strategy::{group_by, id_counts, id_lookup, id_set, lookup};
 use crate::error::Result;
 use crate::memory::BufferPool;
@@ -35,7 +35,7 @@ pub fn run(prepared: PreparedJob) -> Result<Report> {
         let progress = job.progress.clone();
         let (report, mut store) = run_with_lookup(job, &pool, store)?;
         drop(pool);
-        // It can only be cancelled, and the job is done.
+        // Compaction fails only if it is cancelled, and the job has succeeded by now.
         let _ = store.compact(&progress);
         if options.recall == Recall::Forget && report.written == 0 && report.read > 0 {
             progress.notice(
@@ -52,7 +52,8 @@ pub fn run(prepared: PreparedJob) -> Result<Report> {
             plan.memory.filter(),
             &pool,
         )?;
-        run_with_lookup(job, &pool, filter)?.0
+        let (report, _) = run_with_lookup(job, &pool, filter)?;
+        report
     } else {
         job.process(&pool, run_strategy)?.commit(|| Ok(()))?
     };
@@ -60,14 +61,14 @@ pub fn run(prepared: PreparedJob) -> Result<Report> {
     Ok(report)
 }
 
-fn run_strategy(job: &Context) -> Result<&'static str> {
-    let is_narrow = job.inputs.decoding.key_kind.has_32_bit_ids();
-    match job.plan.strategy {
-        Strategy::IdSet if is_narrow => id_set::run::<u32>(job),
-        Strategy::IdSet => id_set::run::<u64>(job),
-        Strategy::IdCounts if is_narrow => id_counts::run::<u32>(job),
-        Strategy::IdCounts => id_counts::run::<u64>(job),
-        Strategy::GroupBy { .. } => group_by::run(job),
+fn run_strategy(context: &JobContext) -> Result<&'static str> {
+    let has_32_bit_ids = context.key_kind().has_32_bit_ids();
+    match context.plan.strategy {
+        Strategy::IdSet if has_32_bit_ids => id_set::run::<u32>(context),
+        Strategy::IdSet => id_set::run::<u64>(context),
+        Strategy::IdCounts if has_32_bit_ids => id_counts::run::<u32>(context),
+        Strategy::IdCounts => id_counts::run::<u64>(context),
+        Strategy::GroupBy { .. } => group_by::run(context),
         Strategy::IdLookup | Strategy::Lookup { .. } => {
             unreachable!("the job has no store or filter")
         }
@@ -78,25 +79,25 @@ fn run_strategy(job: &Context) -> Result<&'static str> {
 fn run_with_lookup<L: Lookup>(
     job: OpenJob,
     pool: &BufferPool,
-    mut state: L,
+    mut lookup: L,
 ) -> Result<(Report, L)> {
     let progress = job.progress.clone();
-    let asks_only = job.plan.spec.takes_every_record;
-    let mut processed = job.process(pool, |job| match job.plan.strategy {
-        Strategy::IdLookup if job.inputs.decoding.key_kind.has_32_bit_ids() => {
-            id_lookup::run::<u32>(job, &mut state)
+    let takes_every_record = job.plan.spec.takes_every_record;
+    let mut processed = job.process(pool, |context| match context.plan.strategy {
+        Strategy::IdLookup if context.key_kind().has_32_bit_ids() => {
+            id_lookup::run::<u32>(context, &mut lookup)
         }
-        Strategy::IdLookup => id_lookup::run::<u64>(job, &mut state),
-        _ => lookup::run(job, &mut state),
+        Strategy::IdLookup => id_lookup::run::<u64>(context, &mut lookup),
+        _ => lookup::run(context, &mut lookup),
     })?;
-    if !asks_only && let Some(mistakes) = state.expected_mistakes() {
+    if !takes_every_record && let Some(mistakes) = lookup.expected_mistakes() {
         let note =
             format!("about {mistakes:.0} new records are likely to have been dropped by mistake");
         processed.report.notes.push(note.into());
     }
     let report = processed.commit(|| {
-        state.commit(&progress)?;
-        state.sync()
+        lookup.commit(&progress)?;
+        lookup.sync()
     })?;
-    Ok((report, state))
+    Ok((report, lookup))
 }

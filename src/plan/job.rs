@@ -9,7 +9,9 @@ use crate::io::output::Output;
 use crate::memory::KIB;
 use crate::state::lookup::Recall;
 
-/// One run: what to read, what to write, and how. Make one, set its fields, and [`run`](Self::run) it.
+/// One run: what to read, what to write, and how.
+///
+/// Make one, set its fields, and [`run`](Self::run) it.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Job<'a> {
@@ -17,18 +19,18 @@ pub struct Job<'a> {
     pub inputs: Vec<Input<'a>>,
     /// Gets one record for each key. It may be one of the inputs.
     pub output: Output<'a>,
-    /// Only keys that none of these has are written.
+    /// Keys that occur in any of these files are not written.
     pub except: Vec<Input<'a>>,
-    /// Only keys that each of these has are written.
+    /// Only keys that occur in all of these files are written.
     pub intersect: Vec<Input<'a>>,
     /// Only keys that this file lacks are written, and they are added to it, under a lock.
     pub append_to: Option<PathBuf>,
     /// A store of the keys of earlier runs: a folder, or `redis://HOST:PORT/DB?key=NAME`.
     /// [`Options::recall`] says what to do with it.
     pub seen: Option<PathBuf>,
-    /// A Bloom filter to use in place of a store: a file, or an address like that.
+    /// A Bloom filter to use in place of a store: a file, or a Redis address as for `seen`.
     pub bloom: Option<PathBuf>,
-    /// Gets every sound record that is not written, in input order.
+    /// Gets every valid record that is not written, in input order.
     pub dropped: Option<Output<'a>>,
     /// Gets the malformed records. Without it the first one is an error.
     pub rejects: Option<Output<'a>>,
@@ -66,29 +68,46 @@ impl<'a> Job<'a> {
         self.seen.is_some() || self.bloom.is_some()
     }
 
-    /// Whether there is a store, a filter or a list to remember keys in.
+    pub(crate) fn has_side_files(&self) -> bool {
+        !self.except.is_empty() || !self.intersect.is_empty() || self.append_to.is_some()
+    }
+
+    pub(crate) fn discards_output(&self) -> bool {
+        matches!(self.output, Output::Discard)
+    }
+
+    /// Whether the store or filter is asked about every record, and not only one for each key.
+    pub(crate) fn looks_up_repeats(&self) -> bool {
+        self.options.recall.takes_repeats(self.bloom.is_some())
+    }
+
+    /// Whether there is a store, a filter or a file to append to, in which keys are remembered.
     pub(crate) fn can_remember(&self) -> bool {
         self.has_lookup() || self.append_to.is_some()
     }
 
-    /// The memory that is spent on each file for the whole run, with the copies of its name.
-    pub(crate) fn list_bytes(&self) -> usize {
-        let files = self
-            .inputs
+    /// The inputs, then the files to except, then the files to intersect.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Input<'a>> {
+        self.inputs
             .iter()
             .chain(&self.except)
-            .chain(&self.intersect);
-        files
+            .chain(&self.intersect)
+    }
+
+    /// The memory that describes the files for the whole run, including the copies of their names.
+    pub(crate) fn file_list_bytes(&self) -> usize {
+        self.files()
             .map(|input| KIB + 6 * input.path().map_or(0, |path| path.as_os_str().len()))
             .sum()
     }
 
-    /// Whether the keys of the records that it writes are remembered, and so will not come again.
+    /// Whether the keys of the written records are remembered, and so will not come again.
     pub(crate) fn remembers_output(&self) -> bool {
         self.can_remember() && self.options.recall == Recall::New
     }
 
-    /// Whether an output file that has records may be an earlier run's, which must not be replaced.
+    /// Whether to refuse to replace an output file that is not empty. The file may hold the only
+    /// copy of records whose keys an earlier run remembered.
     pub(crate) fn protects_output(&self) -> bool {
         self.can_remember()
             && !self.options.force

@@ -1,7 +1,10 @@
-//! Shares the cap out among a job's buffers before any exists. A pure function of the job's needs.
+//! Divides the memory cap among a job's buffers, before any of them is allocated.
+//!
+//! The plan tries the most threads and the fastest partitioning first. It takes the first choice
+//! that leaves enough of the cap for the spill queues.
 
-use super::requirements::{FilterRequirements, Requirements, StoreRequirements};
-use super::strategy::id_filter_window;
+use super::requirements::{FilterRequirements, Requirements};
+use super::strategy::{Strategy, id_filter_window};
 use crate::batch::BatchSelection;
 use crate::engine::group::GroupByWriter;
 use crate::engine::ids::IdMemoryPlan;
@@ -17,29 +20,39 @@ use crate::state::redis;
 use crate::state::seen::StoreLimits;
 use crate::sys::HUGE_PAGE;
 
-/// A thread's stack, its small tables, and its buffer for rejects.
-const THREAD: usize = 192 * KIB;
+/// Each worker's buffer for malformed records.
+pub const REJECTS_BUFFER_BYTES: usize = 32 * KIB;
 
-/// The samples that IDs are routed by, and the buffers for taking them.
-const ID_SAMPLES: usize = 256 * KIB;
+/// Each worker's buffer for the lines that stand for a missing ID.
+pub const NULL_LINES_BUFFER_BYTES: usize = 32 * KIB;
 
-/// IDs are so short that partitioning them and reading their files again beats a table that
-/// misses the cache.
-const MAX_LENT_FOR_IDS: usize = 16 * MIB;
-pub const REJECTS_BUFFER: usize = 32 * KIB;
+/// A thread's stack, its small tables, and those two buffers.
+const THREAD_BYTES: usize = 128 * KIB + REJECTS_BUFFER_BYTES + NULL_LINES_BUFFER_BYTES;
+
+/// The most IDs in the sample from which partition boundaries are chosen.
+pub const MAX_SAMPLED_IDS: usize = 1 << 14;
+
+/// That sample, and as much again for the buffers with which it is taken.
+const ID_SAMPLE_BYTES: usize = 2 * MAX_SAMPLED_IDS * size_of::<u64>();
+
+/// IDs are so short that partitioning them and reading their files again is faster than a hash
+/// table that misses the cache.
+const MAX_TABLE_BYTES_FOR_IDS: usize = 16 * MIB;
 
 #[derive(Clone, Debug)]
 pub struct MemoryPlan {
     pub cap: usize,
     pub chunks: ChunkLimits,
     pub decoder: DecoderLimits,
+    /// How much of an output that is held back stays in memory.
     pub deferred_bytes: usize,
+    /// The length of the buffer pool's blocks.
     pub block_len: usize,
     /// What the buffer pool's queues may hold, when no hash table has reserved a part of it.
     pub queue_bytes: usize,
+    /// Each worker's output buffer.
     pub out_bytes: usize,
-
-    /// The most of a filter to have mapped.
+    /// How much of a Bloom filter may be mapped at once.
     pub window_bytes: usize,
     pub engine: EnginePlan,
 }
@@ -50,15 +63,16 @@ pub enum EnginePlan {
     Records(RecordMemoryPlan),
 }
 
+/// One choice of threads and partitions.
 #[derive(Clone, Copy)]
-struct Layout {
+struct Partitioning {
     threads: usize,
     fan_out: usize,
     block_len: usize,
 }
 
-/// Partitions and KiB in a block, the fastest first.
-const ID_LAYOUTS: [(usize, usize); 7] = [
+/// Pairs of a fan-out and a block length in KiB, the fastest first.
+const ID_PARTITIONINGS: [(usize, usize); 7] = [
     (512, 64),
     (512, 32),
     (256, 32),
@@ -67,7 +81,7 @@ const ID_LAYOUTS: [(usize, usize); 7] = [
     (256, 4),
     (512, 4),
 ];
-const RECORD_LAYOUTS: [(usize, usize); 8] = [
+const RECORD_PARTITIONINGS: [(usize, usize); 8] = [
     (512, 64),
     (256, 64),
     (256, 32),
@@ -78,128 +92,83 @@ const RECORD_LAYOUTS: [(usize, usize); 8] = [
     (16, 8),
 ];
 
+impl Partitioning {
+    /// The choices for `threads` threads, the best first.
+    fn choices(strategy: Strategy, threads: usize, cap: usize) -> impl Iterator<Item = Self> {
+        let sizes = if strategy.is_on_ids() {
+            &ID_PARTITIONINGS[..]
+        } else {
+            &RECORD_PARTITIONINGS
+        };
+        let all = sizes.iter().map(move |&(fan_out, block_kib)| Self {
+            threads,
+            fan_out,
+            block_len: block_kib * KIB,
+        });
+        // Prefer a choice whose open blocks leave most of the memory to the spill queues.
+        let max_open_bytes = (cap / 7).max(4 * MIB);
+        let preferred = all
+            .clone()
+            .filter(move |choice| threads * choice.fan_out * choice.block_len <= max_open_bytes);
+        preferred.chain(all)
+    }
+}
+
 impl MemoryPlan {
-    pub fn new(cap: Size, needs: &Requirements) -> Result<Self> {
-        let budget = Budget::new(cap)?;
-        Self::within(budget, needs).ok_or_else(|| {
-            let mut larger = std::iter::successors(Some(cap.0), |cap| {
-                cap.checked_add((cap / 16).next_multiple_of(MIB as u64))
-            });
-            let needed =
-                larger.find(|&cap| Self::within(Budget::unchecked(cap as usize), needs).is_some());
-            let archive = needs
-                .largest_decoder
-                .as_ref()
-                .filter(|_| needs.decoder_bytes > 2 * MIB);
-            let what = archive.map_or("this job".into(), |name| format!("decompressing {name}"));
-            Error::Memory {
-                what: what.into(),
-                needed: needed.unwrap_or(u64::MAX / 2),
-            }
-        })
+    pub fn new(cap: Size, requirements: &Requirements) -> Result<Self> {
+        Self::best_fit(Budget::new(cap)?, requirements)
+            .ok_or_else(|| cap_too_small(cap, requirements))
     }
 
-    fn within(budget: Budget, needs: &Requirements) -> Option<Self> {
-        let worthwhile = needs.input_bytes.map_or(usize::MAX, |bytes| {
+    fn best_fit(budget: Budget, requirements: &Requirements) -> Option<Self> {
+        let cap = budget.cap();
+        let useful_threads = requirements.input_bytes.map_or(usize::MAX, |bytes| {
             (bytes / (128 * KIB) as u64 + 1) as usize
         });
-        let most_threads = exec::threads(needs.threads, budget.cap()).min(worthwhile);
-        let layouts = if needs.strategy.is_on_ids() {
-            &ID_LAYOUTS[..]
-        } else {
-            &RECORD_LAYOUTS
-        };
-        (1..=most_threads).rev().find_map(|threads| {
-            let open_bytes =
-                |&(fan_out, block_kib): &(usize, usize)| threads * fan_out * block_kib * KIB;
-            // Given the choice, open blocks leave most of the memory to the piles.
-            let modest = layouts
-                .iter()
-                .filter(|layout| open_bytes(layout) <= (budget.cap() / 7).max(4 * MIB));
-            let mut plans = modest.chain(layouts).map(|&(fan_out, block_kib)| {
-                Self::laid_out(
-                    budget,
-                    needs,
-                    Layout {
-                        threads,
-                        fan_out,
-                        block_len: block_kib * KIB,
-                    },
-                )
-            });
-            plans.find(|plan| plan.queue_bytes >= budget.cap() / if threads > 1 { 24 } else { 64 })
+        let max_threads = exec::threads(requirements.threads, cap).min(useful_threads);
+        (1..=max_threads).rev().find_map(|threads| {
+            let min_queue_bytes = if threads > 1 { cap / 24 } else { cap / 64 };
+            Partitioning::choices(requirements.strategy, threads, cap)
+                .map(|partitioning| Self::divide(budget, requirements, partitioning))
+                .find(|plan| plan.queue_bytes >= min_queue_bytes)
         })
     }
 
-    fn laid_out(mut budget: Budget, needs: &Requirements, layout: Layout) -> Self {
-        let (
-            cap,
-            Layout {
-                threads, block_len, ..
-            },
-        ) = (budget.cap(), layout);
-        let (chunks, decoder) = reading_limits(cap, threads, needs);
-        let (out_bytes, deferred_bytes) =
-            ((cap / threads / 64).clamp(chunks.usual, 16 * MIB), cap / 64);
-        // The arena is rounded up to a huge page if it has them.
-        budget.reserve(if cap >= 32 * MIB { HUGE_PAGE } else { 0 });
-        budget.reserve(needs.encoder_bytes + needs.deferred_bodies * 2 * deferred_bytes);
-        budget.reserve(needs.messages * block_len);
-        reserve_for_reading(&mut budget, needs, threads, &chunks, &decoder);
-        if let Some(StoreRequirements {
-            is_remote,
-            mask_bytes,
-        }) = needs.store
-        {
-            let store = store_limits(cap, threads).memory(is_remote) + mask_bytes;
-            budget.reserve(if needs.strategy.is_on_ids() {
-                // The store's threads start when reading is over, and IDs are never long.
-                store - chunks.longest_record.min(store / 3)
-            } else {
-                // Each thread also builds the store's form of a key, in two steps.
-                store + 2 * threads * StoreLimits::longest_key(cap).min(chunks.worker_capacity)
-            });
+    /// Reserves every buffer, and gives the rest, which may be nothing, to the spill queues.
+    fn divide(mut budget: Budget, requirements: &Requirements, partitioning: Partitioning) -> Self {
+        let Partitioning {
+            threads, block_len, ..
+        } = partitioning;
+        let cap = budget.cap();
+        let chunks = chunk_limits(cap, threads, requirements);
+        let decoder = decoder_limits(&chunks, requirements);
+        let out_bytes = (cap / threads / 64).clamp(chunks.usual, 16 * MIB);
+        let deferred_bytes = cap / 64;
+
+        // A large buffer pool is rounded up to a whole huge page.
+        if cap >= 32 * MIB {
+            budget.reserve(HUGE_PAGE);
         }
+        budget.reserve(requirements.encoder_bytes + requirements.spools * 2 * deferred_bytes);
+        budget.reserve(requirements.messages * block_len);
         budget.reserve(threads * out_bytes);
+        reserve_for_reading(&mut budget, requirements, threads, &chunks, &decoder);
+        reserve_for_store(&mut budget, requirements, threads, &chunks);
+
         let mut window_bytes = 0;
-        let engine = if needs.strategy.is_on_ids() {
-            if needs.filter.is_some() {
+        let engine = if requirements.strategy.is_on_ids() {
+            if requirements.filter.is_some() {
                 window_bytes = id_filter_window(cap);
                 budget.reserve(Filter::MEMORY + window_bytes);
             }
-            EnginePlan::IdSet(id_shape(&mut budget, needs, layout))
+            EnginePlan::IdSet(plan_ids(&mut budget, requirements, partitioning))
         } else {
-            let mut shape = record_shape(&mut budget, needs, layout, &chunks, &decoder);
-            if needs.uses_sorter {
-                // Verdicts may be partitioned again while the sorter's blocks are open.
-                budget.reserve(shape.fan_out * (sort::Reservoir::BYTES_PER_PART + block_len / 2));
+            let mut plan = plan_records(&mut budget, requirements, partitioning, &chunks, &decoder);
+            if let Some(filter) = requirements.filter {
+                window_bytes = reserve_for_filter(&mut budget, filter, &plan, block_len, &chunks);
             }
-            if let Some(FilterRequirements { is_remote }) = needs.filter {
-                // Each thread has a chunk's hashes, a key, and open blocks for piles of hashes.
-                let open_blocks = (shape.fan_out / 2 + 2) * block_len;
-                budget.reserve(
-                    threads
-                        * (FilterMemoryPlan::BYTES_PER_RECORD * chunks.max_records
-                            + chunks.worker_capacity
-                            + open_blocks),
-                );
-                budget.reserve(Filter::MEMORY + if is_remote { redis::MEMORY } else { 0 });
-                window_bytes = if is_remote { 0 } else { budget.left() / 3 * 2 };
-                budget.reserve(window_bytes);
-            }
-            if needs.strategy.has_table() {
-                // Records to be sorted, and hashes to be added, pile up beside the resident table.
-                shape.table_bytes = budget.left()
-                    / if needs.uses_sorter || needs.filter.is_some() {
-                        2
-                    } else {
-                        1
-                    };
-                if needs.holds_ids && needs.input_bytes.is_some() {
-                    shape.table_bytes = shape.table_bytes.min(MAX_LENT_FOR_IDS);
-                }
-            }
-            EnginePlan::Records(shape)
+            plan.table_bytes = hash_table_bytes(budget.left(), requirements);
+            EnginePlan::Records(plan)
         };
         Self {
             cap,
@@ -209,7 +178,6 @@ impl MemoryPlan {
             block_len,
             queue_bytes: budget.left(),
             out_bytes,
-
             window_bytes,
             engine,
         }
@@ -220,8 +188,10 @@ impl MemoryPlan {
     }
 
     pub fn filter(&self) -> FilterMemoryPlan {
-        let (EnginePlan::IdSet(IdMemoryPlan { fan_out, .. })
-        | EnginePlan::Records(RecordMemoryPlan { fan_out, .. })) = self.engine;
+        let fan_out = match self.engine {
+            EnginePlan::IdSet(plan) => plan.fan_out,
+            EnginePlan::Records(plan) => plan.fan_out,
+        };
         // A filter's hashes use a quarter of a thread's open blocks.
         FilterMemoryPlan {
             window_bytes: self.window_bytes,
@@ -247,14 +217,31 @@ impl MemoryPlan {
 
     pub fn threads(&self) -> usize {
         match self.engine {
-            EnginePlan::IdSet(shape) => shape.threads,
-            EnginePlan::Records(shape) => shape.threads,
+            EnginePlan::IdSet(plan) => plan.threads,
+            EnginePlan::Records(plan) => plan.threads,
         }
     }
 }
 
-/// Refuses a list of files that would pass the cap before there is a plan.
-pub fn check_list_fits(cap: Size, list_bytes: usize) -> Result<()> {
+/// The error for a job that does not fit, with a cap under which it would.
+fn cap_too_small(cap: Size, requirements: &Requirements) -> Error {
+    let mut larger_caps = std::iter::successors(Some(cap.0), |cap| {
+        cap.checked_add((cap / 16).next_multiple_of(MIB as u64))
+    });
+    let needed = larger_caps
+        .find(|&cap| MemoryPlan::best_fit(Budget::unchecked(cap as usize), requirements).is_some());
+    let what = match &requirements.largest_decoder {
+        Some(name) if requirements.decoder_bytes > 2 * MIB => format!("decompressing {name}"),
+        _ => "this job".into(),
+    };
+    Error::Memory {
+        what: what.into(),
+        needed: needed.unwrap_or(u64::MAX / 2),
+    }
+}
+
+/// Refuses a list of files so long that it would exceed the cap before a plan is made.
+pub fn check_file_list_fits(cap: Size, list_bytes: usize) -> Result<()> {
     if list_bytes <= Budget::new(cap)?.left() {
         return Ok(());
     }
@@ -269,20 +256,17 @@ fn store_limits(cap: usize, threads: usize) -> StoreLimits {
     StoreLimits::new(cap, threads, cap / 128)
 }
 
-fn reading_limits(
-    cap: usize,
-    threads: usize,
-    needs: &Requirements,
-) -> (ChunkLimits, DecoderLimits) {
-    let (share, is_id_set) = (cap / threads, needs.strategy.is_on_ids());
-    let usual =
-        (1 << (share / 128).ilog2()).clamp(32 * KIB, if is_id_set { 128 * KIB } else { 256 * KIB });
-    let has_long_records = needs.has_text || !is_id_set;
-    let chunks = ChunkLimits {
+fn chunk_limits(cap: usize, threads: usize, requirements: &Requirements) -> ChunkLimits {
+    let bytes_per_thread = cap / threads;
+    let is_on_ids = requirements.strategy.is_on_ids();
+    let usual = (1 << (bytes_per_thread / 128).ilog2())
+        .clamp(32 * KIB, if is_on_ids { 128 * KIB } else { 256 * KIB });
+    let has_long_records = requirements.has_text || !is_on_ids;
+    ChunkLimits {
         usual,
         piece: (cap / 512).min(usual),
         worker_capacity: if has_long_records {
-            (share / 256).clamp(usual, 8 * MIB)
+            (bytes_per_thread / 256).clamp(usual, 8 * MIB)
         } else {
             usual
         },
@@ -291,123 +275,197 @@ fn reading_limits(
         } else {
             0
         },
-        has_long_head: needs.has_headerless_table,
-        max_records: usual / if is_id_set { 4 } else { 32 },
-        // An archive's later parts may have larger windows than its first.
-        decoder_memory: match needs.decoder_bytes {
-            0 if needs.has_unseen_pipe => Compression::unseen_decoder_memory(cap),
+        has_long_head: requirements.has_headerless_table,
+        max_records: usual / if is_on_ids { 4 } else { 32 },
+        // A compressed file's later frames may have larger windows than its first.
+        decoder_memory: match requirements.decoder_bytes {
+            0 if requirements.has_unprobed_pipe => Compression::unseen_decoder_memory(cap),
             0 => 0,
             bytes => bytes.max(cap / 8),
         },
-    };
+    }
+}
+
+fn decoder_limits(chunks: &ChunkLimits, requirements: &Requirements) -> DecoderLimits {
     // Case folding can triple a key, and a keyless record's key is longer than a short record.
-    let key_bytes = 3 * needs.key_copies.max(1) * chunks.worker_capacity + 32 * chunks.max_records;
-    let long_key_bytes = key_bytes.max(chunks.longest_record / 8 * 9);
-    (
-        chunks,
-        DecoderLimits {
-            max_records: chunks.max_records,
-            key_bytes,
-            long_key_bytes,
-        },
-    )
+    let key_bytes =
+        3 * requirements.key_copies.max(1) * chunks.worker_capacity + 32 * chunks.max_records;
+    DecoderLimits {
+        max_records: chunks.max_records,
+        key_bytes,
+        long_key_bytes: key_bytes.max(chunks.longest_record / 8 * 9),
+    }
 }
 
 fn reserve_for_reading(
     budget: &mut Budget,
-    needs: &Requirements,
+    requirements: &Requirements,
     threads: usize,
     chunks: &ChunkLimits,
     decoder: &DecoderLimits,
 ) {
-    budget.reserve(needs.list_bytes + if needs.has_header { PREAMBLE_LIMIT } else { 0 });
-    let put_back = if needs.has_header {
+    budget.reserve(requirements.file_list_bytes);
+    if requirements.has_header {
+        budget.reserve(PREAMBLE_LIMIT);
+    }
+    let put_back = if requirements.has_header {
         chunks.max_put_back()
     } else {
         chunks.usual + chunks.longest_record / 8
     };
-    budget.reserve(needs.streams * (PIECES * chunks.piece + put_back + chunks.decoder_memory));
+    let reader_bytes = PIECES * chunks.piece + put_back + chunks.decoder_memory;
+    budget.reserve(requirements.buffered_readers * reader_bytes);
 
-    let per_record = if needs.strategy.is_on_ids() && needs.key_buffers == 0 {
+    let per_record = if requirements.strategy.is_on_ids() && requirements.key_buffers == 0 {
         DecoderLimits::BYTES_PER_ID
     } else {
         DecoderLimits::BYTES_PER_RECORD
             + GroupByWriter::BYTES_PER_RECORD
             + BatchSelection::BYTES_PER_RECORD
     };
-    let keys = needs.key_buffers * decoder.key_bytes;
+    let keys = requirements.key_buffers * decoder.key_bytes;
     budget.reserve(
-        threads * (THREAD + chunks.worker_capacity + per_record * chunks.max_records + keys),
+        threads * (THREAD_BYTES + chunks.worker_capacity + per_record * chunks.max_records + keys),
     );
     // One thread at a time has a long record.
-    budget.reserve(chunks.longest_chunk() + needs.key_buffers * decoder.long_key_bytes - keys);
+    budget
+        .reserve(chunks.longest_chunk() + requirements.key_buffers * decoder.long_key_bytes - keys);
 }
 
-fn id_shape(budget: &mut Budget, needs: &Requirements, layout: Layout) -> IdMemoryPlan {
-    let Layout {
+fn reserve_for_store(
+    budget: &mut Budget,
+    requirements: &Requirements,
+    threads: usize,
+    chunks: &ChunkLimits,
+) {
+    let Some(store) = requirements.store else {
+        return;
+    };
+    let cap = budget.cap();
+    let bytes = store_limits(cap, threads).memory(store.is_remote) + store.mask_bytes;
+    if requirements.strategy.is_on_ids() {
+        // The store's threads start when reading is over, so they reuse a long record's memory.
+        budget.reserve(bytes - chunks.longest_record.min(bytes / 3));
+    } else {
+        // Each thread also builds the store's form of a key, in two steps.
+        let key_bytes = StoreLimits::longest_key(cap).min(chunks.worker_capacity);
+        budget.reserve(bytes + 2 * threads * key_bytes);
+    }
+}
+
+/// For a job on records. Returns how much of the filter may be mapped at once.
+fn reserve_for_filter(
+    budget: &mut Budget,
+    filter: FilterRequirements,
+    plan: &RecordMemoryPlan,
+    block_len: usize,
+    chunks: &ChunkLimits,
+) -> usize {
+    // Each thread has a chunk's hashes, a key, and open blocks for partitioning hashes.
+    let hash_bytes = FilterMemoryPlan::BYTES_PER_RECORD * chunks.max_records;
+    let open_block_bytes = (plan.fan_out / 2 + 2) * block_len;
+    budget.reserve(plan.threads * (hash_bytes + chunks.worker_capacity + open_block_bytes));
+    budget.reserve(Filter::MEMORY);
+    if filter.is_remote {
+        budget.reserve(redis::MEMORY);
+        return 0;
+    }
+    let window_bytes = budget.left() / 3 * 2;
+    budget.reserve(window_bytes);
+    window_bytes
+}
+
+/// How much of the spill queues' memory the in-memory hash table may take.
+fn hash_table_bytes(queue_bytes: usize, requirements: &Requirements) -> usize {
+    if !requirements.strategy.has_table() {
+        return 0;
+    }
+    // Records to be sorted, and hashes to be added to a filter, are queued while the table is used.
+    let bytes = if requirements.uses_sorter || requirements.filter.is_some() {
+        queue_bytes / 2
+    } else {
+        queue_bytes
+    };
+    if requirements.holds_ids && requirements.input_bytes.is_some() {
+        bytes.min(MAX_TABLE_BYTES_FOR_IDS)
+    } else {
+        bytes
+    }
+}
+
+fn plan_ids(
+    budget: &mut Budget,
+    requirements: &Requirements,
+    partitioning: Partitioning,
+) -> IdMemoryPlan {
+    let Partitioning {
         threads,
         fan_out,
         block_len,
-    } = layout;
+    } = partitioning;
     let slice_bits = 32 - fan_out.ilog2();
     let slice_bytes = 1 << (slice_bits - 3);
-    let least_work = (slice_bytes << u32::from(needs.sides > 0)).max(32 * block_len);
-    let work_bytes = (budget.cap() / threads / 16).clamp(least_work, 64 * MIB);
-    let mut shape = IdMemoryPlan {
+    let min_work_bytes =
+        (slice_bytes << u32::from(requirements.side_layers > 0)).max(32 * block_len);
+    let work_bytes = (budget.cap() / threads / 16).clamp(min_work_bytes, 64 * MIB);
+    let mut plan = IdMemoryPlan {
         threads,
         fan_out,
         slice_bits,
         work_bytes,
         resident_bytes: 0,
     };
-    budget.reserve(threads * (shape.worker_bytes() + shape.open_blocks() * block_len));
-    budget.reserve(ID_SAMPLES + (1 + needs.sides) * shape.layer_bytes());
+    budget.reserve(threads * (plan.worker_bytes() + plan.open_blocks() * block_len));
+    budget.reserve(ID_SAMPLE_BYTES + (1 + requirements.side_layers) * plan.layer_bytes());
     if budget.left() > 4 * threads * slice_bytes {
-        // A new slice joins the piles before others make way for it.
+        // A new slice is allocated before other slices are spilled to make room for it.
         budget.reserve(threads * (slice_bytes + block_len));
-        shape.resident_bytes = budget.left() / 8 * 7;
+        plan.resident_bytes = budget.left() / 8 * 7;
     }
-    shape
+    plan
 }
 
-fn record_shape(
+fn plan_records(
     budget: &mut Budget,
-    needs: &Requirements,
-    layout: Layout,
+    requirements: &Requirements,
+    partitioning: Partitioning,
     chunks: &ChunkLimits,
     decoder: &DecoderLimits,
 ) -> RecordMemoryPlan {
-    let Layout {
+    let Partitioning {
         threads,
         fan_out,
         block_len,
-    } = layout;
-    let built_key = if needs.key_buffers > 0 {
+    } = partitioning;
+    let built_key_bytes = if requirements.key_buffers > 0 {
         decoder.long_key_bytes
     } else {
         0
     };
-    let (longest_key, longest_entry) = (
-        built_key.max(chunks.longest_record),
-        built_key + chunks.longest_record,
-    );
-    // Once reading is over, its room for a long record joins up one entry and adds to the work,
-    // which must hold two keys.
-    let late_bytes = chunks.longest_chunk() + needs.key_buffers * built_key - longest_entry;
-    let least_work = (2 * longest_key + 512 * KIB).saturating_sub(late_bytes);
-    let work_bytes = least_work.max(budget.cap() / 32) / threads;
-    let worthwhile = needs
+    let longest_key = built_key_bytes.max(chunks.longest_record);
+    let longest_entry = built_key_bytes + chunks.longest_record;
+    // When reading is over, the memory for a long record is free. Part of it holds one spilled
+    // entry, and the rest adds to the work memory, which must hold two keys.
+    let late_bytes =
+        chunks.longest_chunk() + requirements.key_buffers * built_key_bytes - longest_entry;
+    let min_work_bytes = (2 * longest_key + 512 * KIB).saturating_sub(late_bytes);
+    let work_bytes = min_work_bytes.max(budget.cap() / 32) / threads;
+    let useful_fan_out = requirements
         .input_bytes
         .map_or(fan_out, |bytes| (bytes / MIB as u64).max(16) as usize);
-    let shape = RecordMemoryPlan {
+    let plan = RecordMemoryPlan {
         threads,
-        fan_out: fan_out.min(worthwhile),
+        fan_out: fan_out.min(useful_fan_out),
         work_bytes,
         late_bytes,
         table_bytes: 0,
     };
-    budget.reserve(threads * (work_bytes + shape.open_blocks() * block_len));
-    shape
+    budget.reserve(threads * (work_bytes + plan.open_blocks() * block_len));
+    if requirements.uses_sorter {
+        // The selection may be partitioned again while the sorter's blocks are open.
+        budget.reserve(plan.fan_out * (sort::Reservoir::BYTES_PER_PART + block_len / 2));
+    }
+    plan
 }
 
 #[cfg(test)]
@@ -419,19 +477,14 @@ mod tests {
     #[test]
     fn the_main_job_keeps_every_slice_in_memory_on_any_number_of_cores() {
         for threads in [1, 2, 16, 256] {
-            let plan = MemoryPlan::new(
-                Size::mib(1024),
-                &Requirements {
-                    threads: NonZeroUsize::new(threads),
-                    ..Requirements::default()
-                },
-            )
-            .unwrap();
-            let EnginePlan::IdSet(shape) = plan.engine else {
-                panic!("{plan:?}")
+            let requirements = Requirements {
+                threads: NonZeroUsize::new(threads),
+                ..Requirements::default()
             };
+            let plan = MemoryPlan::new(Size::mib(1024), &requirements).unwrap();
+            let ids = plan.ids();
             assert!(
-                shape.resident_bytes >= 512 * MIB + shape.fan_out * plan.block_len,
+                ids.resident_bytes >= 512 * MIB + ids.fan_out * plan.block_len,
                 "{plan:?}"
             );
         }

@@ -1,9 +1,9 @@
 //! From a job's options to a strategy and a memory plan. Nothing here touches a file.
 //!
 //! 1. [`spec::Spec`] says what the options mean, given the formats of the files.
-//! 2. [`strategy::Strategy`] is chosen from that and from [`facts::FileFacts`].
-//! 3. [`requirements::Requirements`] gathers what takes memory, and [`memory::MemoryPlan`] divides
-//!    the cap accordingly.
+//! 2. [`strategy::Strategy`] is chosen from the spec and from [`facts::FileFacts`].
+//! 3. [`requirements::Requirements`] lists what will take memory, and [`memory::MemoryPlan`]
+//!    divides the cap accordingly.
 
 pub mod facts;
 pub mod job;

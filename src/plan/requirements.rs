@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use super::facts::FileFacts;
 use super::job::Job;
-use super::spec::{Appends, Spec};
+use super::spec::{AppendMode, Spec};
 use super::strategy::Strategy;
 use crate::error::Result;
 use crate::exec;
@@ -21,32 +21,33 @@ pub struct Requirements {
     pub filter: Option<FilterRequirements>,
     /// Records, or a store's keys, go through the sorter.
     pub uses_sorter: bool,
-    /// For the list of all files.
-    pub list_bytes: usize,
+    /// For the list of all files, and for what has been read from pipes already.
+    pub file_list_bytes: usize,
     /// The length of all inputs together, if they are plain files.
     pub input_bytes: Option<u64>,
-    /// How many of the two sources, of inputs and of side files, pass bytes through their thread.
-    pub streams: usize,
-    /// For each of those streams.
+    /// How many reader threads need buffers: 0, 1 or 2.
+    pub buffered_readers: usize,
+    /// For decompressing, on each of those threads.
     pub decoder_bytes: usize,
+    /// The name of the file that needs `decoder_bytes`.
     pub largest_decoder: Option<String>,
-    /// For all outputs together.
+    /// For compressing and encoding all outputs.
     pub encoder_bytes: usize,
     /// A pipe may turn out to be compressed.
-    pub has_unseen_pipe: bool,
+    pub has_unprobed_pipe: bool,
     /// A table's first row may be as long as any record.
     pub has_headerless_table: bool,
-    /// How many outputs hold their bodies back until their headers are known.
-    pub deferred_bodies: usize,
+    /// How many spools hold output back, for a header that comes first or for a commit.
+    pub spools: usize,
     pub holds_ids: bool,
     pub has_text: bool,
     pub has_header: bool,
     /// How many buffers as long as a key are used in building one.
     pub key_buffers: usize,
-    /// The most key fields that can be the same part of a record.
+    /// The most times that one part of a record can occur in its key.
     pub key_copies: usize,
-    /// The number of side files. Files to except count as one.
-    pub sides: usize,
+    /// One for each file to intersect, and one for all files to except.
+    pub side_layers: usize,
     /// How many messages a task of a cluster sends, each through an open block.
     pub messages: usize,
 }
@@ -74,13 +75,13 @@ impl Requirements {
         let threads = exec::threads(job.options.threads, cap);
         let remote_store = job.seen.as_deref().map(is_remote).transpose()?;
         let remote_filter = job.bloom.as_deref().map(is_remote).transpose()?;
-        let has_table = reads_any(spec, &[Format::Csv, Format::Tsv]);
-        let dropped_bodies = job
+        let reads_tables = reads_any(spec, &[Format::Csv, Format::Tsv]);
+        let dropped_spools = job
             .dropped
             .as_ref()
-            .map_or(0, |_| deferred_bodies(spec.dropped.format));
+            .map_or(0, |_| spools(spec.dropped.format));
         let key_copies = spec
-            .readings()
+            .read_options()
             .map(|options| max_overlapping(&options.keys))
             .max();
         Ok(Self {
@@ -92,32 +93,32 @@ impl Requirements {
             }),
             filter: remote_filter.map(|is_remote| FilterRequirements { is_remote }),
             uses_sorter: spec.is_sorted || job.seen.is_some(),
-            list_bytes: job.list_bytes() + facts.buffered_bytes,
+            file_list_bytes: job.file_list_bytes() + facts.buffered_bytes,
             input_bytes: facts.plain_bytes,
-            streams: facts.streams,
+            buffered_readers: facts.buffered_readers,
             decoder_bytes: facts.decoder_bytes,
             largest_decoder: facts.largest_decoder.clone(),
             encoder_bytes: encoder_bytes(job, spec, cap, threads),
-            has_unseen_pipe: facts.has_unseen_pipe,
-            has_headerless_table: has_table && job.options.no_header,
-            deferred_bodies: deferred_bodies(spec.output.format)
-                + dropped_bodies
+            has_unprobed_pipe: facts.has_unprobed_pipe,
+            has_headerless_table: reads_tables && job.options.no_header,
+            spools: spools(spec.output.format)
+                + dropped_spools
                 + usize::from(job.append_to.is_some()),
             holds_ids: spec.format.holds_ids(),
-            has_text: spec.readings().any(|options| options.format.is_text()),
-            has_header: has_table
+            has_text: spec.read_options().any(|options| options.format.is_text()),
+            has_header: reads_tables
                 || reads_any(spec, &[Format::Decimal, Format::Ipv4])
                 || job.options.records.is_some(),
             key_buffers: key_buffers(spec),
             key_copies: key_copies.unwrap_or(0),
-            sides: spec.sides.len().min(job.intersect.len() + 1),
+            side_layers: spec.side_files.len().min(job.intersect.len() + 1),
             messages: 0,
         })
     }
 }
 
 fn reads_any(spec: &Spec, formats: &[Format]) -> bool {
-    spec.readings()
+    spec.read_options()
         .any(|options| formats.contains(&options.format))
 }
 
@@ -132,7 +133,7 @@ fn encoder_bytes(job: &Job, spec: &Spec, cap: usize, threads: usize) -> usize {
     }
 }
 
-fn deferred_bodies(format: Format) -> usize {
+fn spools(format: Format) -> usize {
     match format {
         Format::Npy | Format::Roaring => 1,
         Format::Roaring64 => 2,
@@ -142,27 +143,27 @@ fn deferred_bodies(format: Format) -> usize {
 
 fn key_buffers(spec: &Spec) -> usize {
     let has_json = reads_any(spec, &[Format::Json, Format::Jsonl]);
-    let has_mixed_kinds = spec.readings().any(|options| {
+    let has_mixed_kinds = spec.read_options().any(|options| {
         options.format.holds_ids() != spec.format.holds_ids() || !options.keys.is_empty()
     });
     let builds_keys = spec.rules.rewrites()
         || has_json
         || reads_any(spec, &[Format::Csv, Format::Tsv])
         || has_mixed_kinds;
-    let converts = spec.output.is_named || spec.dropped.is_named;
+    let converts = spec.output.is_explicit || spec.dropped.is_explicit;
     let may_rewrite_rows = spec.format.is_table()
-        && (spec.inputs.len() > 1 || converts || spec.appends == Some(Appends::Records));
+        && (spec.inputs.len() > 1 || converts || spec.append_mode == Some(AppendMode::Records));
     let uses = [
         builds_keys,
         spec.rules.needs_spare(),
         has_json,
         may_rewrite_rows,
-        spec.watched.is_some(),
+        spec.changed_field.is_some(),
     ];
     uses.into_iter().filter(|&is_used| is_used).count()
 }
 
-/// How many of `keys` can lead into one another, as `a` and `a.b` do.
+/// The most `keys` that name the same value or a value around it, as `a.b` and `a` do.
 fn max_overlapping(keys: &[String]) -> usize {
     let contains = |outer: &String, key: &String| {
         key.strip_prefix(outer.as_str())

@@ -4,7 +4,6 @@ use super::facts::FileFacts;
 use super::job::Job;
 use super::spec::Spec;
 use crate::format::Format;
-use crate::io::output::Output;
 use crate::memory::MIB;
 use crate::state::lookup::Recall;
 
@@ -16,14 +15,14 @@ pub enum Strategy {
     IdSet,
     /// Sorted IDs, selected by their counts or written with them.
     IdCounts,
-    /// A set of IDs that is put to a store or a filter.
+    /// A set of IDs, each of which is looked up in a store or a filter.
     IdLookup,
     /// Any other job without a store or a filter: records are grouped by their keys.
     GroupBy {
         /// An in-memory hash table selects records as they come, for as long as their keys fit.
         has_table: bool,
     },
-    /// Records are grouped by their keys, and the keys are put to a store or a filter.
+    /// Records are grouped by their keys, and the keys are looked up in a store or a filter.
     Lookup { has_table: bool },
 }
 
@@ -36,7 +35,7 @@ impl Strategy {
         if !job.has_lookup() {
             return if needs_only_ids && !needs_counts {
                 Self::IdSet
-            } else if needs_only_ids && spec.sides.is_empty() {
+            } else if needs_only_ids && spec.side_files.is_empty() {
                 Self::IdCounts
             } else {
                 Self::GroupBy {
@@ -51,15 +50,16 @@ impl Strategy {
             return Self::IdLookup;
         }
         let has_table = if Timing::of(job, spec, facts) == Timing::Live {
-            // Only a table knows the side files' keys, and a dry run's, in later rounds.
-            !spec.sides.is_empty() || job.options.recall == Recall::DryRun
+            // Later rounds need the keys of the side files, and the keys that a dry run has not
+            // committed. Only the in-memory table keeps them.
+            !spec.side_files.is_empty() || job.options.recall == Recall::DryRun
         } else {
             job.bloom.is_some() && can_stream && !spec.takes_every_record
         };
         Self::Lookup { has_table }
     }
 
-    /// Whether it uses the engine for IDs, and not the group-by.
+    /// Whether the strategy uses an engine for IDs, and not the group-by.
     pub fn is_on_ids(self) -> bool {
         matches!(self, Self::IdSet | Self::IdCounts | Self::IdLookup)
     }
@@ -80,7 +80,7 @@ fn filter_suits_id_set(job: &Job, facts: &FileFacts) -> bool {
         && facts.filter_bytes.is_some_and(|bytes| bytes <= window)
 }
 
-/// The memory that a set of IDs leaves to a filter. Under a small cap it needs all for itself.
+/// The memory that a set of IDs leaves to a filter. Under a small cap it leaves none.
 pub fn id_filter_window(cap: usize) -> usize {
     cap.saturating_sub(32 * MIB) / 3
 }
@@ -90,7 +90,7 @@ pub fn id_filter_window(cap: usize) -> usize {
 pub enum Timing {
     /// As they arrive from a pipe.
     Live,
-    /// Possibly not before the inputs end, although a reader is waiting for them.
+    /// Possibly only when the inputs end, although another program is waiting for them.
     ReaderWaits,
     /// Nobody sees them before the job ends.
     Unobserved,
@@ -98,8 +98,8 @@ pub enum Timing {
 
 impl Timing {
     pub fn of(job: &Job, spec: &Spec, facts: &FileFacts) -> Self {
-        let is_discarded = matches!(job.output, Output::Discard);
-        let is_prompt = if is_discarded {
+        let is_discarded = job.discards_output();
+        let takes_effect_at_once = if is_discarded {
             job.can_remember()
         } else {
             // Keys are remembered round by round, so their records must not wait in an encoder.
@@ -107,9 +107,13 @@ impl Timing {
                 job.output.compression().is_some() || spec.output.format == Format::Npy;
             !(facts.is_output_staged || (job.can_remember() && is_held_back))
         };
-        if is_prompt && facts.has_piped_input && spec.policy.can_stream() && !spec.is_sorted {
+        if takes_effect_at_once
+            && facts.has_piped_input
+            && spec.policy.can_stream()
+            && !spec.is_sorted
+        {
             Self::Live
-        } else if is_prompt && !is_discarded {
+        } else if takes_effect_at_once && !is_discarded {
             Self::ReaderWaits
         } else {
             Self::Unobserved

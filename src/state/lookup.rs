@@ -21,18 +21,20 @@ use crate::memory::BufferPool;
 /// What a job does with a store or a filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recall {
-    /// Write the records whose keys are new, and then remember those.
+    /// Write the records whose keys are new, and then remember those keys.
     New,
-    /// The same, but remember nothing. An absent store counts as empty.
+    /// Like `New`, but remember nothing. An absent store counts as empty.
     DryRun,
-    /// Write every record whose key it has, repeats too, unless the order is sorted.
+    /// Write every record whose key is remembered. That includes repeats, unless the output is
+    /// sorted.
     Known,
-    /// Write every record whose key it lacks, in the same way.
+    /// Like `Known`, but for the records whose keys are not remembered.
     Unknown,
-    /// Remember every key, as of now. The output gets a record for each; a filter takes repeats too.
+    /// Remember every key, as of now. The output gets one record for each key or, with a filter,
+    /// every record.
     Add,
-    /// Forget every key. The output gets a record for each that a store had remembered. A
-    /// counting filter has one occurrence taken away for each record.
+    /// Forget every key. The output gets one record for each key that a store had remembered. A
+    /// counting filter loses one occurrence for each record.
     Forget,
 }
 
@@ -72,7 +74,7 @@ pub trait Lookup {
     /// How the last round was done, for the report.
     fn method(&self) -> &'static str;
 
-    /// How many new records are likely to have been dropped by mistake, unless it is exact.
+    /// How many new records were probably dropped as false positives. `None` for an exact store.
     fn expected_mistakes(&self) -> Option<f64> {
         None
     }
@@ -97,7 +99,7 @@ impl RoundContext<'_> {
     }
 }
 
-/// The same for a job on a set of IDs.
+/// What [`Lookup::write_ids`] needs to know about the job.
 pub struct IdContext<'a, 's, 'o> {
     pub progress: &'a Progress,
     pub out_bytes: usize,
@@ -110,6 +112,7 @@ pub struct IdContext<'a, 's, 'o> {
     pub is_discarded: bool,
 }
 
+/// How a store or a filter answers in one round.
 pub enum Round<'r> {
     /// Narrows each batch's selection on its way to the output.
     Immediate(Box<dyn BatchSink + 'r>),
@@ -123,13 +126,13 @@ pub struct Candidate<'a> {
     pub key: &'a [u8],
     pub position: Position,
     pub count: u64,
-    /// The digest of the field whose changes count, or 0.
+    /// The digest of the record's `changed` field, or 0.
     pub payload: u64,
 }
 
-/// Its methods are called in the order in which they stand here.
+/// A round that looks up all its candidates at once. The methods are called in this order.
 pub trait DeferredLookup: Sync {
-    /// Sees keys of which some will be candidates later.
+    /// Sees the keys of a deferred batch, some of which will be candidates later.
     fn preview(&self, _keys: ByteColumn) {}
 
     /// Gets ready for the previewed keys, whose records are `input_bytes` long in all.
@@ -147,6 +150,7 @@ pub trait DeferredLookup: Sync {
     fn select(self: Box<Self>, keep: &mut dyn FnMut(Position, u64) -> Result<()>) -> Result<()>;
 }
 
+/// Takes one worker's candidates.
 pub trait CandidateWriter {
     fn push(&mut self, candidate: Candidate) -> Result<()>;
 

@@ -1,6 +1,7 @@
-//! Notices a key field that no record has, which is more likely a slip than a file of keyless records.
+//! Refuses a key field that no record has, since its name is probably misspelled.
 
-use crate::error::{Error, Result, quoted};
+use crate::error::option_name::{KEYLESS, OTHER_KEYS};
+use crate::error::{InputErrorKind, Result, quoted};
 use crate::format::{BatchBuilder, Dialect};
 use crate::io::input::Chunk;
 
@@ -10,18 +11,19 @@ const INPUT_RECORDS: usize = 10_000;
 pub struct FieldCheck {
     /// A field must occur within this many records of each file.
     max_records: usize,
-    advice: &'static str,
+    advice: String,
+    /// How many records of the current file have been checked.
     records: usize,
+    /// For each key field, whether one of those records has it.
     is_present: Vec<bool>,
+    /// Describes the fields of the file's first record, for the message.
     fields_of_first: String,
 }
 
 impl FieldCheck {
     pub fn for_inputs() -> Self {
-        Self::new(
-            INPUT_RECORDS,
-            "correct the name, or say --keyless keep or drop",
-        )
+        let advice = format!("correct the name, or say {} or drop", KEYLESS.set("keep"));
+        Self::new(INPUT_RECORDS, advice)
     }
 
     /// Where keyless records are expected, the field may first occur anywhere in the file.
@@ -31,10 +33,10 @@ impl FieldCheck {
         } else {
             INPUT_RECORDS
         };
-        Self::new(max_records, "name its key with --other-key")
+        Self::new(max_records, format!("name its key with {OTHER_KEYS}"))
     }
 
-    fn new(max_records: usize, advice: &'static str) -> Self {
+    fn new(max_records: usize, advice: String) -> Self {
         Self {
             max_records,
             advice,
@@ -44,8 +46,8 @@ impl FieldCheck {
         }
     }
 
-    /// Must see each chunk of a source, in order.
-    pub fn see(
+    /// Must be called with each chunk of a source, in order.
+    pub fn check(
         &mut self,
         name: &str,
         chunk: &Chunk,
@@ -74,10 +76,11 @@ impl FieldCheck {
                 "none of its first {count} records has the field {key}; {}; {}",
                 self.fields_of_first, self.advice
             );
-            return Err(Error::malformed(name, problem));
+            return Err(InputErrorKind::MissingField.at(name, problem));
         }
         if place.ends_input {
-            *self = Self::new(self.max_records, self.advice);
+            self.records = 0;
+            self.is_present.clear();
         }
         Ok(())
     }

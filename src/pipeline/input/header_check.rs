@@ -1,9 +1,10 @@
-//! Notices a side file that has the key of the input's first row, where that row may be a record.
+//! Refuses a side file that has the key of the input's first row, where that row may be a record.
 //!
-//! The row is written as a header, so it would escape suppression.
+//! The row is written as a header, whatever the side file says about its key.
 
 use crate::batch::ByteColumn;
-use crate::error::{Error, Result};
+use crate::error::option_name::{HEADER, NO_HEADER};
+use crate::error::{InputErrorKind, Result};
 use crate::format::Dialect;
 use crate::format::table::{MAX_MATCHED_COLUMNS, Table};
 use crate::key::KeyRules;
@@ -25,12 +26,15 @@ impl<'j> HeaderCheck<'j> {
     }
 
     /// Checks the `keys` of a chunk of the side file `name`.
-    pub fn see(&self, name: &str, side: &Dialect, keys: ByteColumn) -> Result<()> {
+    pub fn check(&self, name: &str, side: &Dialect, keys: ByteColumn) -> Result<()> {
         if !keys.iter().any(|key| key == Some(&self.key)) || self.shares_header_with(side) {
             return Ok(());
         }
-        let problem = "it has the key of the input's first row, which could be a header or a record; say --header or --no-header";
-        Err(Error::malformed(name, problem))
+        let problem = format!(
+            "it has the key of the input's first row, which could be a header or a record; \
+             say {HEADER} or {NO_HEADER}"
+        );
+        Err(InputErrorKind::Ambiguous.at(name, problem))
     }
 
     fn shares_header_with(&self, side: &Dialect) -> bool {
@@ -38,7 +42,7 @@ impl<'j> HeaderCheck<'j> {
         let (Some(theirs), Some(ours)) = (theirs, self.table.header()) else {
             return false;
         };
-        // Matching names takes memory for each column, which equal headers can do without.
+        // Matching names takes memory for each column, so very wide headers must be equal.
         let can_match = ours.columns().max(theirs.columns()) <= MAX_MATCHED_COLUMNS;
         theirs.names().eq(ours.names()) || (can_match && theirs.lacks(ours).is_empty())
     }

@@ -9,7 +9,8 @@ use crate::format::{Dialect, Format, JsonLayout, wrapper_hint};
 pub struct FormatHints {
     /// Every line so far has been a number.
     is_all_digits: AtomicBool,
-    /// No key would show it if a whole file were taken for one JSON record.
+    /// The input may be one JSON object that wraps the records, and no missing key field would
+    /// reveal that.
     may_be_wrapped: bool,
     wrapper_hint: OnceLock<String>,
 }
@@ -17,16 +18,19 @@ pub struct FormatHints {
 impl FormatHints {
     /// `leading` is the dialect of the first input with records.
     pub fn new(format: Format, leading: &Dialect) -> Self {
-        let is_keyless_object = matches!(leading, Dialect::Json(json) if json.layout != JsonLayout::Array && json.paths.is_empty());
+        let reads_whole_values = match leading {
+            Dialect::Json(json) => json.layout != JsonLayout::Array && json.paths.is_empty(),
+            _ => false,
+        };
         Self {
             is_all_digits: (format == Format::Lines).into(),
-            may_be_wrapped: format == Format::Json && is_keyless_object,
+            may_be_wrapped: format == Format::Json && reads_whole_values,
             wrapper_hint: OnceLock::new(),
         }
     }
 
-    /// `bytes` are those of the batch.
-    pub fn see(&self, batch: &Batch, bytes: &[u8]) {
+    /// `bytes` is the chunk from which the batch was decoded.
+    pub fn observe(&self, batch: &Batch, bytes: &[u8]) {
         let is_allowed = |byte: &u8| byte.is_ascii_digit() || b"\r\n".contains(byte);
         // Unlike `all`, a fold is vectorised.
         if self.is_all_digits() && !bytes.iter().fold(true, |all, byte| all & is_allowed(byte)) {
@@ -44,7 +48,7 @@ impl FormatHints {
         self.is_all_digits.load(Relaxed)
     }
 
-    /// What to say if the first record is the only one, since it seems to hold the real ones.
+    /// Advice for the case that the first record is the only one, if it seems to wrap the records.
     pub fn wrapper_hint(&self) -> Option<&str> {
         self.wrapper_hint.get().map(String::as_str)
     }

@@ -1,10 +1,11 @@
 //! Compares the first keys of two files, to refuse a pair whose keys could never be equal.
 
-use crate::error::{Error, Result};
+use crate::error::option_name::{ENCODING, OTHER_ENCODING, OTHER_KEYS, RAW, RECORDS};
+use crate::error::{InputErrorKind, Result};
 use crate::format::Dialect;
 use crate::key::split_fields;
 
-/// How numbers are written is only noted for the first fields of a key.
+/// Number styles are compared in only this many fields of a key.
 const MAX_NUMBER_FIELDS: usize = 32;
 
 /// What the first keys of a file are made of.
@@ -86,8 +87,10 @@ impl KeySample {
             self.invalid_sequences += usize::from(!chunk.invalid().is_empty());
         }
         for (field, shared) in split_fields(key).zip(&mut self.number_styles) {
+            if field.is_empty() {
+                continue;
+            }
             *shared = match (*shared, NumberStyle::of(field)) {
-                _ if field.is_empty() => *shared,
                 (NumberStyle::Unknown, style) => style,
                 // The first key may be a header, which a side file keeps as a key.
                 (_, style) if self.keys == 2 || *shared == style => style,
@@ -114,17 +117,27 @@ impl KeySample {
     }
 
     /// Compares these keys, which are the first input's, with those of a side file.
-    pub fn check_side(&self, side: &Self, is_json: bool, name: &str) -> Result<()> {
+    pub fn check_side_file(&self, side: &Self, is_json: bool, name: &str) -> Result<()> {
         let problem = if self.is_surely_utf8() && side.is_other_encoding() {
-            "its keys are not UTF-8, and the input's are; name its encoding with --other-encoding, or say --raw to compare bytes"
+            format!(
+                "its keys are not UTF-8, and the input's are; \
+                 name its encoding with {OTHER_ENCODING}, or say {RAW} to compare bytes"
+            )
         } else if self.is_other_encoding() && side.is_surely_utf8() {
-            "its keys are UTF-8, and the input's are not; name the input's encoding with --encoding, or say --raw to compare bytes"
+            format!(
+                "its keys are UTF-8, and the input's are not; \
+                 name the input's encoding with {ENCODING}, or say {RAW} to compare bytes"
+            )
         } else if is_json && side.containers == side.keys && self.containers == 0 {
-            "its keys would be whole objects or arrays, and the input's are not; name the member that holds a key with --other-key, or the array of keys with --records"
+            format!(
+                "its keys would be whole objects or arrays, and the input's are not; \
+                 name the member that holds a key with {OTHER_KEYS}, \
+                 or the array of keys with {RECORDS}"
+            )
         } else {
             return self.check_numbers(side, name);
         };
-        Err(Error::malformed(name, problem))
+        Err(InputErrorKind::Mismatch.at(name, problem))
     }
 
     /// Compares these keys, which are the first input's, with those of a later input.
@@ -132,8 +145,11 @@ impl KeySample {
         if (self.is_surely_utf8() && later.is_other_encoding())
             || (self.is_other_encoding() && later.is_surely_utf8())
         {
-            let problem = "its keys are in another encoding than the first input's; convert the one that is not UTF-8 with `iconv`, or say --raw to compare bytes";
-            return Err(Error::malformed(name, problem));
+            let problem = format!(
+                "its keys are in another encoding than the first input's; \
+                 convert the one that is not UTF-8 with `iconv`, or say {RAW} to compare bytes"
+            );
+            return Err(InputErrorKind::Mismatch.at(name, problem));
         }
         self.check_numbers(later, name)
     }
@@ -146,9 +162,11 @@ impl KeySample {
                 _ => continue,
             };
             let problem = format!(
-                "its keys have numbers like {theirs} where the first input's have {ours}, so none would match; save both as integers (in pandas, with astype(\"Int64\")), or say --raw to compare bytes"
+                "its keys have numbers like {theirs} where the first input's have {ours}, \
+                 so none would match; save both as integers (in pandas, with astype(\"Int64\")), \
+                 or say {RAW} to compare bytes"
             );
-            return Err(Error::malformed(name, problem));
+            return Err(InputErrorKind::Mismatch.at(name, problem));
         }
         Ok(())
     }

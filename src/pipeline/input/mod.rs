@@ -1,15 +1,18 @@
 //! From a job's files to batches.
 //!
-//! Before memory is planned, `identify` finds each file's format and `survey` what reading it takes.
-//! As each file is opened, `schema_check` fits it to the first. `reader` then decodes its chunks.
+//! 1. Before memory is planned, `identify` finds each file's format, and `survey` finds what
+//!    reading the files will take.
+//! 2. As each file is opened, `schema_check` compares it with the first input.
+//! 3. `reader` decodes the file's chunks into batches.
 
+mod counters;
 mod field_check;
 mod header_check;
 mod hints;
 mod id_sample;
 mod identify;
+mod key_list_check;
 mod key_sample;
-mod list_check;
 mod open;
 mod reader;
 mod schema;
@@ -17,8 +20,9 @@ mod schema_check;
 mod set;
 mod survey;
 
+pub use counters::RecordCounters;
 pub use id_sample::sample_files;
-pub use identify::{Files, Identified, identify};
+pub use identify::{IdentifiedFile, IdentifiedFiles, identify};
 pub use open::{later_columns, origin, with_source};
 pub use reader::{ChunkSource, IdBatch};
 pub use schema::Schema;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::identify::Files;
+use super::identify::IdentifiedFiles;
 use super::schema::join_headers;
 use crate::error::option_name::UNION_COLUMNS;
 use crate::error::{Result, usage};
@@ -12,7 +12,7 @@ use crate::format::{Dialect, ReadOptions};
 use crate::io::input::{Head, Input, InputProbe, Origin, Preamble, Source};
 use crate::plan::job::Job;
 use crate::plan::memory::MemoryPlan;
-use crate::plan::spec::Spec;
+use crate::plan::spec::{FileSpec, Spec};
 
 pub fn origin<'a>(input: Input<'a>, probe: InputProbe, options: &ReadOptions) -> Origin<'a> {
     Origin {
@@ -25,55 +25,55 @@ pub fn origin<'a>(input: Input<'a>, probe: InputProbe, options: &ReadOptions) ->
     }
 }
 
-/// Opens a file by itself, and shows `look` its source.
+/// Opens one file as a source of its own, and calls `inspect` with that source.
 pub fn with_source<T>(
     path: &Path,
-    reading: &ReadOptions,
+    options: &ReadOptions,
     open: &(dyn Fn(&Head) -> Result<Option<Preamble<Dialect>>> + Sync),
-    plan: &MemoryPlan,
+    memory: &MemoryPlan,
     progress: &Progress,
-    look: impl FnOnce(&Source<Dialect>) -> Result<T>,
+    inspect: impl FnOnce(&Source<Dialect>) -> Result<T>,
 ) -> Result<T> {
     let input = Input::Path(path.into());
     let probe = InputProbe::new(&input)?;
     std::thread::scope(|scope| {
         let source = Source::start(
             scope,
-            vec![origin(input, probe, reading)],
+            vec![origin(input, probe, options)],
             open,
-            plan.chunks,
+            memory.chunks,
             progress,
         )?;
         source.open_first(|_| false, progress)?;
-        look(&source)
+        inspect(&source)
     })
 }
 
-/// Under `--union-columns`, the columns of the inputs after the first, for the header to have them all.
+/// With `union_columns`, the columns of the inputs after the first. The output's header needs them
+/// before those inputs are read.
 pub fn later_columns(
     job: &Job,
-    files: &Files,
+    files: &IdentifiedFiles,
     spec: &Spec,
-    plan: &MemoryPlan,
+    memory: &MemoryPlan,
 ) -> Result<Option<OwnedHeader>> {
+    if !job.options.union_columns {
+        return Ok(None);
+    }
     let mut all: Option<OwnedHeader> = None;
-    let later = job
-        .inputs
-        .iter()
-        .zip(&files.inputs)
-        .zip(&spec.inputs)
-        .skip(1);
-    for ((input, file), (reading, _)) in later.filter(|_| job.options.union_columns) {
+    let inputs = job.inputs.iter().zip(&files.inputs).zip(&spec.inputs);
+    for ((input, file), FileSpec { options, .. }) in inputs.skip(1) {
         let Some(path) = input.path().filter(|_| file.probe.len.is_some()) else {
             return usage(format!(
-                "{UNION_COLUMNS} reads every header first, so {input} must be a file, or the first input"
+                "{UNION_COLUMNS} reads every header first, \
+                 so {input} must be a file, or the first input"
             ));
         };
         let header = with_source(
             path,
-            reading,
-            &|head| reading.open(head, None),
-            plan,
+            options,
+            &|head| options.open(head, None),
+            memory,
             &job.progress,
             |source| Ok(source.framing(0).table().and_then(Table::owned_header)),
         )?;

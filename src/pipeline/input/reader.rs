@@ -14,10 +14,10 @@ use crate::format::{BatchBuilder, DecodeOptions, Decoder, Dialect, ErrorSink, Fi
 use crate::io::input::Chunk;
 use crate::io::output::OrderedOutput;
 use crate::key::IntKey;
-use crate::plan::memory::REJECTS_BUFFER;
+use crate::plan::memory::REJECTS_BUFFER_BYTES;
 use crate::plan::options::Keyless;
 
-/// An input set, for one run of the thread pool.
+/// Yields the batches of an input set, during one run of the thread pool.
 pub struct ChunkSource<'s, 'j, 'a> {
     set: &'s InputSet<'j, 'a>,
     rejects: Option<OrderedOutput<'j, 'a>>,
@@ -40,9 +40,9 @@ impl<'s, 'j, 'a> ChunkSource<'s, 'j, 'a> {
         worker: &'r Worker,
     ) -> Result<ChunkReader<'r, 'j, 'a, K>> {
         let decoding = self.set.decoding;
-        let watched = self
+        let changed_field = self
             .set
-            .watched
+            .changed_field
             .as_ref()
             .map(|_| FieldReader::new(decoding.limits));
         Ok(ChunkReader {
@@ -52,7 +52,7 @@ impl<'s, 'j, 'a> ChunkSource<'s, 'j, 'a> {
                 chunk: self.set.source.chunk()?,
             },
             decoder: Decoder::new(decoding.key_kind, decoding.limits)?,
-            watched: watched.transpose()?,
+            changed_field: changed_field.transpose()?,
             payloads: Vec::new(),
         })
     }
@@ -76,10 +76,12 @@ pub struct IdBatch<'a, K> {
     pub chunk: &'a Chunk<'a>,
 }
 
+/// One worker's part of a [`ChunkSource`].
 pub struct ChunkReader<'r, 'j, 'a, K: IntKey> {
     current: CurrentChunk<'r, 'j, 'a>,
     decoder: Decoder<K>,
-    watched: Option<FieldReader>,
+    changed_field: Option<FieldReader>,
+    /// For each record, the digest of its `changed` field.
     payloads: Vec<u64>,
 }
 
@@ -90,7 +92,7 @@ impl<K: IntKey> ChunkReader<'_, '_, '_, K> {
             return Ok(None);
         }
         let current = &self.current;
-        let decoded = current.decode(Pass::First, |dialect, options, errors| {
+        let decoded = current.decode(ReadPass::First, |dialect, options, errors| {
             self.decoder.ids(dialect, options, errors)
         })?;
         current.check_fields(decoded.fields, None)?;
@@ -115,7 +117,7 @@ impl<K: IntKey> ChunkReader<'_, '_, '_, K> {
             return Ok(false);
         }
         let input = chunk.place.input;
-        let is_last = input + 1 == source.set.options.len();
+        let is_last = input + 1 == source.set.files.len();
         if !is_last && chunk.place.row + chunk.place.records as u64 >= position::MAX_ROWS {
             let problem =
                 "only the last input can have 2^40 records or more; split it, or name it last";
@@ -128,7 +130,7 @@ impl<K: IntKey> ChunkReader<'_, '_, '_, K> {
     fn release_chunk(&mut self) -> Result<()> {
         if self.current.chunk.is_long() {
             self.decoder.release();
-            if let Some(reader) = &mut self.watched {
+            if let Some(reader) = &mut self.changed_field {
                 reader.release();
             }
         }
@@ -137,27 +139,28 @@ impl<K: IntKey> ChunkReader<'_, '_, '_, K> {
             .clear(self.current.source.set.source.limits())
     }
 
-    fn decode(&mut self, pass: Pass) -> Result<()> {
+    fn decode(&mut self, pass: ReadPass) -> Result<()> {
         self.payloads.clear();
         self.current.decode(pass, |dialect, options, errors| {
             self.decoder.decode(dialect, options, errors)
         })
     }
 
-    /// Makes each record's payload the digest of its watched field, and checks the key fields.
+    /// Makes each record's payload the digest of its `changed` field, and checks the key fields.
     fn digest_and_check(&mut self) -> Result<()> {
         let current = &self.current;
-        let mut watched_fields = None;
-        if let (Some(field), Some(reader)) = (&current.source.set.watched, &mut self.watched)
+        let mut changed_values = None;
+        if let (Some(field), Some(reader)) =
+            (&current.source.set.changed_field, &mut self.changed_field)
             && let Some(dialect) = field.dialects[current.chunk.place.input].get()
         {
             let fields = reader.read(dialect, &current.chunk, current.name())?;
             let texts = fields.keys(&current.chunk.bytes).iter();
             self.payloads
                 .extend(texts.map(|text| field.masks.digest(text.unwrap_or_default())));
-            watched_fields = Some((dialect, fields));
+            changed_values = Some((dialect, fields));
         }
-        current.check_fields(self.decoder.fields_seen(), watched_fields)
+        current.check_fields(self.decoder.fields_seen(), changed_values)
     }
 
     fn batch(&self) -> Batch<'_> {
@@ -182,15 +185,15 @@ impl<K: IntKey> BatchReader for ChunkReader<'_, '_, '_, K> {
         if !self.read_chunk()? {
             return Ok(None);
         }
-        self.decode(Pass::First)?;
+        self.decode(ReadPass::First)?;
         self.digest_and_check()?;
         let batch = self.batch();
         let current = &self.current;
         if let Some(check) = &current.source.set.header_check {
-            check.see(current.name(), current.dialect(), batch.keys)?;
+            check.check(current.name(), current.dialect(), batch.keys)?;
         }
         if let Some(hints) = &current.source.set.hints {
-            hints.see(&batch, &current.chunk.bytes);
+            hints.observe(&batch, &current.chunk.bytes);
         }
         current.count(
             batch.keys.len(),
@@ -207,12 +210,8 @@ impl<K: IntKey> BatchReader for ChunkReader<'_, '_, '_, K> {
         in_order: &mut dyn FnMut(usize) -> Result<()>,
     ) -> Result<Option<Batch<'_>>> {
         self.release_chunk()?;
-        let CurrentChunk {
-            source,
-            worker,
-            chunk,
-        } = &mut self.current;
-        let source = source.set.source;
+        let source = self.current.source.set.source;
+        let CurrentChunk { worker, chunk, .. } = &mut self.current;
         let mut log = log.lock();
         worker.next_task()?;
         let mut take_token = || {
@@ -233,13 +232,13 @@ impl<K: IntKey> BatchReader for ChunkReader<'_, '_, '_, K> {
         worker
             .progress()
             .advance(chunk.bytes.len() as u64, chunk.bytes.len() as u64);
-        self.decode(Pass::Replay { wants_keys })?;
+        self.decode(ReadPass::Replay { wants_keys })?;
         Ok(Some(self.batch()))
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Pass {
+enum ReadPass {
     First,
     Replay { wants_keys: bool },
 }
@@ -280,7 +279,7 @@ impl CurrentChunk<'_, '_, '_> {
     /// Runs `decode`, and deals with the malformed records that it finds.
     fn decode<'c, T>(
         &'c self,
-        pass: Pass,
+        pass: ReadPass,
         decode: impl FnOnce(&Dialect, DecodeOptions, &mut ErrorSink<'c, '_>) -> Result<T>,
     ) -> Result<T> {
         let ChunkSource { set, rejects, .. } = self.source;
@@ -288,14 +287,14 @@ impl CurrentChunk<'_, '_, '_> {
         let options = DecodeOptions {
             is_long: self.chunk.is_long(),
             // Only finding the keys shows which records are malformed.
-            wants_keys: pass != (Pass::Replay { wants_keys: false }) || rejects.is_some(),
+            wants_keys: pass != (ReadPass::Replay { wants_keys: false }) || rejects.is_some(),
             keyless_position: keeps_keyless.then(|| self.position()),
         };
         let Some(rejects) = rejects else {
             return decode(self.dialect(), options, &mut self.error_sink());
         };
-        let is_first = pass == Pass::First;
-        let mut buffer = Vec::with_capacity(REJECTS_BUFFER);
+        let is_first = pass == ReadPass::First;
+        let mut buffer = Vec::with_capacity(REJECTS_BUFFER_BYTES);
         let mut out = rejects.writer(self.worker, &mut buffer);
         let mut reject = |record: &[u8]| {
             if is_first {
@@ -316,11 +315,11 @@ impl CurrentChunk<'_, '_, '_> {
         Ok(decoded)
     }
 
-    /// Stops the job if no record has a key field, or the watched field.
+    /// Stops the job if no record has a key field, or the `changed` field.
     fn check_fields(
         &self,
         keys: &BatchBuilder,
-        watched: Option<(&Dialect, &BatchBuilder)>,
+        changed_field: Option<(&Dialect, &BatchBuilder)>,
     ) -> Result<()> {
         let set = self.source.set;
         if set.field_check.is_none() {
@@ -328,22 +327,27 @@ impl CurrentChunk<'_, '_, '_> {
         }
         self.source.sequencer.pass(self.worker, || {
             if let Some(check) = &set.field_check {
-                let names = &set.options[self.chunk.place.input].0.keys;
+                let names = &set.files[self.chunk.place.input].options.keys;
                 check
                     .lock()
-                    .see(self.name(), &self.chunk, keys, self.dialect(), names)?;
+                    .check(self.name(), &self.chunk, keys, self.dialect(), names)?;
             }
-            if let (Some(field), Some((dialect, values))) = (&set.watched, watched)
+            if let (Some(field), Some((dialect, values))) = (&set.changed_field, changed_field)
                 && let Some(check) = &field.field_check
             {
-                check
-                    .lock()
-                    .see(self.name(), &self.chunk, values, dialect, field.name)?;
+                check.lock().check(
+                    self.name(),
+                    &self.chunk,
+                    values,
+                    dialect,
+                    std::slice::from_ref(field.name),
+                )?;
             }
             Ok(())
         })
     }
 
+    /// Adds a first pass over the chunk to the job's counters.
     fn count(&self, records: usize, keyless: u64, null_lines: &[NullLine]) {
         let set = self.source.set;
         if !set.is_main() {

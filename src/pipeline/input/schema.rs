@@ -1,15 +1,16 @@
-//! The columns of a job on tables, and how each table's own relate to them.
+//! The columns of a job on tables, and how each table's own columns map to them.
 
-use crate::error::{Error, Result, quoted};
+use crate::error::option_name::{DELIMITER, HEADER, KEYS, NO_HEADER, OTHER_KEYS, UNION_COLUMNS};
+use crate::error::{Error, InputErrorKind, Result, quoted};
 use crate::format::table::{ColumnOrder, Header, MAX_MATCHED_COLUMNS, OwnedHeader, Syntax, Table};
 
-/// Those of the first input that has rows and, under `--union-columns`, of all later ones too.
+/// The columns of the first input that has rows. With `union_columns`, those of all inputs.
 pub struct Schema {
-    /// The number and name of that first input.
+    /// The number of that first input.
     pub input: usize,
-    name: String,
+    input_name: String,
     pub syntax: Syntax,
-    /// Nothing has shown that its quotes mean anything.
+    /// Nothing in that input has shown whether it uses quoting.
     pub may_be_unquoted: bool,
     pub header: Option<OwnedHeader>,
     pub columns: usize,
@@ -17,29 +18,32 @@ pub struct Schema {
     is_union: bool,
 }
 
-/// How a table's header compares with the schema's.
-struct Comparison {
-    /// `None` if they have the same columns in the same order.
+/// How a table's header differs from the schema's.
+#[derive(Default)]
+struct HeaderDiff {
+    /// `None` if both have the same columns in the same order.
     order: Option<ColumnOrder>,
+    /// The columns that only the schema has.
     missing: Vec<Vec<u8>>,
+    /// The columns that only the table has.
     extra: Vec<Vec<u8>>,
 }
 
 impl Schema {
-    /// `union` has the later inputs' columns, if there are any and they are wanted.
+    /// `later_columns` are those of the later inputs, for a job with `union_columns`.
     pub fn new(
         input: usize,
         name: &str,
         table: &Table,
-        union: Option<&OwnedHeader>,
+        later_columns: Option<&OwnedHeader>,
     ) -> Result<Self> {
         let mut header = table.owned_header();
-        if let Some((header, later)) = header.as_mut().zip(union) {
+        if let (Some(header), Some(later)) = (&mut header, later_columns) {
             join_headers(header, later.as_header(), name)?;
         }
         Ok(Self {
             input,
-            name: name.into(),
+            input_name: name.into(),
             syntax: header.as_ref().map_or(table.syntax, |header| header.syntax),
             may_be_unquoted: table.may_be_unquoted(),
             columns: header
@@ -47,182 +51,188 @@ impl Schema {
                 .map_or(table.columns, |header| header.as_header().columns()),
             header,
             key_columns: table.key_columns.clone(),
-            is_union: union.is_some(),
+            is_union: later_columns.is_some(),
         })
     }
 
-    /// `None` unless both have a header.
-    fn compare(&self, table: &Table, name: &str) -> Result<Option<Comparison>> {
-        let Some((ours, theirs)) = self
-            .header
-            .as_ref()
-            .map(OwnedHeader::as_header)
-            .zip(table.header())
-        else {
+    /// Maps an input's columns to the schema's, or refuses the input.
+    pub fn map_input(&self, table: &mut Table, name: &str) -> Result<()> {
+        let Some(diff) = self.diff(table, name)? else {
+            return self.check_input_by_position(table, name);
+        };
+        if !self.accepts(&diff) {
+            let is_non_ascii = |names: &[Vec<u8>]| names.iter().any(|name| !name.is_ascii());
+            let advice = if is_non_ascii(&diff.extra) && is_non_ascii(&diff.missing) {
+                format!(
+                    "if the two are in different encodings, convert one with `iconv`; \
+                     otherwise say {UNION_COLUMNS} to keep all columns"
+                )
+            } else {
+                format!(
+                    "say {UNION_COLUMNS} to keep all columns, or {NO_HEADER} if these are records"
+                )
+            };
+            return Err(self.mismatch(&diff, name, &advice));
+        }
+        // Inputs with equal headers share one copy.
+        if let Some(header) = &self.header
+            && table.header.as_ref() == Some(&header.row)
+        {
+            table.header = Some(header.row.clone());
+        }
+        self.reorder(table, diff.order);
+        Ok(())
+    }
+
+    /// For an input whose columns cannot be matched by name, since a header is missing.
+    fn check_input_by_position(&self, table: &Table, name: &str) -> Result<()> {
+        if table.header.is_some() {
+            let problem = format!(
+                "it seems to have a header, and {} none; say {HEADER} or {NO_HEADER}",
+                self.input_name
+            );
+            return Err(InputErrorKind::Ambiguous.at(name, problem));
+        }
+        // The rows of tables without headers may differ in width.
+        if self.header.is_none() && table.syntax.delimiter == self.syntax.delimiter {
+            return Ok(());
+        }
+        // The `split` command leaves a header on its first part only.
+        let advice = format!("give both the same columns, or name the separator with {DELIMITER}");
+        self.check_column_count(table, name, &advice)
+    }
+
+    /// Maps the columns of a side file that has the inputs' key fields: by name if the headers
+    /// match, and otherwise by position.
+    pub fn map_side_file(&self, table: &mut Table, name: &str) -> Result<()> {
+        let diff = match self.diff(table, name)? {
+            Some(diff) if self.accepts(&diff) => {
+                self.reorder(table, diff.order);
+                return Ok(());
+            }
+            diff => diff,
+        };
+        // The other columns matter only if the key is the whole row.
+        if !table.key_columns.is_empty() {
+            return Ok(());
+        }
+        let advice = format!(
+            "give both the same columns, \
+             or name the columns to compare with {KEYS} and {OTHER_KEYS}"
+        );
+        match diff {
+            // Some names match, so the columns were not meant to be matched by position.
+            Some(diff) if diff.extra.len() < table.columns => {
+                Err(self.mismatch(&diff, name, &advice))
+            }
+            _ => self.check_column_count(table, name, &advice),
+        }
+    }
+
+    /// The schema's column for each column of the table to append to. `None` if they are in order.
+    pub fn order_for_append(&self, table: &Table, name: &str) -> Result<Option<ColumnOrder>> {
+        let advice = "append to a table with the same columns, or to a .txt list of keys";
+        let Some(diff) = self.diff(table, name)? else {
+            self.check_column_count(table, name, advice)?;
             return Ok(None);
         };
-        if ours.names().eq(theirs.names()) {
-            return Ok(Some(Comparison {
-                order: None,
-                missing: Vec::new(),
-                extra: Vec::new(),
-            }));
+        if !diff.extra.is_empty() || !diff.missing.is_empty() {
+            return Err(self.mismatch(&diff, name, advice));
         }
-        check_width(theirs, name)?;
-        check_width(ours, &self.name)?;
+        Ok(match (diff.order, table.header(), &self.header) {
+            (Some(_), Some(theirs), Some(ours)) => Some(theirs.order_in(ours.as_header())),
+            _ => None,
+        })
+    }
+
+    /// `None` unless both the schema and the table have a header.
+    fn diff(&self, table: &Table, name: &str) -> Result<Option<HeaderDiff>> {
+        let (Some(ours), Some(theirs)) = (&self.header, table.header()) else {
+            return Ok(None);
+        };
+        let ours = ours.as_header();
+        if ours.names().eq(theirs.names()) {
+            return Ok(Some(HeaderDiff::default()));
+        }
+        check_can_match(theirs, name)?;
+        check_can_match(ours, &self.input_name)?;
         let order = ours.order_in(theirs);
-        let is_same = order
+        let is_in_order = order
             .iter()
             .enumerate()
             .all(|(ours, &theirs)| theirs == Some(ours as u16));
-        Ok(Some(Comparison {
-            order: (!is_same).then_some(order),
+        Ok(Some(HeaderDiff {
+            order: (!is_in_order).then_some(order),
             missing: theirs.lacks(ours),
             extra: ours.lacks(theirs),
         }))
     }
 
-    fn accepts(&self, comparison: &Comparison) -> bool {
-        comparison.extra.is_empty() && (self.is_union || comparison.missing.is_empty())
+    fn accepts(&self, diff: &HeaderDiff) -> bool {
+        diff.extra.is_empty() && (self.is_union || diff.missing.is_empty())
     }
 
-    fn mismatch(&self, comparison: &Comparison, name: &str, advice: &str) -> Error {
-        let list = |names: &[Vec<u8>]| {
-            Vec::from_iter(names.iter().take(10).map(|name| quoted(name))).join(", ")
-        };
-        let has =
-            (!comparison.extra.is_empty()).then(|| format!("has {}", list(&comparison.extra)));
-        let lacks = (!comparison.missing.is_empty())
-            .then(|| format!("lacks {}", list(&comparison.missing)));
-        let differences = Vec::from_iter(has.into_iter().chain(lacks)).join(" and ");
-        Error::malformed(
-            name,
-            format!(
-                "its header differs from that of {}: it {differences}; {advice}",
-                self.name
-            ),
-        )
+    fn mismatch(&self, diff: &HeaderDiff, name: &str, advice: &str) -> Error {
+        let mut differences = Vec::new();
+        for (verb, columns) in [("has", &diff.extra), ("lacks", &diff.missing)] {
+            let shown: Vec<_> = columns.iter().take(10).map(|name| quoted(name)).collect();
+            if !shown.is_empty() {
+                differences.push(format!("{verb} {}", shown.join(", ")));
+            }
+        }
+        let problem = format!(
+            "its header differs from that of {}: it {}; {advice}",
+            self.input_name,
+            differences.join(" and ")
+        );
+        InputErrorKind::Mismatch.at(name, problem)
     }
 
-    fn check_columns(&self, table: &Table, name: &str, advice: &str) -> Result<()> {
+    fn check_column_count(&self, table: &Table, name: &str, advice: &str) -> Result<()> {
         if table.columns == self.columns {
             return Ok(());
         }
-        Err(Error::malformed(
-            name,
-            format!(
-                "it has {} column(s), and {} has {}; {advice}",
-                table.columns, self.name, self.columns
-            ),
-        ))
+        let problem = format!(
+            "it has {} column(s), and {} has {}; {advice}",
+            table.columns, self.input_name, self.columns
+        );
+        Err(InputErrorKind::Mismatch.at(name, problem))
     }
 
-    /// Gives the table its `order`. Key numbers refer to the first input's columns, so they move too.
+    /// Gives the table its `order`, and makes its key columns those that match the schema's.
     fn reorder(&self, table: &mut Table, order: Option<ColumnOrder>) {
         if let Some(order) = &order {
             for (own, &column) in table.key_columns.iter_mut().zip(&self.key_columns) {
-                *own = order
-                    .get(column)
-                    .map_or(column, |place| place.map_or(table.columns, usize::from));
+                *own = match order.get(column) {
+                    Some(&Some(place)) => place.into(),
+                    // The table lacks the column, and a column past its last is always empty.
+                    Some(None) => table.columns,
+                    None => column,
+                };
             }
         }
         table.order = order;
     }
-
-    /// Fits a main input to the schema, or refuses it.
-    pub fn adopt_input(&self, table: &mut Table, name: &str) -> Result<()> {
-        let Some(comparison) = self.compare(table, name)? else {
-            if table.header.is_some() {
-                let problem = format!(
-                    "it seems to have a header, and {} none; say --header or --no-header",
-                    self.name
-                );
-                return Err(Error::malformed(name, problem));
-            }
-            // `split` leaves a header on its first part only, and rows may differ in width.
-            let is_alike = self.header.is_none() && table.syntax.delimiter == self.syntax.delimiter;
-            return if is_alike {
-                Ok(())
-            } else {
-                self.check_columns(
-                    table,
-                    name,
-                    "give both the same columns, or name the separator with -t",
-                )
-            };
-        };
-        if !self.accepts(&comparison) {
-            let is_non_ascii = |names: &[Vec<u8>]| names.iter().any(|name| !name.is_ascii());
-            let advice = if is_non_ascii(&comparison.extra) && is_non_ascii(&comparison.missing) {
-                "if the two are in different encodings, convert one with `iconv`; otherwise say --union-columns to keep all columns"
-            } else {
-                "say --union-columns to keep all columns, or --no-header if these are records"
-            };
-            return Err(self.mismatch(&comparison, name, advice));
-        }
-        // Many inputs then share one copy.
-        if let Some(header) = self
-            .header
-            .as_ref()
-            .filter(|header| table.header.as_ref() == Some(&header.row))
-        {
-            table.header = Some(header.row.clone());
-        }
-        self.reorder(table, comparison.order);
-        Ok(())
-    }
-
-    /// Fits a side file whose key is the inputs' own. Columns that no name ties count by position.
-    pub fn adopt_side(&self, table: &mut Table, name: &str) -> Result<()> {
-        let advice =
-            "give both the same columns, or name the columns to compare with -k and --other-key";
-        let is_whole_row = table.key_columns.is_empty();
-        match self.compare(table, name)? {
-            Some(comparison) if self.accepts(&comparison) => {
-                self.reorder(table, comparison.order);
-                Ok(())
-            }
-            _ if !is_whole_row => Ok(()),
-            Some(comparison) if comparison.extra.len() < table.columns => {
-                Err(self.mismatch(&comparison, name, advice))
-            }
-            _ => self.check_columns(table, name, advice),
-        }
-    }
-
-    /// For each column of the table to append to, which of the schema's it is, unless the same.
-    pub fn order_for_list(&self, table: &Table, name: &str) -> Result<Option<ColumnOrder>> {
-        let advice = "append to a table with the same columns, or to a .txt list of keys";
-        let Some(comparison) = self.compare(table, name)? else {
-            self.check_columns(table, name, advice)?;
-            return Ok(None);
-        };
-        if !comparison.extra.is_empty() || !comparison.missing.is_empty() {
-            return Err(self.mismatch(&comparison, name, advice));
-        }
-        let headers = table
-            .header()
-            .zip(self.header.as_ref())
-            .filter(|_| comparison.order.is_some());
-        Ok(headers.map(|(theirs, ours)| theirs.order_in(ours.as_header())))
-    }
 }
 
-/// Adds to `header` the columns that only `other` has. `name` is of either's file.
+/// Adds to `header` the columns that only `other` has. `name` is the file to blame for an error.
 pub fn join_headers(header: &mut OwnedHeader, other: Header, name: &str) -> Result<()> {
-    check_width(header.as_header(), name)?;
-    check_width(other, name)?;
+    check_can_match(header.as_header(), name)?;
+    check_can_match(other, name)?;
     header.extend(other).map_err(|_| {
-        Error::malformed(name, format!("the columns of all inputs do not fit in one header of {MAX_MATCHED_COLUMNS} columns and 512 KiB"))
+        let problem = format!(
+            "the columns of all inputs do not fit in one header of \
+             {MAX_MATCHED_COLUMNS} columns and 512 KiB"
+        );
+        InputErrorKind::LimitReached.at(name, problem)
     })
 }
 
-fn check_width(header: Header, name: &str) -> Result<()> {
+fn check_can_match(header: Header, name: &str) -> Result<()> {
     if header.columns() <= MAX_MATCHED_COLUMNS {
         return Ok(());
     }
-    Err(Error::malformed(
-        name,
-        format!("tables of over {MAX_MATCHED_COLUMNS} columns must have the very same header"),
-    ))
+    let problem =
+        format!("tables of over {MAX_MATCHED_COLUMNS} columns must have the very same header");
+    Err(InputErrorKind::LimitReached.at(name, problem))
 }

@@ -1,45 +1,56 @@
-//! Opens each of a job's files so that it agrees with the others.
+//! Opens each of a job's files, and checks that its columns and keys are comparable with the
+//! first input's.
 //!
-//! The first input with records is opened first, then the side files, then the other inputs.
+//! The order of calls is [`SchemaCheck::open_input`] up to the first input with records,
+//! [`SchemaCheck::open_side_file`] for each side file, and `open_input` for the other inputs. Each
+//! returns `None` if it needs to see more of the file's start.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::key_list_check::{check_has_tabs, check_is_key_list};
 use super::key_sample::KeySample;
-use super::list_check::{check_list, check_list_fields};
 use super::schema::Schema;
-use crate::error::{Error, Result};
+use crate::error::option_name::OTHER_KEYS;
+use crate::error::{Error, InputErrorKind, Result};
 use crate::format::table::{ColumnOrder, OwnedHeader, Syntax, Table};
-use crate::format::{Dialect, Format, JsonLayout, LineKey};
+use crate::format::{Dialect, Format, JsonLayout, LineKey, ReadOptions};
 use crate::io::input::{Head, Preamble};
-use crate::plan::spec::{Appends, Spec};
+use crate::plan::spec::{AppendMode, Spec};
 
-/// Headers that differ from the first may take one part in so many of the cap.
-const LAYOUT_SHARE: u64 = 64;
-/// The records whose keys are compared between files.
+/// Headers that differ from the first input's may take the cap divided by this.
+const LAYOUT_CAP_DIVISOR: u64 = 64;
+/// How many of a file's first keys are compared with another file's.
 const SAMPLED_RECORDS: usize = 1000;
-/// There may be thousands of later inputs, so fewer of each one's records are sampled.
+/// There may be thousands of later inputs, so fewer records of each are sampled.
 const SAMPLED_LATER_RECORDS: usize = 100;
 
 #[derive(Default)]
 pub struct SchemaCheck {
-    /// Of a job on tables, once one has rows.
+    /// Set by the first input that is a table with rows.
     pub schema: OnceLock<Schema>,
-    /// Of the table to append to, if it has rows.
-    pub list: OnceLock<ListLayout>,
-    /// Under `--union-columns`, the columns of all inputs after the first.
+    /// Set by the file to append to, if it is a table with rows.
+    pub append_layout: OnceLock<AppendLayout>,
+    /// With `union_columns`, the columns of all inputs after the first.
     later_columns: Option<OwnedHeader>,
-    /// The first input's first keys, if there are other files to compare them with.
-    keys: OnceLock<KeySample>,
-    /// What the first TSV that shows either says, if the first input does not.
+    /// The first input's first keys, if there are other files to compare with.
+    input_keys: OnceLock<KeySample>,
+    /// If the first TSV input does not show whether it uses quoting, the first that does sets this.
     is_unquoted: OnceLock<bool>,
+    /// The memory of the later inputs' headers and column orders.
     layout_bytes: AtomicU64,
 }
 
-pub struct ListLayout {
+/// How rows are written to a table that has rows already.
+pub struct AppendLayout {
     pub syntax: Syntax,
     pub order: Option<ColumnOrder>,
+}
+
+pub struct OpenedInput {
+    pub preamble: Preamble<Dialect>,
+    /// Reads only the field of the `changed` option.
+    pub changed_field: Option<Dialect>,
 }
 
 impl SchemaCheck {
@@ -50,174 +61,214 @@ impl SchemaCheck {
         }
     }
 
-    /// Also returns the dialect that reads the field whose changes count, if there is one.
+    /// The first table's syntax, which is assumed for a later table that shows no other.
+    pub fn preferred_syntax(&self) -> Option<Syntax> {
+        self.schema.get().map(|schema| schema.syntax)
+    }
+
+    /// Whether the rows of `table` are written without quotes, though the schema's syntax has them.
+    pub fn drops_quotes_of(&self, table: &Table) -> bool {
+        !table.may_be_unquoted() && self.is_unquoted.get() == Some(&true)
+    }
+
     pub fn open_input(
         &self,
         input: usize,
         head: &Head,
         spec: &Spec,
         preferred: Option<Syntax>,
-    ) -> Result<Option<(Preamble<Dialect>, Option<Dialect>)>> {
-        let reading = spec
-            .watched_readings
-            .get(input)
-            .unwrap_or(&spec.inputs[input].0);
-        let Some(mut preamble) = reading.open(head, preferred)? else {
+    ) -> Result<Option<OpenedInput>> {
+        let options = match &spec.changed_field {
+            Some(field) => &field.inputs[input].options,
+            None => &spec.inputs[input].options,
+        };
+        let Some(mut preamble) = options.open(head, preferred)? else {
             return Ok(None);
         };
-        let mut is_leading = input == 0;
-        if let Dialect::Table(table) = &mut preamble.framing
-            && !table.is_empty()
-        {
-            is_leading = self.schema.get().is_none();
-            let schema = match self.schema.get() {
-                Some(schema) => schema,
-                None => {
-                    let schema = Schema::new(input, head.name, table, self.later_columns.as_ref())?;
-                    self.schema.get_or_init(|| schema)
-                }
-            };
-            schema.adopt_input(table, head.name)?;
-            if !is_leading {
-                self.reserve_layout(table, spec)?;
-            }
-            if schema.may_be_unquoted && table.syntax.delimiter == b'\t' && !table.may_be_unquoted()
-            {
-                self.is_unquoted
-                    .get_or_init(|| table.syntax.quote.is_none());
-            }
-        }
         let dialect = &mut preamble.framing;
+        let is_leading = match dialect {
+            Dialect::Table(table) if !table.is_empty() => {
+                self.add_input_table(input, table, head.name, spec)?
+            }
+            _ => input == 0,
+        };
         if !is_leading {
             dialect.drop_preamble();
         }
-        let watched = spec
-            .watched
+        let changed_field = spec
+            .changed_field
             .is_some()
             .then(|| dialect.split_off_last_field());
+
         let body = &head.bytes[preamble.len..];
-        // Lines may be any bytes, so several files of them need not agree.
-        let compares_inputs = spec.inputs.len() > 1 && spec.format != Format::Lines && !reading.raw;
-        if spec.format.is_text() && !spec.format.holds_ids() {
-            if is_leading && (compares_inputs || !spec.sides.is_empty()) {
+        // Lines may be any bytes, so several files of lines need not have similar keys.
+        let compares_inputs = spec.inputs.len() > 1 && spec.format != Format::Lines && !options.raw;
+        if has_text_keys(spec.format) {
+            if is_leading && (compares_inputs || !spec.side_files.is_empty()) {
                 if let Some(keys) = KeySample::of(dialect, body, head.at_end, SAMPLED_RECORDS)? {
-                    self.keys.get_or_init(|| keys);
+                    self.input_keys.get_or_init(|| keys);
                 }
             } else if compares_inputs
-                && let Some(keys) = self.keys.get()
+                && let Some(keys) = self.input_keys.get()
                 && let Some(later) =
                     KeySample::of(dialect, body, head.at_end, SAMPLED_LATER_RECORDS)?
             {
                 keys.check_later_input(&later, head.name)?;
             }
         }
-        Ok(Some((preamble, watched)))
+        Ok(Some(OpenedInput {
+            preamble,
+            changed_field,
+        }))
     }
 
-    /// The syntax of the first table, for a later one that shows no other.
-    pub fn preferred_syntax(&self) -> Option<Syntax> {
-        self.schema.get().map(|schema| schema.syntax)
-    }
-
-    /// Refuses a side file that would quietly fail to match.
-    pub fn open_side(
+    /// Returns whether the table is the first with rows, and so defines the schema.
+    fn add_input_table(
         &self,
-        side: usize,
-        head: &Head,
+        input: usize,
+        table: &mut Table,
+        name: &str,
         spec: &Spec,
-    ) -> Result<Option<Preamble<Dialect>>> {
-        let reading = &spec.sides[side].0;
-        let is_appended = side == 0 && spec.appends.is_some();
-        let Some(mut preamble) =
-            reading.open(head, self.preferred_syntax().filter(|_| is_appended))?
-        else {
-            return Ok(None);
+    ) -> Result<bool> {
+        let is_leading = self.schema.get().is_none();
+        let schema = match self.schema.get() {
+            Some(schema) => schema,
+            None => {
+                let schema = Schema::new(input, name, table, self.later_columns.as_ref())?;
+                self.schema.get_or_init(|| schema)
+            }
         };
-        let (dialect, body) = (&mut preamble.framing, &head.bytes[preamble.len..]);
-        dialect.drop_preamble();
-        if is_appended && dialect.line_end() == Some(b'\r') {
-            let problem = "its lines end in a lone CR, and what is appended ends in LF; convert it with `tr '\\r' '\\n'`";
-            return Err(Error::malformed(head.name, problem));
+        schema.map_input(table, name)?;
+        if !is_leading {
+            self.reserve_layout(table, spec)?;
         }
-        match dialect {
-            Dialect::Table(table) if !table.is_empty() => {
-                let schema = self
-                    .schema
-                    .get()
-                    .filter(|_| reading.keys == spec.inputs[0].0.keys);
-                if let Some(schema) = schema {
-                    if is_appended && spec.appends == Some(Appends::Records) {
-                        let order = schema.order_for_list(table, head.name)?;
-                        self.list.get_or_init(|| ListLayout {
-                            syntax: table.syntax,
-                            order,
-                        });
-                    }
-                    schema.adopt_side(table, head.name)?;
-                } else if table.columns > 1
-                    && table.key_columns.is_empty()
-                    && !spec.format.is_table()
-                {
-                    let problem =
-                        "it has several columns; name the one that holds the keys with --other-key";
-                    return Err(Error::malformed(head.name, problem));
-                }
-            }
-            Dialect::Lines(_) if reading.line_end == b'\n' => {
-                let key_fields = match spec.inputs[0].0.keys.len() {
-                    0 => self.schema.get().map_or(1, |schema| schema.columns),
-                    count => count,
-                };
-                let is_listed = matches!(reading.line_key, LineKey::Listed { .. });
-                let has_fields = matches!(reading.line_key, LineKey::Fields { .. });
-                let is_in_doubt = reading.guessed
-                    && !is_appended
-                    && !(has_fields && spec.format == Format::Lines);
-                if is_listed && key_fields > 1 {
-                    check_list_fields(head)?;
-                } else if let Some(keys) = self.keys.get().filter(|_| is_in_doubt) {
-                    check_list(head, &reading.line_key, keys)?;
-                }
-            }
-            Dialect::Json(json) if json.layout == JsonLayout::Array && json.paths.len() == 1 => {
-                // An array of strings or numbers is a list of keys.
-                let first = body
-                    .iter()
-                    .filter(|byte| !byte.is_ascii_whitespace())
-                    .nth(1);
-                if matches!(first, Some(b'"' | b'-' | b'0'..=b'9')) {
-                    json.paths.clear();
-                }
-            }
-            _ => {}
+        if schema.may_be_unquoted && table.syntax.delimiter == b'\t' && !table.may_be_unquoted() {
+            self.is_unquoted
+                .get_or_init(|| table.syntax.quote.is_none());
         }
-        if let Some(keys) = self
-            .keys
-            .get()
-            .filter(|_| reading.format.is_text() && !reading.format.holds_ids() && !reading.raw)
-            && let Some(side) = KeySample::of(dialect, body, head.at_end, SAMPLED_RECORDS)?
-        {
-            keys.check_side(&side, reading.format.is_json(), head.name)?;
-        }
-        Ok(Some(preamble))
+        Ok(is_leading)
     }
 
-    /// Whether the rows of `table` go out without quotes, though the first input's syntax has them.
-    pub fn drops_quotes_of(&self, table: &Table) -> bool {
-        !table.may_be_unquoted() && self.is_unquoted.get() == Some(&true)
-    }
-
-    /// A later input's header and order of columns are kept until the job ends.
+    /// A later input's header and column order are kept until the job ends.
     fn reserve_layout(&self, table: &Table, spec: &Spec) -> Result<()> {
-        // The plan has room for a small one with each input.
+        // The memory plan allows for a small layout with each input.
         let bytes = table.layout_bytes().saturating_sub(256) as u64;
-        let needed = (self.layout_bytes.fetch_add(bytes, Relaxed) + bytes) * LAYOUT_SHARE;
-        if needed > spec.mem {
+        let needed_cap = (self.layout_bytes.fetch_add(bytes, Relaxed) + bytes) * LAYOUT_CAP_DIVISOR;
+        if needed_cap > spec.cap {
             return Err(Error::Memory {
                 what: "matching the columns of so many different headers".into(),
-                needed: 2 * needed,
+                needed: 2 * needed_cap,
             });
         }
         Ok(())
     }
+
+    /// Refuses a side file that would silently match nothing.
+    pub fn open_side_file(
+        &self,
+        number: usize,
+        head: &Head,
+        spec: &Spec,
+    ) -> Result<Option<Preamble<Dialect>>> {
+        let options = &spec.side_files[number].options;
+        let is_append_file = number == 0 && spec.append_mode.is_some();
+        let preferred = self.preferred_syntax().filter(|_| is_append_file);
+        let Some(mut preamble) = options.open(head, preferred)? else {
+            return Ok(None);
+        };
+        let dialect = &mut preamble.framing;
+        let body = &head.bytes[preamble.len..];
+        dialect.drop_preamble();
+        if is_append_file && dialect.line_end() == Some(b'\r') {
+            let problem = "its lines end in a lone CR, and what is appended ends in LF; \
+                           convert it with `tr '\\r' '\\n'`";
+            return Err(InputErrorKind::Unsupported.at(head.name, problem));
+        }
+        match dialect {
+            Dialect::Table(table) if !table.is_empty() => {
+                self.add_side_table(table, head.name, options, is_append_file, spec)?;
+            }
+            Dialect::Lines(_) if options.line_end == b'\n' => {
+                self.check_side_lines(head, options, is_append_file, spec)?;
+            }
+            // An array of strings or numbers is a list of keys.
+            Dialect::Json(json)
+                if json.layout == JsonLayout::Array
+                    && json.paths.len() == 1
+                    && starts_with_string_or_number(body) =>
+            {
+                json.paths.clear();
+            }
+            _ => {}
+        }
+        if has_text_keys(options.format)
+            && !options.raw
+            && let Some(input_keys) = self.input_keys.get()
+            && let Some(keys) = KeySample::of(dialect, body, head.at_end, SAMPLED_RECORDS)?
+        {
+            input_keys.check_side_file(&keys, options.format.is_json(), head.name)?;
+        }
+        Ok(Some(preamble))
+    }
+
+    fn add_side_table(
+        &self,
+        table: &mut Table,
+        name: &str,
+        options: &ReadOptions,
+        is_append_file: bool,
+        spec: &Spec,
+    ) -> Result<()> {
+        if let Some(schema) = self.schema.get()
+            && options.keys == spec.inputs[0].options.keys
+        {
+            if is_append_file && spec.append_mode == Some(AppendMode::Records) {
+                let order = schema.order_for_append(table, name)?;
+                let syntax = table.syntax;
+                self.append_layout
+                    .get_or_init(|| AppendLayout { syntax, order });
+            }
+            return schema.map_side_file(table, name);
+        }
+        if table.columns > 1 && table.key_columns.is_empty() && !spec.format.is_table() {
+            let problem = format!(
+                "it has several columns; name the one that holds the keys with {OTHER_KEYS}"
+            );
+            return Err(InputErrorKind::Ambiguous.at(name, problem));
+        }
+        Ok(())
+    }
+
+    fn check_side_lines(
+        &self,
+        head: &Head,
+        options: &ReadOptions,
+        is_append_file: bool,
+        spec: &Spec,
+    ) -> Result<()> {
+        let key_fields = match spec.inputs[0].options.keys.len() {
+            0 => self.schema.get().map_or(1, |schema| schema.columns),
+            count => count,
+        };
+        if key_fields > 1 && matches!(options.line_key, LineKey::Listed { .. }) {
+            return check_has_tabs(head);
+        }
+        let is_split_like_inputs =
+            spec.format == Format::Lines && matches!(options.line_key, LineKey::Fields { .. });
+        let is_format_in_doubt = options.guessed && !is_append_file && !is_split_like_inputs;
+        if is_format_in_doubt && let Some(input_keys) = self.input_keys.get() {
+            check_is_key_list(head, &options.line_key, input_keys)?;
+        }
+        Ok(())
+    }
+}
+
+fn has_text_keys(format: Format) -> bool {
+    format.is_text() && !format.holds_ids()
+}
+
+/// `array` is JSON from its opening bracket on.
+fn starts_with_string_or_number(array: &[u8]) -> bool {
+    let mut bytes = array.iter().filter(|byte| !byte.is_ascii_whitespace());
+    matches!(bytes.nth(1), Some(b'"' | b'-' | b'0'..=b'9'))
 }

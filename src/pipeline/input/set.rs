@@ -4,16 +4,16 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use super::counters::RecordCounters;
 use super::field_check::FieldCheck;
 use super::header_check::HeaderCheck;
 use super::hints::FormatHints;
 use crate::engine::group::Side;
 use crate::error::Result;
-use crate::format::{DecoderLimits, Dialect, KeyKind, ReadOptions};
+use crate::format::{DecoderLimits, Dialect, KeyKind};
 use crate::io::input::Source;
 use crate::io::output::Sink;
-use crate::pipeline::report::Counters;
-use crate::plan::spec::Spec;
+use crate::plan::spec::{FileSpec, Spec};
 use crate::state::seen::Masks;
 
 /// What the inputs and the side files of a job have in common.
@@ -22,13 +22,14 @@ pub struct Decoding<'j> {
     pub spec: &'j Spec,
     pub key_kind: &'j KeyKind,
     pub limits: DecoderLimits,
-    pub counters: &'j Counters,
+    pub counters: &'j RecordCounters,
 }
 
+/// Either all the inputs of a job, or all its side files.
 pub struct InputSet<'j, 'a> {
     pub source: &'j Source<'j, Dialect>,
     pub decoding: Decoding<'j>,
-    pub(super) options: &'j [(ReadOptions, Side)],
+    pub(super) files: &'j [FileSpec],
     pub(super) field_check: Option<Mutex<FieldCheck>>,
     /// Side files have none, since a malformed record could be the one that was to match.
     pub(super) rejects: Option<&'j Sink<'a>>,
@@ -36,12 +37,12 @@ pub struct InputSet<'j, 'a> {
     pub(super) header_check: Option<HeaderCheck<'j>>,
     /// Only for inputs.
     pub hints: Option<FormatHints>,
-    pub(super) watched: Option<WatchedField<'j>>,
+    pub(super) changed_field: Option<ChangedField<'j>>,
 }
 
 /// The field whose changes make a remembered key new. Its digest is each record's payload.
-pub struct WatchedField<'j> {
-    pub name: &'j [String; 1],
+pub struct ChangedField<'j> {
+    pub name: &'j String,
     /// For each input, once it is open: the dialect that reads only this field.
     pub dialects: &'j [OnceLock<Dialect>],
     pub masks: &'j Masks,
@@ -55,7 +56,7 @@ impl<'j, 'a> InputSet<'j, 'a> {
         decoding: Decoding<'j>,
         leading: &Dialect,
         rejects: Option<&'j Sink<'a>>,
-        watched_dialects: &'j [OnceLock<Dialect>],
+        changed_field_dialects: &'j [OnceLock<Dialect>],
         masks: &'j Masks,
     ) -> Self {
         let spec = decoding.spec;
@@ -64,21 +65,21 @@ impl<'j, 'a> InputSet<'j, 'a> {
                 .is_none()
                 .then(|| Mutex::new(FieldCheck::for_inputs()))
         };
-        let watched = spec.watched.as_ref().map(|name| WatchedField {
-            name,
-            dialects: watched_dialects,
+        let changed_field = spec.changed_field.as_ref().map(|field| ChangedField {
+            name: &field.name,
+            dialects: changed_field_dialects,
             masks,
             field_check: field_check(),
         });
         Self {
             source,
             decoding,
-            options: &spec.inputs,
+            files: &spec.inputs,
             field_check: field_check().filter(|_| has_key_fields(&spec.inputs)),
             rejects,
             header_check: None,
             hints: Some(FormatHints::new(spec.format, leading)),
-            watched,
+            changed_field,
         }
     }
 
@@ -92,24 +93,25 @@ impl<'j, 'a> InputSet<'j, 'a> {
         Ok(Self {
             source,
             decoding,
-            options: &spec.sides,
-            field_check: has_key_fields(&spec.sides).then(|| Mutex::new(field_check)),
+            files: &spec.side_files,
+            field_check: has_key_fields(&spec.side_files).then(|| Mutex::new(field_check)),
             rejects: None,
             header_check: HeaderCheck::new(leading, spec.rules)?,
             hints: None,
-            watched: None,
+            changed_field: None,
         })
     }
 
     pub fn side(&self, input: usize) -> Side {
-        self.options[input].1
+        self.files[input].side
     }
 
+    /// Whether these are the inputs, and not the side files.
     pub fn is_main(&self) -> bool {
         self.side(0) == Side::Main
     }
 }
 
-fn has_key_fields(files: &[(ReadOptions, Side)]) -> bool {
-    files.iter().any(|(options, _)| !options.keys.is_empty())
+fn has_key_fields(files: &[FileSpec]) -> bool {
+    files.iter().any(|file| !file.options.keys.is_empty())
 }

@@ -1,17 +1,17 @@
-//! Looks at a job's files before it starts: that they can be read, and what reading them will take.
+//! Checks that a job's files can be read, and finds what reading them will take.
 
-use super::identify::Files;
-use crate::error::{Result, display_path, usage};
+use super::identify::IdentifiedFiles;
+use crate::error::Result;
 use crate::format::ROARING_MEMORY;
 use crate::io::input::Input;
 use crate::io::output::is_written_directly;
 use crate::plan::facts::FileFacts;
 use crate::plan::job::Job;
-use crate::plan::spec::Spec;
+use crate::plan::spec::{Spec, refuse_compressed_append};
 
-/// Waits for the first bytes of a pipe that is the first input. Later pipes may have none until
-/// that one has been read.
-pub fn survey(job: &mut Job, files: &mut Files, spec: &Spec) -> Result<FileFacts> {
+/// Waits for the first bytes of a pipe that is the first input. Later pipes may have no data until
+/// the first input has been read.
+pub fn survey(job: &mut Job, files: &mut IdentifiedFiles, spec: &Spec) -> Result<FileFacts> {
     let filter = job.bloom.as_ref().and_then(|path| path.metadata().ok());
     let mut facts = FileFacts {
         stored_bytes: Some(0),
@@ -23,41 +23,36 @@ pub fn survey(job: &mut Job, files: &mut Files, spec: &Spec) -> Result<FileFacts
         ..FileFacts::default()
     };
     let mut is_all_plain = true;
-    // For the side files, and for the inputs.
-    let mut streams = [false; 2];
+    let mut buffers_inputs = false;
+    let mut buffers_side_files = false;
 
-    let main_count = job.inputs.len();
-    let mut list = job.append_to.clone().map(Input::Path);
+    let mut append_file = job.append_to.clone().map(Input::Path);
     let inputs = job
         .inputs
         .iter_mut()
-        .chain(&mut list)
+        .chain(&mut append_file)
         .chain(&mut job.except)
         .chain(&mut job.intersect);
-    let probes = files
-        .inputs
-        .iter_mut()
-        .chain(&mut files.sides)
-        .map(|file| &mut file.probe);
-    for (index, ((input, probe), options)) in inputs.zip(probes).zip(spec.readings()).enumerate() {
+    let files = files.inputs.iter_mut().chain(&mut files.side_files);
+    for (index, ((input, file), options)) in inputs.zip(files).zip(spec.read_options()).enumerate()
+    {
+        let probe = &mut file.probe;
         let len = probe.len;
-        let is_main = index < main_count;
-        let is_list = index == main_count && spec.appends.is_some();
-        let is_absent = is_list && len == Some(0);
-        if (index == 0 || len.is_some()) && !is_absent {
+        let is_main = index < spec.inputs.len();
+        let is_append_file = index == spec.inputs.len() && spec.append_mode.is_some();
+        if len.is_none() && index > 0 {
+            facts.has_unprobed_pipe |= options.text().is_some();
+        } else if !is_append_file || len != Some(0) {
+            // An empty file to append to may not exist yet.
             probe.look(input, options.text(), &job.progress)?;
-        } else if options.text().is_some() && !is_absent {
-            facts.has_unseen_pipe = true;
         }
-        if is_list
+        if is_append_file
             && probe.compression.is_some()
             && let Some(path) = input.path()
         {
-            return usage(format!(
-                "cannot append to {}: it is compressed; name a plain file",
-                display_path(path)
-            ));
+            return refuse_compressed_append(path);
         }
+
         let transform_bytes = options.transform().map(|_| ROARING_MEMORY);
         let is_plain = len.is_some() && probe.compression.is_none() && transform_bytes.is_none();
         is_all_plain &= is_plain;
@@ -69,8 +64,10 @@ pub fn survey(job: &mut Job, files: &mut Files, spec: &Spec) -> Result<FileFacts
             facts.decoder_bytes = decoder_bytes;
             facts.largest_decoder = Some(input.to_string());
         }
-        // Any text may turn out to be UTF-16.
-        streams[usize::from(is_main)] |= !is_plain || options.text().is_some() || len == Some(0);
+        // Workers read a plain binary file themselves. Any text may turn out to need transcoding.
+        let is_buffered = !is_plain || options.text().is_some() || len == Some(0);
+        buffers_inputs |= is_buffered && is_main;
+        buffers_side_files |= is_buffered && !is_main;
         if is_main
             && is_plain
             && options.format == spec.format
@@ -80,6 +77,6 @@ pub fn survey(job: &mut Job, files: &mut Files, spec: &Spec) -> Result<FileFacts
         }
     }
     facts.plain_bytes = facts.stored_bytes.filter(|_| is_all_plain);
-    facts.streams = streams.into_iter().filter(|&streams| streams).count();
+    facts.buffered_readers = usize::from(buffers_inputs) + usize::from(buffers_side_files);
     Ok(facts)
 }

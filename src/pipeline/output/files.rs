@@ -1,18 +1,31 @@
-//! A job's outputs: checked and opened before any work, and given their names after all of it.
+//! A job's output files, which get their names only when all of them are complete.
+//!
+//! The order of calls is [`OutputFiles::open`], [`OutputFiles::begin`], [`OutputFiles::end_round`]
+//! after each round but the last, [`OutputFiles::commit`] and [`RenamedOutputs::finish`].
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use super::path_checks::check_no_earlier_output;
 use super::renderers::Renderers;
-use crate::error::{Error, Result, display_path, usage};
+use crate::error::Result;
 use crate::exec::Progress;
 use crate::format::{Dialect, IdDialect, Renderer};
-use crate::io::input::Input;
-use crate::io::output::{
-    AppendFile, Durability, Output, Renamed, Sink, SpoolOptions, is_written_directly, resolve_links,
-};
-use crate::plan::job::Job;
+use crate::io::output::{AppendFile, Durability, Output, Renamed, Sink, SpoolOptions};
 use crate::plan::memory::MemoryPlan;
 use crate::plan::spec::Spec;
+
+/// The outputs that a job names, before they are opened.
+pub struct Destinations<'a> {
+    pub main: Output<'a>,
+    pub dropped: Option<Output<'a>>,
+    pub rejects: Option<Output<'a>>,
+    pub stats: Option<Output<'a>>,
+    pub append_to: Option<PathBuf>,
+    /// The main output must be known to have arrived, as before its keys are remembered.
+    pub is_durable: bool,
+    /// The main output must not replace a file that has records.
+    pub protects_output: bool,
+}
 
 pub struct OutputFiles<'a> {
     pub main: Sink<'a>,
@@ -20,167 +33,61 @@ pub struct OutputFiles<'a> {
     pub is_discarded: bool,
     pub dropped: Option<Sink<'a>>,
     pub rejects: Option<Sink<'a>>,
-    /// Takes the records for `list`.
+    /// Holds records back until they are committed to `append_file`.
     pub appended: Option<Sink<'a>>,
-    list: Option<AppendFile>,
+    append_file: Option<AppendFile>,
     stats: Option<Sink<'a>>,
-    /// The main output's path, if it must not replace an earlier batch.
-    batch: Option<PathBuf>,
-}
-
-/// Refuses a job that would write one file twice, or over one that it only meant to read.
-pub fn check_apart(job: &Job) -> Result<()> {
-    let file = |path: &Path| {
-        resolve_links(path)
-            .ok()
-            .filter(|_| !is_written_directly(path))
-    };
-    let files = |inputs: &[Input]| -> Vec<PathBuf> {
-        inputs
-            .iter()
-            .filter_map(|input| file(input.path()?))
-            .collect()
-    };
-    let others = [
-        ("--dropped", &job.dropped),
-        ("--rejects", &job.rejects),
-        ("--stats", &job.stats),
-    ];
-    let others = others
-        .into_iter()
-        .filter_map(|(option, output)| Some((option, output.as_ref()?.path()?)));
-    let outputs = others
-        .chain(job.append_to.as_deref().map(|path| ("--append-to", path)))
-        .chain(job.output.path().map(|path| ("-o", path)));
-    let history = job
-        .seen
-        .iter()
-        .chain(&job.bloom)
-        .find_map(|location| location.canonicalize().ok());
-    let mut taken = Vec::new();
-    for (option, path) in outputs {
-        let Some(target) = file(path) else { continue };
-        let clash = if taken.contains(&target) {
-            "another output"
-        } else if history
-            .as_ref()
-            .is_some_and(|history| target == *history || target.parent() == Some(history))
-        {
-            "the filter, or a file in the store"
-        } else if option != "--append-to"
-            && (files(&job.except).contains(&target) || files(&job.intersect).contains(&target))
-        {
-            "a file to except or intersect"
-        } else if !matches!(option, "-o" | "--append-to") && files(&job.inputs).contains(&target) {
-            "an input"
-        } else {
-            taken.push(target);
-            continue;
-        };
-        return usage(format!(
-            "{option} {} is also {clash}; name another file",
-            display_path(path)
-        ));
-    }
-    Ok(())
-}
-
-/// Refuses an output that could not be opened. The first input may take long to start.
-pub fn check_can_open(job: &Job) -> Result<()> {
-    for path in job
-        .outputs()
-        .filter_map(Output::path)
-        .filter(|path| !is_written_directly(path))
-    {
-        let writable = resolve_links(path).and_then(|target| {
-            Ok(rustix::fs::access(
-                target.parent().unwrap_or(&target),
-                rustix::fs::Access::WRITE_OK,
-            )?)
-        });
-        writable.map_err(|error| Error::io("write", &display_path(path), error))?;
-    }
-    job.output
-        .path()
-        .filter(|_| job.protects_output())
-        .map_or(Ok(()), check_no_batch)
-}
-
-pub struct Destinations<'a> {
-    pub main: Output<'a>,
-    pub dropped: Option<Output<'a>>,
-    pub rejects: Option<Output<'a>>,
-    pub stats: Option<Output<'a>>,
-    pub append_to: Option<PathBuf>,
-    /// Its keys will be remembered, so the main output must be known to have arrived.
-    pub is_durable: bool,
-    pub protects_output: bool,
-}
-
-/// A store or a list will not give those records again.
-fn check_no_batch(path: &Path) -> Result<()> {
-    if is_written_directly(path) || !path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
-        return Ok(());
-    }
-    let problem = "it may hold an earlier run's records, which will not come again; move it, name another file, or say --force to replace it";
-    Err(Error::malformed(display_path(path), problem))
+    /// The main output's path, if it must not replace a file that has records.
+    protected_path: Option<PathBuf>,
 }
 
 impl<'a> OutputFiles<'a> {
     pub fn open(
-        outputs: Destinations<'a>,
+        destinations: Destinations<'a>,
         spec: &Spec,
-        plan: &MemoryPlan,
+        memory: &MemoryPlan,
         spooling: &SpoolOptions,
         progress: &Progress,
     ) -> Result<Self> {
-        let batch = outputs
+        let protected_path = destinations
             .main
             .path()
-            .filter(|_| outputs.protects_output)
-            .map(PathBuf::from);
-        let (cap, threads) = (plan.cap, plan.threads());
-        let open = |output: Option<Output<'a>>| {
-            output
-                .map(|output| output.open(cap, threads).map(Sink::secondary))
-                .transpose()
-        };
-        let durability = if outputs.is_durable {
+            .filter(|_| destinations.protects_output);
+        let protected_path = protected_path.map(PathBuf::from);
+        let is_discarded = matches!(destinations.main, Output::Discard);
+        let durability = if destinations.is_durable {
             Durability::Confirmed(progress)
         } else {
             Durability::Normal
         };
-        let is_discarded = matches!(outputs.main, Output::Discard);
-        let main = outputs.main.open_with(cap, threads, durability)?;
-        let (dropped, rejects, stats) = (
-            open(outputs.dropped)?,
-            open(outputs.rejects)?,
-            open(outputs.stats)?,
-        );
+        let threads = memory.threads();
+        let main = destinations
+            .main
+            .open_with(memory.cap, threads, durability)?;
+
+        let open = |output: Output<'a>| output.open(memory.cap, threads).map(Sink::secondary);
+        let dropped = destinations.dropped.map(open).transpose()?;
+        let rejects = destinations.rejects.map(open).transpose()?;
+        let stats = destinations.stats.map(open).transpose()?;
         let lock = |path: PathBuf| {
-            let reading = &spec.sides[0].0;
-            AppendFile::lock(
-                &path,
-                reading.format.is_text().then_some(reading.line_end),
-                spooling,
-                progress,
-            )
+            let options = &spec.side_files[0].options;
+            let line_end = options.format.is_text().then_some(options.line_end);
+            AppendFile::lock(&path, line_end, spooling, progress)
         };
-        let list = outputs.append_to.map(lock).transpose()?;
-        let appended = list.as_ref().map(AppendFile::sink);
+        let append_file = destinations.append_to.map(lock).transpose()?;
         Ok(Self {
             main,
             is_discarded,
             dropped,
             rejects,
-            appended,
-            list,
+            appended: append_file.as_ref().map(AppendFile::sink),
+            append_file,
             stats,
-            batch,
+            protected_path,
         })
     }
 
-    /// Readies the outputs for their formats.
+    /// Starts each output's format. `leading` is the dialect of the first input with records.
     pub fn begin(
         mut self,
         leading: &Dialect,
@@ -197,54 +104,67 @@ impl<'a> OutputFiles<'a> {
             _ => renderer.begin(sink, leading),
         };
         self.main = begin(self.main, &renderers.main)?;
-        self.dropped = self
-            .dropped
-            .map(|sink| begin(sink, &renderers.dropped))
-            .transpose()?;
+        if let Some(sink) = self.dropped {
+            self.dropped = Some(begin(sink, &renderers.dropped)?);
+        }
         Ok(self)
     }
 
-    /// Ends a round of a live pipe: waits until its records have arrived, and only then lists them.
+    /// Waits until the round's records have arrived, and only then appends them.
     pub fn end_round(&self) -> Result<()> {
         self.main.sync()?;
-        self.list.as_ref().map_or(Ok(()), AppendFile::commit)
+        if let Some(file) = &self.append_file {
+            file.commit()?;
+        }
+        Ok(())
     }
 
-    /// Completes every output before any takes its name. `stats` is asked last, for all the costs.
-    pub fn commit(self, progress: &Progress, stats: impl FnOnce() -> String) -> Result<Committed> {
-        let others = [self.dropped, self.rejects].into_iter().flatten();
-        let mut others: Vec<_> = others.map(Sink::close).collect::<Result<_>>()?;
+    /// Completes every output, and then gives each its name. `stats` is called once the other
+    /// outputs are complete, so that it includes their cost.
+    pub fn commit(
+        self,
+        progress: &Progress,
+        stats: impl FnOnce() -> String,
+    ) -> Result<RenamedOutputs> {
+        let secondary = self.dropped.into_iter().chain(self.rejects);
+        let mut secondary: Vec<_> = secondary.map(Sink::close).collect::<Result<_>>()?;
         let main = self.main.close()?;
         let stats = stats();
         if let Some(sink) = self.stats {
             sink.write(stats.as_bytes())?;
-            others.insert(0, sink.close()?);
+            secondary.insert(0, sink.close()?);
         }
         progress.check()?;
-        // Another run may have been quicker.
-        self.batch.as_deref().map_or(Ok(()), check_no_batch)?;
-        // The main output goes last, since it may replace the only other copy of their records.
-        others.into_iter().try_for_each(|closed| closed.commit())?;
-        Ok(Committed {
+        // Another run may have written the file since this job began.
+        if let Some(path) = &self.protected_path {
+            check_no_earlier_output(path)?;
+        }
+        // The main output goes last, since it may replace an input that has the dropped records.
+        for output in secondary {
+            output.commit()?;
+        }
+        Ok(RenamedOutputs {
             main: main.rename()?,
-            list: self.list,
+            append_file: self.append_file,
         })
     }
 }
 
 /// Outputs that have their names.
 #[must_use]
-pub struct Committed {
+pub struct RenamedOutputs {
     main: Renamed,
-    list: Option<AppendFile>,
+    append_file: Option<AppendFile>,
 }
 
-impl Committed {
-    /// Makes the main output's name durable, and only then lists its records.
+impl RenamedOutputs {
+    /// Makes the main output's name durable, and only then appends its records.
     pub fn finish(self) -> Result<()> {
         self.main.sync()?;
-        let Some(list) = self.list else { return Ok(()) };
-        list.commit()?;
-        list.sync()
+        if let Some(file) = self.append_file {
+            file.commit()?;
+            file.sync()?;
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use super::files::OutputFiles;
 use super::renderers::Renderers;
 use crate::batch::NullLine;
 use crate::engine::sort::Sorter;
-use crate::error::{Error, Result};
+use crate::error::{InputErrorKind, Result};
 use crate::exec::{PerWorker, Phase, Progress};
 use crate::format::table::{RowWriter, Table};
 use crate::format::{Dialect, IdWriter, Renderer, write_header};
@@ -15,7 +15,7 @@ use crate::io::output::{BufferedOutput, OrderedWriter, Sink};
 use crate::memory::MIB;
 use crate::pipeline::input::SchemaCheck;
 use crate::plan::memory::MemoryPlan;
-use crate::plan::spec::{Appends, Spec};
+use crate::plan::spec::{AppendMode, Spec};
 use crate::sys::Scratch;
 
 pub struct RecordOutputs<'j, 'a> {
@@ -47,13 +47,13 @@ impl<'j, 'a> RecordOutputs<'j, 'a> {
     /// The main output, for the partitions of an engine that holds `engine_bytes` of IDs.
     pub fn id_output(&self, engine_bytes: u64) -> Result<BufferedOutput<'j, 'a>> {
         // A small job would spend longer on clearing a huge page than on filling it.
-        let small = if engine_bytes < 4 * MIB as u64 {
+        let small_page_bytes = if engine_bytes < 4 * MIB as u64 {
             usize::MAX
         } else {
             0
         };
         let buffers = PerWorker::new(self.memory.threads(), || {
-            Scratch::with_huge_pages(self.memory.out_bytes, small)
+            Scratch::with_huge_pages(self.memory.out_bytes, small_page_bytes)
         })?;
         Ok(BufferedOutput::new(&self.files.main, buffers))
     }
@@ -76,7 +76,7 @@ impl<'j, 'a> RecordOutputs<'j, 'a> {
         })
     }
 
-    /// Writes lines without an ID ahead of sorted IDs, as the output of the worker's task.
+    /// Writes a batch's null lines at once, which puts them before all the sorted IDs.
     pub fn write_null_lines(&self, lines: &[NullLine], mut out: OrderedWriter) -> Result<()> {
         for &line in lines {
             self.write_null_line(line, self.spec.policy.counts, &mut out)?;
@@ -90,10 +90,8 @@ impl<'j, 'a> RecordOutputs<'j, 'a> {
         is_counted: bool,
         out: &mut OrderedWriter,
     ) -> Result<()> {
-        let (renderer, text) = (
-            Renderer::Lines { end: b'\n' },
-            self.spec.null_lines[line.text as usize].as_bytes(),
-        );
+        let renderer = Renderer::Lines { end: b'\n' };
+        let text = self.spec.null_lines[line.text as usize].as_bytes();
         if is_counted {
             renderer.counted(text, 1, out)
         } else {
@@ -102,10 +100,13 @@ impl<'j, 'a> RecordOutputs<'j, 'a> {
     }
 
     /// How the file to append to is written.
-    pub fn list_renderer(&self) -> Renderer {
-        match (&self.renderers.appended, self.schema_check.list.get()) {
-            (&Renderer::Table { columns, .. }, Some(list)) => Renderer::Table {
-                syntax: list.syntax,
+    pub fn append_renderer(&self) -> Renderer {
+        match (
+            &self.renderers.appended,
+            self.schema_check.append_layout.get(),
+        ) {
+            (&Renderer::Table { columns, .. }, Some(layout)) => Renderer::Table {
+                syntax: layout.syntax,
                 columns,
                 may_be_unquoted: false,
             },
@@ -118,60 +119,63 @@ impl<'j, 'a> RecordOutputs<'j, 'a> {
         &self,
         table: &'t Table,
         renderer: &Renderer,
-        is_list: bool,
+        is_append_file: bool,
     ) -> Option<RowWriter<'t>> {
-        let (&Renderer::Table { mut syntax, .. }, schema) =
-            (renderer, self.schema_check.schema.get()?)
-        else {
+        let schema = self.schema_check.schema.get()?;
+        let &Renderer::Table { mut syntax, .. } = renderer else {
             return None;
         };
-        let list = self.schema_check.list.get().filter(|_| is_list);
-        // The first of several unquoted files may have had no quote to show that by.
-        if list.is_none() && syntax == schema.syntax && self.schema_check.drops_quotes_of(table) {
+        if is_append_file && let Some(layout) = self.schema_check.append_layout.get() {
+            return table.row_writer(syntax, layout.order.as_ref());
+        }
+        // The first of several unquoted files may have had no quote character to show its syntax.
+        if syntax == schema.syntax && self.schema_check.drops_quotes_of(table) {
             syntax.quote = None;
         }
-        table.row_writer(syntax, list.and_then(|list| list.order.as_ref()))
+        table.row_writer(syntax, None)
     }
 
-    /// Writes a table's title and header to each output that takes its rows, unless that is done.
+    /// Writes a table's title and header to each output that takes rows. Later calls do nothing.
     pub fn write_headers(&self) -> Result<()> {
-        let Some(table) = self
-            .leading
-            .table()
-            .filter(|_| self.needs_headers.swap(false, Relaxed))
-        else {
+        let Some(table) = self.leading.table() else {
             return Ok(());
         };
-        let header = self
-            .schema_check
-            .schema
-            .get()
-            .and_then(|schema| schema.header.as_ref());
-        let write = |sink: &Sink, renderer: &Renderer, is_counted| {
-            let &Renderer::Table { syntax, .. } = renderer else {
-                unreachable!("a table is written as one")
-            };
-            let row = header
-                .map(|header| header.in_syntax(syntax, 2 * PREAMBLE_LIMIT))
-                .transpose();
-            let row = row.map_err(|fault| Error::malformed("the header", fault.explain()))?;
-            write_header(table, &row.unwrap_or_default(), syntax, is_counted, sink)
-        };
-        write(
-            &self.files.main,
-            &self.renderers.main,
-            self.spec.policy.counts,
-        )?;
+        if !self.needs_headers.swap(false, Relaxed) {
+            return Ok(());
+        }
+        let is_counted = self.spec.policy.counts;
+        self.write_header(table, &self.files.main, &self.renderers.main, is_counted)?;
         if let Some(sink) = &self.files.dropped {
-            write(sink, &self.renderers.dropped, false)?;
+            self.write_header(table, sink, &self.renderers.dropped, false)?;
         }
-        let is_new_list =
-            self.spec.appends == Some(Appends::Records) && self.schema_check.list.get().is_none();
-        match &self.files.appended {
-            Some(sink) if is_new_list && !table.is_empty() => {
-                write(sink, &self.renderers.appended, false)
-            }
-            _ => Ok(()),
+        let appends_to_empty_table = self.spec.append_mode == Some(AppendMode::Records)
+            && self.schema_check.append_layout.get().is_none();
+        if appends_to_empty_table
+            && !table.is_empty()
+            && let Some(sink) = &self.files.appended
+        {
+            self.write_header(table, sink, &self.renderers.appended, false)?;
         }
+        Ok(())
+    }
+
+    fn write_header(
+        &self,
+        table: &Table,
+        sink: &Sink,
+        renderer: &Renderer,
+        is_counted: bool,
+    ) -> Result<()> {
+        let &Renderer::Table { syntax, .. } = renderer else {
+            unreachable!("a table is written as a table")
+        };
+        let schema = self.schema_check.schema.get();
+        let row = match schema.and_then(|schema| schema.header.as_ref()) {
+            Some(header) => header
+                .in_syntax(syntax, 2 * PREAMBLE_LIMIT)
+                .map_err(|fault| InputErrorKind::Unsupported.at("the header", fault.explain()))?,
+            None => Default::default(),
+        };
+        write_header(table, &row, syntax, is_counted, sink)
     }
 }

@@ -1,21 +1,20 @@
 //! Sends each record of a batch where the selection says: to the output or the sorter, to the
 //! dropped records, and to the file to append to.
 
+use super::records::RecordOutputs;
 use crate::batch::{Batch, BatchSelection, BatchSink, BatchWriter};
 use crate::engine::sort::{SortWriter, Sorter};
-use crate::error::{Error, Result};
+use crate::error::{InputErrorKind, Result};
 use crate::exec::Worker;
 use crate::format::table::RowWriter;
 use crate::format::{Renderer, list_key};
 use crate::io::output::{OrderedOutput, OrderedWriter};
 use crate::key::is_keyless;
 use crate::pipeline::input::InputSet;
-use crate::plan::spec::Appends;
+use crate::plan::spec::AppendMode;
 use crate::sys::Scratch;
 
-use super::records::RecordOutputs;
-
-/// The outputs, for one run of the thread pool.
+/// Writes batches to the outputs, during one run of the thread pool.
 pub struct OutputRouter<'r, 'j, 'a> {
     inputs: &'r InputSet<'j, 'a>,
     outputs: &'r RecordOutputs<'j, 'a>,
@@ -66,7 +65,7 @@ struct RouterWriter<'w, 'j, 'a> {
     router: &'w OutputRouter<'w, 'j, 'a>,
     worker: &'w Worker<'w>,
     sorter: Option<SortWriter<'w, 'j>>,
-    /// Serves each output in turn.
+    /// Used for each output in turn.
     buffer: Scratch<u8>,
     /// For a row that is rewritten.
     row: Scratch<u8>,
@@ -106,14 +105,14 @@ impl BatchWriter for RouterWriter<'_, '_, '_> {
             }
         } else {
             selected.write(
-                Target::Main,
+                OutputRole::Main,
                 &outputs.renderers.main,
                 router.main.writer(worker, buffer),
             )?;
         }
         if let Some(output) = &router.dropped {
             selected.write(
-                Target::Dropped,
+                OutputRole::Dropped,
                 &outputs.renderers.dropped,
                 output.writer(worker, buffer),
             )?;
@@ -134,11 +133,11 @@ impl BatchWriter for RouterWriter<'_, '_, '_> {
 
 /// An output that takes records.
 #[derive(Clone, Copy, PartialEq)]
-enum Target {
+enum OutputRole {
     Main,
     Dropped,
     /// The file to append to, which takes the kept records too.
-    List,
+    Appended,
 }
 
 struct SelectedBatch<'b, 'j, 'a> {
@@ -150,6 +149,7 @@ struct SelectedBatch<'b, 'j, 'a> {
 }
 
 impl<'j> SelectedBatch<'_, 'j, '_> {
+    /// Gives the kept records to the sorter.
     fn sort(&mut self, sorter: &mut SortWriter) -> Result<()> {
         let Self {
             inputs,
@@ -158,33 +158,43 @@ impl<'j> SelectedBatch<'_, 'j, '_> {
             selection,
             ..
         } = *self;
-        self.for_each(Target::Main, &outputs.renderers.main, |index, record| {
-            let key = batch.keys.get(index).unwrap_or_default();
-            match inputs.decoding.key_kind.sort_key(key) {
-                Some(sort_key) => sorter.push(&sort_key, record, selection.count(index)),
-                None => sorter.push(key, record, selection.count(index)),
-            }
-        })
+        self.for_each_record(
+            OutputRole::Main,
+            &outputs.renderers.main,
+            |index, record| {
+                let key = batch.keys.get(index).unwrap_or_default();
+                match inputs.decoding.key_kind.sort_key(key) {
+                    Some(sort_key) => sorter.push(&sort_key, record, selection.count(index)),
+                    None => sorter.push(key, record, selection.count(index)),
+                }
+            },
+        )
     }
 
-    fn write(&mut self, target: Target, renderer: &Renderer, mut out: OrderedWriter) -> Result<()> {
+    /// Writes the kept or the dropped records, with the null lines that go to the same output.
+    fn write(
+        &mut self,
+        role: OutputRole,
+        renderer: &Renderer,
+        mut out: OrderedWriter,
+    ) -> Result<()> {
         let Self {
             outputs,
             batch,
             selection,
             ..
         } = *self;
-        let takes_kept = target == Target::Main;
+        let takes_kept = role == OutputRole::Main;
         let is_counted = takes_kept && outputs.spec.policy.counts;
         let holds_nulls = matches!(renderer, Renderer::Ids(writer) if writer.is_text());
         let takes_nulls = holds_nulls && outputs.spec.keeps_null_lines == takes_kept;
         let null_lines = if takes_nulls { batch.null_lines } else { &[] };
-        if !is_counted && null_lines.is_empty() && self.row_writer(target, renderer).is_none() {
+        if !is_counted && null_lines.is_empty() && self.row_writer(role, renderer).is_none() {
             renderer.all(batch.records, &selection.is_kept, takes_kept, &mut out)?;
             return out.end_task();
         }
         let mut null_lines = null_lines.iter().copied().peekable();
-        self.for_each(target, renderer, |index, record| {
+        self.for_each_record(role, renderer, |index, record| {
             while let Some(line) = null_lines.next_if(|line| line.ids_before as usize <= index) {
                 outputs.write_null_line(line, is_counted, &mut out)?;
             }
@@ -200,16 +210,17 @@ impl<'j> SelectedBatch<'_, 'j, '_> {
         out.end_task()
     }
 
+    /// Writes the kept records, or their keys, to the file to append to.
     fn append(&mut self, mut out: OrderedWriter) -> Result<()> {
         let Self { outputs, batch, .. } = *self;
-        let renderer = outputs.list_renderer();
+        let renderer = outputs.append_renderer();
         let has_fields = outputs.spec.rules.has_fields;
-        self.for_each(Target::List, &renderer, |index, record| {
+        self.for_each_record(OutputRole::Appended, &renderer, |index, record| {
             let key = batch.keys.get(index).unwrap_or_default();
             if has_fields && is_keyless(key) {
                 Ok(())
-            } else if let Some(Appends::Keys { several }) = outputs.spec.appends {
-                list_key(key, has_fields, several, &mut out)
+            } else if outputs.spec.append_mode == Some(AppendMode::Keys) {
+                list_key(key, has_fields, outputs.spec.flattening.several, &mut out)
             } else {
                 renderer.plain(record, &mut out)
             }
@@ -217,11 +228,11 @@ impl<'j> SelectedBatch<'_, 'j, '_> {
         out.end_task()
     }
 
-    /// Gives `take` the index of each record for `target`, and its bytes as `renderer` needs them.
+    /// Gives `take` the index of each record for `role`, and its bytes as `renderer` needs them.
     #[inline(always)]
-    fn for_each(
+    fn for_each_record(
         &mut self,
-        target: Target,
+        role: OutputRole,
         renderer: &Renderer,
         mut take: impl FnMut(usize, &[u8]) -> Result<()>,
     ) -> Result<()> {
@@ -231,8 +242,8 @@ impl<'j> SelectedBatch<'_, 'j, '_> {
             selection,
             ..
         } = *self;
-        let mut records = selection.filter(batch.records, target != Target::Dropped);
-        let Some(mut writer) = self.row_writer(target, renderer) else {
+        let mut records = selection.filter(batch.records, role != OutputRole::Dropped);
+        let Some(mut writer) = self.row_writer(role, renderer) else {
             return records.try_for_each(|(index, record)| take(index, record));
         };
         let memory = outputs.memory;
@@ -245,19 +256,21 @@ impl<'j> SelectedBatch<'_, 'j, '_> {
         }
         for (index, record) in records {
             let rewritten = writer.rewrite(record, max_len, self.row);
-            rewritten.map_err(|fault| Error::malformed(batch.locate(index), fault.explain()))?;
+            rewritten.map_err(|fault| {
+                InputErrorKind::Unsupported.at(batch.locate(index), fault.explain())
+            })?;
             take(index, self.row)?;
         }
         Ok(())
     }
 
-    /// `None` unless the batch has rows of a table that must be rewritten for `target`.
-    fn row_writer(&self, target: Target, renderer: &Renderer) -> Option<RowWriter<'j>> {
-        let is_list = target == Target::List;
-        if is_list && self.outputs.spec.appends != Some(Appends::Records) {
+    /// `None` unless the batch has rows of a table that must be rewritten for `role`.
+    fn row_writer(&self, role: OutputRole, renderer: &Renderer) -> Option<RowWriter<'j>> {
+        let is_append_file = role == OutputRole::Appended;
+        if is_append_file && self.outputs.spec.append_mode != Some(AppendMode::Records) {
             return None;
         }
         let table = self.inputs.source.framing(self.batch.input).table()?;
-        self.outputs.row_writer(table, renderer, is_list)
+        self.outputs.row_writer(table, renderer, is_append_file)
     }
 }

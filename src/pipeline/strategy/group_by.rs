@@ -12,25 +12,23 @@ use crate::engine::group::GroupBy;
 use crate::engine::selection::Selection;
 use crate::engine::sort::{Reservoir, Sorter};
 use crate::error::Result;
-use crate::pipeline::context::Context;
-use crate::pipeline::rounds;
-use crate::pipeline::scan::{self, Scan};
+use crate::pipeline::scan::{self, JobContext, Scan, rounds};
 
-pub fn run(job: &Context) -> Result<&'static str> {
-    let memory = job.plan.memory.records();
+pub fn run(context: &JobContext) -> Result<&'static str> {
+    let memory = context.plan.memory.records();
     // Nothing else needs the threads' work memory for as long as there is a table.
     let table_bytes = memory.table_bytes + memory.threads * memory.work_bytes;
-    let mut group_by = Some(read_side_files(job, table_bytes)?);
-    if job.outputs.files.appended.is_some() {
-        rounds::begin(job);
+    let mut group_by = Some(read_side_files(context, table_bytes)?);
+    if context.outputs.files.appended.is_some() {
+        rounds::begin(context);
     }
     let round = loop {
-        let round = write_round(job, &mut group_by, None)?;
-        if !rounds::next(job, round.read_at, || Ok(()))? {
+        let round = write_round(context, &mut group_by, None)?;
+        if !rounds::next(context, round.read_at, || Ok(()))? {
             break round;
         }
     };
-    Ok(match (round.was_replayed, job.plan.spec.is_sorted) {
+    Ok(match (round.was_replayed, context.plan.spec.is_sorted) {
         (false, false) => "one pass through a hash table",
         (false, true) => "one pass through a hash table, then a sort",
         (true, false) => "hash partitions and a second pass",
@@ -38,28 +36,32 @@ pub fn run(job: &Context) -> Result<&'static str> {
     })
 }
 
-/// A new group-by that has the keys of the side files. If the strategy has an in-memory table, that
-/// gets `table_bytes`.
-pub fn read_side_files<'j>(job: &Context<'j, '_>, table_bytes: usize) -> Result<GroupBy<'j>> {
-    let plan = job.plan;
+/// A new group-by that has the keys of the side files. `table_bytes` is for its in-memory table,
+/// if the strategy has one.
+pub fn read_side_files<'j>(
+    context: &JobContext<'j, '_>,
+    table_bytes: usize,
+) -> Result<GroupBy<'j>> {
+    let plan = context.plan;
     let table_bytes = plan.strategy.has_table().then_some(table_bytes);
     let group_by = GroupBy::new(
-        job.pool,
+        context.pool,
         plan.memory.records(),
         plan.spec.policy,
         table_bytes,
     )?;
-    if let Some(side_files) = &job.side_files {
+    if let Some(side_files) = &context.side_files {
         Scan {
             group_by: Some(&group_by),
             ..Scan::default()
         }
-        .run(job, side_files)?;
+        .run(context, side_files)?;
     }
     Ok(group_by)
 }
 
 pub struct WrittenRound {
+    /// The time at which reading ended.
     pub read_at: Instant,
     pub was_replayed: bool,
 }
@@ -69,14 +71,14 @@ pub struct WrittenRound {
 /// Without a group-by, all are selected. The group-by is left for the next round only if its table
 /// has all the keys.
 pub fn write_round<'j>(
-    job: &Context<'j, '_>,
+    context: &JobContext<'j, '_>,
     group_by: &mut Option<GroupBy<'j>>,
     filter: Option<&dyn BatchSink>,
 ) -> Result<WrittenRound> {
-    let mut sorter = job.output_sorter();
-    let log = TokenLog::new(job.pool);
-    let read_at = rounds::read(job, group_by.as_ref(), || {
-        let router = job.router(sorter.as_ref());
+    let mut sorter = context.output_sorter();
+    let log = TokenLog::new(context.pool);
+    let read_at = rounds::read(context, group_by.as_ref(), || {
+        let router = context.router(sorter.as_ref());
         let sinks = &chain(filter, &router);
         Scan {
             group_by: group_by.as_ref(),
@@ -84,25 +86,25 @@ pub fn write_round<'j>(
             log: Some(&log),
             ..Scan::default()
         }
-        .run(job, &job.inputs)
+        .run(context, &context.inputs)
     })?;
 
     let deferred = group_by.take_if(|group_by| group_by.has_deferred());
     let was_replayed = deferred.is_some();
     if let Some(deferred) = deferred {
-        let selection = select(job, deferred, &log, sorter.as_mut())?;
+        let selection = select(context, deferred, &log, sorter.as_mut())?;
         scan::replay(
-            job,
+            context,
             &log,
             selection,
-            &chain(filter, &job.router(sorter.as_ref())),
+            &chain(filter, &context.router(sorter.as_ref())),
         )?;
     }
 
     if let Some(sorter) = sorter {
         // Sorted output is a single round, and the sort needs the table's memory.
         *group_by = None;
-        job.outputs.write_sorted(sorter, job.progress)?;
+        context.outputs.write_sorted(sorter, context.progress)?;
     }
     Ok(WrittenRound {
         read_at,
@@ -114,28 +116,28 @@ fn chain<'s>(filter: Option<&'s dyn BatchSink>, last: &'s dyn BatchSink) -> Vec<
     filter.into_iter().chain([last]).collect()
 }
 
-/// Selects among the logged records. A sorter is shown a sample of their keys, which saves it a pass.
+/// Selects among the logged records. A sorter gets a sample of their keys, which saves it a pass.
 fn select<'j>(
-    job: &Context,
+    context: &JobContext,
     group_by: GroupBy<'j>,
     log: &TokenLog,
     sorter: Option<&mut Sorter>,
 ) -> Result<Selection<'j>> {
     let Some(sorter) = sorter else {
-        return group_by.resolve(log.positions(), |_| (), job.progress);
+        return group_by.resolve(log.positions(), |_| (), context.progress);
     };
-    let fan_out = job.plan.memory.records().fan_out;
+    let fan_out = context.plan.memory.records().fan_out;
     let sample = Mutex::new(Reservoir::new(fan_out)?);
-    let offer = |key: &[u8]| match job.inputs.decoding.key_kind.sort_key(key) {
+    let offer = |key: &[u8]| match context.key_kind().sort_key(key) {
         Some(sort_key) => sample.lock().offer(&sort_key),
         None => sample.lock().offer(key),
     };
-    let selection = group_by.resolve(log.positions(), offer, job.progress)?;
+    let selection = group_by.resolve(log.positions(), offer, context.progress)?;
     sorter.forecast(
         sample.into_inner(),
         log.input_bytes(),
         fan_out,
-        job.progress,
+        context.progress,
     )?;
     Ok(selection)
 }

@@ -4,31 +4,30 @@ use crate::engine::ids::IdCounts;
 use crate::error::Result;
 use crate::exec::Phase;
 use crate::key::IntKey;
-use crate::pipeline::context::Context;
-use crate::pipeline::id_scan::{LazyEngine, forecast, read_ids};
+use crate::pipeline::scan::{JobContext, LazyEngine, forecast, read_ids};
 
-pub fn run<K: IntKey>(job: &Context) -> Result<&'static str> {
+pub fn run<K: IntKey>(context: &JobContext) -> Result<&'static str> {
     let counts = LazyEngine::new();
-    read_ids::<K>(job, &job.inputs, &|batch, worker| {
+    read_ids::<K>(context, &context.inputs, &|batch, worker| {
         let counts = counts.get_or_make(|| {
-            let (sample, count) = forecast(job, batch, true)?;
-            IdCounts::new(job.pool, job.plan.memory.ids(), sample, count)
+            let (sample, count) = forecast(context, batch, true)?;
+            IdCounts::new(context.pool, context.plan.memory.ids(), sample, count)
         })?;
         counts.counter(worker)
     })?;
     if let Some(counts) = counts.into_inner() {
-        write(job, counts)?;
+        write(context, counts)?;
     }
     Ok("counts in sorted partitions")
 }
 
-fn write<K: IntKey>(job: &Context, counts: IdCounts<K>) -> Result<()> {
-    let policy = job.plan.spec.policy;
-    let output = job.outputs.id_output(counts.bytes())?;
-    let writer = job.outputs.id_writer();
-    let wraps = job.inputs.decoding.key_kind.domain().wraps();
-    job.progress.begin(Phase::Write, Some(counts.bytes()));
-    counts.for_each_part(wraps, job.progress, &|part, worker| {
+fn write<K: IntKey>(context: &JobContext, counts: IdCounts<K>) -> Result<()> {
+    let policy = context.plan.spec.policy;
+    let output = context.outputs.id_output(counts.bytes())?;
+    let writer = context.outputs.id_writer();
+    let wraps = context.key_kind().domain().wraps();
+    context.progress.begin(Phase::Write, Some(counts.bytes()));
+    counts.for_each_part(wraps, context.progress, &|part, worker| {
         output.write_task(worker, |out| {
             part.for_each_batch(policy.min_count..=policy.max_count, |ids, counts| {
                 let bytes = if policy.counts {
@@ -36,8 +35,8 @@ fn write<K: IntKey>(job: &Context, counts: IdCounts<K>) -> Result<()> {
                 } else {
                     writer.encode(ids, out)?
                 };
-                job.counters.written.add(ids.len() as u64);
-                job.progress.advance(0, bytes);
+                context.counters.written.add(ids.len() as u64);
+                context.progress.advance(0, bytes);
                 Ok(())
             })
         })

@@ -5,61 +5,67 @@ use crate::engine::ids::{IdSet, LayerRole};
 use crate::error::Result;
 use crate::exec::Phase;
 use crate::key::IntKey;
-use crate::pipeline::context::Context;
-use crate::pipeline::id_scan::{LazyEngine, forecast, read_ids};
 use crate::pipeline::input::InputSet;
+use crate::pipeline::scan::{JobContext, LazyEngine, forecast, read_ids};
 
-pub fn run<K: IntKey>(job: &Context) -> Result<&'static str> {
-    let set = read_all::<K>(job)?;
+pub fn run<K: IntKey>(context: &JobContext) -> Result<&'static str> {
+    let set = read_all::<K>(context)?;
     let method = method(set.as_ref());
     if let Some(set) = set {
-        write(job, set)?;
+        write(context, set)?;
     }
     Ok(method)
 }
 
 /// The set of the inputs and the side files, unless they have no IDs.
-pub fn read_all<'j, K: IntKey>(job: &Context<'j, '_>) -> Result<Option<IdSet<'j, K>>> {
-    let spec = &job.plan.spec;
-    let has_excepts = spec.sides.iter().any(|(_, side)| *side == Side::Except);
-    let inputs = [&job.inputs].into_iter().chain(&job.side_files);
+pub fn read_all<'j, K: IntKey>(context: &JobContext<'j, '_>) -> Result<Option<IdSet<'j, K>>> {
+    let spec = &context.plan.spec;
+    let has_excepts = spec.side_files.iter().any(|file| file.side == Side::Except);
+    let mut sources = vec![&context.inputs];
+    sources.extend(&context.side_files);
     let mut set = read(
-        job,
-        &Vec::from_iter(inputs),
+        context,
+        &sources,
         &roles(spec.policy.intersects, has_excepts),
     )?;
     if let Some(set) = &mut set {
-        set.wraps = job.inputs.decoding.key_kind.domain().wraps();
+        set.wraps = context.key_kind().domain().wraps();
     }
     Ok(set)
 }
 
 /// The set of `sources`, with a layer for each of `roles`. With one role, all IDs are in one layer.
 pub fn read<'j, K: IntKey>(
-    job: &Context<'j, '_>,
+    context: &JobContext<'j, '_>,
     sources: &[&InputSet],
     roles: &[LayerRole],
 ) -> Result<Option<IdSet<'j, K>>> {
     let set = LazyEngine::new();
     for inputs in sources {
-        read_ids::<K>(job, inputs, &|batch, worker| {
+        read_ids::<K>(context, inputs, &|batch, worker| {
             let set = set.get_or_make(|| {
-                // Slices cover all 32-bit IDs, wherever those lie, so they need no better sample.
-                let (sample, count) = forecast(job, batch, size_of::<K>() > 4)?;
-                IdSet::new(job.pool, job.plan.memory.ids(), roles.into(), sample, count)
+                // Bitmap slices cover the whole range of 32-bit IDs, so any sample will do.
+                let (sample, count) = forecast(context, batch, size_of::<K>() > 4)?;
+                IdSet::new(
+                    context.pool,
+                    context.plan.memory.ids(),
+                    roles.into(),
+                    sample,
+                    count,
+                )
             })?;
-            let layer = layer_of(batch.side, job.plan.spec.policy.intersects);
+            let layer = layer_of(batch.side, context.plan.spec.policy.intersects);
             Ok(set.writer(layer.min(roles.len() - 1), worker))
         })?;
     }
     Ok(set.into_inner())
 }
 
-pub fn write<K: IntKey>(job: &Context, set: IdSet<K>) -> Result<()> {
-    let output = job.outputs.id_output(set.bytes())?;
-    let writer = job.outputs.id_writer();
-    job.progress.begin(Phase::Write, Some(set.bytes()));
-    set.for_each_part(job.progress, &|part, worker| {
+pub fn write<K: IntKey>(context: &JobContext, set: IdSet<K>) -> Result<()> {
+    let output = context.outputs.id_output(set.bytes())?;
+    let writer = context.outputs.id_writer();
+    context.progress.begin(Phase::Write, Some(set.bytes()));
+    set.for_each_part(context.progress, &|part, worker| {
         let mut count = 0;
         let mut bytes = 0;
         output.write_task(worker, |out| {
@@ -69,8 +75,8 @@ pub fn write<K: IntKey>(job: &Context, set: IdSet<K>) -> Result<()> {
                 Ok(())
             })
         })?;
-        job.counters.written.add(count);
-        job.progress.advance(0, bytes);
+        context.counters.written.add(count);
+        context.progress.advance(0, bytes);
         Ok(())
     })
 }

@@ -8,52 +8,52 @@ use crate::engine::group::GroupBy;
 use crate::engine::selection::SelectionBuilder;
 use crate::error::Result;
 use crate::exec::Phase;
-use crate::pipeline::candidates::Candidates;
-use crate::pipeline::context::Context;
-use crate::pipeline::rounds;
-use crate::pipeline::scan::{self, Scan};
+use crate::pipeline::scan::{self, Candidates, JobContext, Scan, rounds};
 use crate::state::lookup::{DeferredLookup, Lookup, Round, RoundContext};
 
-pub fn run(job: &Context, lookup: &mut impl Lookup) -> Result<&'static str> {
-    let plan = job.plan;
-    let context = RoundContext {
-        pool: job.pool,
-        progress: job.progress,
+pub fn run(context: &JobContext, lookup: &mut impl Lookup) -> Result<&'static str> {
+    let plan = context.plan;
+    let round_context = RoundContext {
+        pool: context.pool,
+        progress: context.progress,
         memory: plan.memory.records(),
         out_bytes: plan.memory.out_bytes,
-        key_kind: job.inputs.decoding.key_kind,
+        key_kind: context.key_kind(),
         flattening: plan.spec.flattening,
     };
     let mut group_by = None;
-    rounds::begin(job);
+    rounds::begin(context);
     loop {
         if group_by.is_none() && !plan.spec.takes_every_record {
-            group_by = Some(read_side_files(job, context.memory.table_bytes)?);
+            group_by = Some(read_side_files(context, round_context.memory.table_bytes)?);
         }
-        let written_before = job.counters.written.get();
-        let read_at = match lookup.begin_round(context)? {
-            Round::Immediate(filter) => write_round(job, &mut group_by, Some(&*filter))?.read_at,
-            Round::Deferred(round) => write_deferred_round(job, &mut group_by, round)?,
+        let written_before = context.counters.written.get();
+        let read_at = match lookup.begin_round(round_context)? {
+            Round::Immediate(filter) => {
+                write_round(context, &mut group_by, Some(&*filter))?.read_at
+            }
+            Round::Deferred(round) => write_deferred_round(context, &mut group_by, round)?,
         };
-        lookup.end_round(job.counters.written.get() - written_before);
-        if !rounds::next(job, read_at, || lookup.commit(job.progress))? {
+        lookup.end_round(context.counters.written.get() - written_before);
+        if !rounds::next(context, read_at, || lookup.commit(context.progress))? {
             return Ok(lookup.method());
         }
-        lookup.compact(job.progress)?;
-        job.progress.begin(Phase::Read, None);
+        lookup.compact(context.progress)?;
+        context.progress.begin(Phase::Read, None);
     }
 }
 
-/// Collects the candidates, looks them up, and replays the input. Returns when reading ended.
+/// Collects the candidates, looks them up, and replays the input. Returns the time at which
+/// reading ended.
 fn write_deferred_round<'j>(
-    job: &Context<'j, '_>,
+    context: &JobContext<'j, '_>,
     group_by: &mut Option<GroupBy<'j>>,
     round: Box<dyn DeferredLookup + '_>,
 ) -> Result<Instant> {
     // Collect: from each batch that is selected at once, and then from the groups of the others.
-    let log = TokenLog::new(job.pool);
-    let mut candidates = Candidates::new(job, round);
-    let read_at = rounds::read(job, group_by.as_ref(), || {
+    let log = TokenLog::new(context.pool);
+    let mut candidates = Candidates::new(context, round);
+    let read_at = rounds::read(context, group_by.as_ref(), || {
         let scan = Scan {
             group_by: group_by.as_ref(),
             sinks: &[&candidates],
@@ -61,38 +61,38 @@ fn write_deferred_round<'j>(
             logs_all: true,
             preview: Some(&|keys| candidates.preview(keys)),
         };
-        scan.run(job, &job.inputs)
+        scan.run(context, &context.inputs)
     })?;
     if let Some(deferred) = group_by.take_if(|group_by| group_by.has_deferred()) {
-        candidates.add_groups(job, deferred, &log)?;
+        candidates.add_groups(context, deferred, &log)?;
     }
 
     // Look up, and select the records that pass.
-    let plan = job.plan;
+    let plan = context.plan;
     let selection = SelectionBuilder::new(
-        job.pool,
+        context.pool,
         log.positions(),
         plan.memory.records(),
         plan.spec.policy.counts,
     );
     let passed = candidates.select(&selection)?;
-    if job.outputs.writes_nothing() {
-        job.counters.written.add(passed);
+    if context.outputs.writes_nothing() {
+        context.counters.written.add(passed);
         log.discard()?;
         selection.discard()?;
         return Ok(read_at);
     }
 
     // Replay.
-    let sorter = job.output_sorter();
+    let sorter = context.output_sorter();
     scan::replay(
-        job,
+        context,
         &log,
         selection.build()?,
-        &[&job.router(sorter.as_ref())],
+        &[&context.router(sorter.as_ref())],
     )?;
     if let Some(sorter) = sorter {
-        job.outputs.write_sorted(sorter, job.progress)?;
+        context.outputs.write_sorted(sorter, context.progress)?;
     }
     Ok(read_at)
 }

@@ -1,90 +1,67 @@
-//! Options and file names to one consistent description of a job. Nothing here touches a file.
+//! From options and file names to one consistent description of a job.
+//!
+//! A *side file* is a file to except, to intersect or to append to. Only its keys are used.
 
-mod files;
-mod refusals;
+mod append;
+mod inputs;
+mod option_checks;
+mod outputs;
 
-pub use self::files::Written;
-use self::files::{Reader, check_name, split_keys, written};
-use self::refusals::{check_options_suit, check_store_options};
+pub use append::{AppendMode, refuse_compressed_append};
+pub use inputs::FileSpec;
+use inputs::{ReadOptionsResolver, input_format};
+use option_checks::check_options;
+pub use outputs::OutputSpec;
+
 use super::facts::SniffedFormats;
 use super::job::Job;
-use super::naming::{encoding, named_format};
-use super::options::{Keep, Keyless, Occurring, Options, Order};
-use crate::engine::group::{KeepPolicy, Side};
+use super::options::{Keep, Keyless, Occurring, Order};
+use crate::engine::group::KeepPolicy;
+use crate::error::option_name::{DROPPED, KEYLESS, NULLS, ORDER};
 use crate::error::{Result, usage};
-use crate::format::table::TableRole;
 use crate::format::{Format, ReadOptions, check_writable_name};
-use crate::io::input::Input;
 use crate::io::output::Output;
 use crate::key::{Flattening, KeyRules, Scheme, Spelling};
 use crate::state::lookup::Recall;
 
 pub struct Spec {
-    pub inputs: Vec<(ReadOptions, Side)>,
-    /// The file to append to comes first.
-    pub sides: Vec<(ReadOptions, Side)>,
-    /// The first input's.
+    pub inputs: Vec<FileSpec>,
+    /// The file to append to, then the files to except, then the files to intersect.
+    pub side_files: Vec<FileSpec>,
+    /// The first input's format.
     pub format: Format,
-    /// That format was inferred from its contents.
+    /// That format was inferred from the input's contents.
     pub is_sniffed: bool,
-    pub output: Written,
-    pub dropped: Written,
-    pub appends: Option<Appends>,
+    pub output: OutputSpec,
+    pub dropped: OutputSpec,
+    pub append_mode: Option<AppendMode>,
     pub is_sorted: bool,
     pub rules: KeyRules,
     pub policy: KeepPolicy,
-    /// Records are only looked up, and none is a repeat of another.
+    /// Every record is looked up in the store or filter, and none is dropped as a repeat.
     pub takes_every_record: bool,
-    /// How a store is to hold the keys.
+    /// How a store or a filter is to hold the keys.
     pub scheme: Scheme,
     pub flattening: Flattening,
-    /// The name of the field whose changes count.
-    pub watched: Option<[String; 1]>,
-    /// For each input, a reading whose last key field is that one.
-    pub watched_readings: Vec<ReadOptions>,
+    pub changed_field: Option<ChangedFieldSpec>,
     /// The lines that stand for a missing ID, in a job on IDs.
     pub null_lines: Vec<String>,
-    /// Whether those are written.
+    /// Whether those lines are written.
     pub keeps_null_lines: bool,
-    /// The cap, in bytes.
-    pub mem: u64,
+    /// The memory cap, in bytes.
+    pub cap: u64,
     pub keyless: Option<Keyless>,
     pub big_endian: bool,
     pub recall: Recall,
-    /// The number of the task, if the job is only one task's share of a job on a cluster.
+    /// The number of the task, if the job is one task of a job on a cluster.
     pub cluster_task: Option<usize>,
 }
 
-/// What is added to the file to append to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Appends {
-    Records,
-    Ids(Format),
-    Keys { several: bool },
-}
-
-impl Job<'_> {
-    /// The format that the output will have, as far as the options and the names of the files say.
-    pub fn output_format(&self) -> Format {
-        let first = self.inputs.first().and_then(Input::path);
-        self.output_for(named_format(&self.options, first).unwrap_or(Format::Lines))
-            .format
-    }
-
-    fn output_for(&self, main: Format) -> Written {
-        let first = self.inputs.first().and_then(Input::path);
-        let named = written(main, first, self.output.path(), self.options.output_format);
-        named.unwrap_or(Written {
-            format: main,
-            is_named: false,
-        })
-    }
-}
-
-fn format_of(options: &Options, input: &Input, sniffed: Option<Format>) -> Format {
-    named_format(options, input.path())
-        .or(sniffed)
-        .unwrap_or(Format::Lines)
+/// The field of the `changed` option: a remembered key counts as new if this field differs.
+pub struct ChangedFieldSpec {
+    pub name: String,
+    /// The inputs again, with this field as a last key field.
+    pub inputs: Vec<FileSpec>,
 }
 
 impl Spec {
@@ -93,201 +70,56 @@ impl Spec {
         let Some(first) = job.inputs.first() else {
             return usage("a job needs an input");
         };
-        let format = format_of(&job.options, first, sniffed.inputs[0]);
-        check_options_suit(format, job.output_for(format).format, job)?;
-        check_store_options(job)?;
+        let format = input_format(&job.options, first, sniffed.inputs[0]);
+        check_options(job, format, OutputSpec::of_main(job, format).format)?;
         let spec = Self::unchecked(job, sniffed)?;
         spec.check_outputs(job)?;
         Ok(spec)
     }
 
-    fn check_outputs(&self, job: &Job) -> Result<()> {
-        let (first, has_keys) = (job.inputs[0].path(), !job.options.keys.is_empty());
-        for (output, written) in [
-            (Some(&job.output), self.output),
-            (job.dropped.as_ref(), self.dropped),
-        ] {
-            if let Some(path) = output.and_then(Output::path) {
-                check_name(written.format, first, path, has_keys)?;
-            }
-        }
-        for path in [&job.rejects, &job.stats]
-            .into_iter()
-            .flatten()
-            .filter_map(Output::path)
-        {
-            check_writable_name(path, Format::Lines)?;
-        }
-        if self.keeps_null_lines
-            && !self.output.format.is_text()
-            && !matches!(job.output, Output::Discard)
-        {
-            return usage(format!(
-                "{} cannot hold the lines that --null names; say --keyless drop",
-                self.output.format
-            ));
-        }
-        Ok(())
-    }
-
     /// For a job whose options have been checked already.
-    pub fn unchecked(job: &Job, files: &SniffedFormats) -> Result<Self> {
+    pub fn unchecked(job: &Job, sniffed: &SniffedFormats) -> Result<Self> {
         let options = &job.options;
-        let first = &job.inputs[0];
-        let format = format_of(options, first, files.inputs[0]);
-        let output = job.output_for(format);
-        let output_format = output.format;
+        let format = input_format(options, &job.inputs[0], sniffed.inputs[0]);
+        let resolver = ReadOptionsResolver::new(options, format)?;
+        let inputs = resolver.inputs(job, sniffed, &resolver.keys)?;
+        let changed_field = ChangedFieldSpec::of(job, sniffed, &resolver)?;
+        let side_files = resolver.side_files(job, sniffed)?;
 
-        let keys = split_keys(&options.keys, format)?;
-        let has_fields = !keys.is_empty() || format.is_table();
-        let several = keys.len() > 1 || (has_fields && keys.is_empty());
-        let needs_counts = options.count || options.occurring != Occurring::AtAll;
-        let reader = Reader {
-            options,
-            format,
-            keys,
-            several,
-            encoding: encoding(options.encoding.as_ref())?,
-            other_encoding: encoding(options.other_encoding.as_ref())?,
-            role: if needs_counts || options.keep != Keep::First {
-                TableRole::CountedMain
-            } else if matches!(options.recall, Recall::Add | Recall::Forget) {
-                TableRole::Stored
-            } else {
-                TableRole::Main
-            },
-        };
+        let output = OutputSpec::of_main(job, format);
+        let dropped = OutputSpec::of_dropped(job, format);
+        let is_sorted = is_output_sorted(job, format, output, dropped)?;
+        let append_mode = job.append_to.as_deref().map(|path| {
+            let file = &side_files[0].options;
+            AppendMode::choose(path, file, sniffed.side_files[0], &resolver, options)
+        });
 
-        let (mut inputs, mut watched_readings) = (Vec::new(), Vec::new());
-        for (input, &sniffed) in job.inputs.iter().zip(&files.inputs) {
-            let other = format_of(options, input, sniffed);
-            if !other.converts_to(format) {
-                return usage(format!(
-                    "{first} is {format} but {input} is {other}; say --format if they are of one kind"
-                ));
-            }
-            let reading =
-                |keys: &[String]| reader.reading(other, input.path(), keys, sniffed.is_some());
-            inputs.push((reading(&reader.keys)?, Side::Main));
-            if let Some(field) = &options.changed {
-                watched_readings.push(reading(
-                    &[&reader.keys[..], std::slice::from_ref(field)].concat(),
-                )?);
-            }
-        }
-        let excepts = job
-            .append_to
-            .as_deref()
-            .map(Some)
-            .into_iter()
-            .chain(job.except.iter().map(|input| input.path()));
-        let intersects = job
-            .intersect
-            .iter()
-            .enumerate()
-            .map(|(number, input)| (input.path(), Side::Intersect(number)));
-        let sides = excepts.map(|path| (path, Side::Except)).chain(intersects);
-        let sides: Vec<_> = sides
-            .zip(&files.sides)
-            .map(|((path, side), &sniffed)| Ok((reader.side(path, sniffed)?, side)))
-            .collect::<Result<_>>()?;
-
-        let dropped_path = job.dropped.as_ref().and_then(Output::path);
-        let dropped = match written(format, first.path(), dropped_path, None) {
-            Some(named) => named,
-            None if format.holds_ids() => output,
-            None => Written {
-                format,
-                is_named: false,
-            },
-        };
-        let is_bitmap = |format| matches!(format, Format::Roaring | Format::Roaring64);
-        let is_check = options.recall.takes_repeats(job.bloom.is_some());
-        let is_discarded = matches!(job.output, Output::Discard);
-        let sorts_by_default =
-            format.holds_ids() && (!is_check || (is_bitmap(output_format) && !is_discarded));
-        let is_sorted = options
-            .order
-            .map_or(sorts_by_default, |order| order == Order::Sorted);
-        if (is_bitmap(output_format) && !is_sorted && !is_discarded)
-            || (is_bitmap(dropped.format) && job.dropped.is_some())
-        {
-            return usage(
-                "a Roaring bitmap is sorted and has no repeats, so it suits neither --order input nor --dropped; name a .txt or .u64 file",
-            );
-        }
-        let (min_count, max_count) = match options.occurring {
-            Occurring::AtAll => (1, u64::MAX),
-            Occurring::Once => (1, 1),
-            Occurring::Repeatedly => (2, u64::MAX),
-        };
-        let null_lines = if inputs
-            .iter()
-            .any(|(reading, _)| reading.format.holds_ids() && reading.format.is_text())
-        {
-            options.nulls.clone()
-        } else {
-            Vec::new()
-        };
-        // They equal nothing, and no store has them.
-        let keeps_null_lines = !null_lines.is_empty()
-            && options.keyless != Some(Keyless::Drop)
-            && options.occurring != Occurring::Repeatedly
-            && job.intersect.is_empty()
-            && options.recall.passes_keyless();
-        let Options {
-            trim,
-            url,
-            ignore_case,
-            raw,
-            ..
-        } = *options;
+        let null_lines = null_lines(job, &inputs);
         let rules = KeyRules {
-            trim,
-            url,
-            ignore_case,
-            raw,
-            has_fields,
-        };
-        let spelling = match format {
-            Format::Ipv4 => Spelling::Dotted,
-            Format::Bytes(_) => Spelling::Binary,
-            _ if format.holds_ids() => Spelling::Decimal,
-            _ => Spelling::Text,
+            trim: options.trim,
+            url: options.url,
+            ignore_case: options.ignore_case,
+            raw: options.raw,
+            has_fields: resolver.flattening.has_fields,
         };
         Ok(Self {
-            appends: job
-                .append_to
-                .as_deref()
-                .map(|path| reader.appends(path, &sides[0].0, files.sides[0]))
-                .transpose()?,
-            mem: job.options.mem.0,
             inputs,
-            sides,
+            side_files,
             format,
-            is_sniffed: files.inputs[0].is_some(),
+            is_sniffed: sniffed.inputs[0].is_some(),
             output,
             dropped,
-            null_lines,
-            keeps_null_lines,
+            append_mode: append_mode.transpose()?,
             is_sorted,
             rules,
-            takes_every_record: is_check && !is_sorted,
-            scheme: Scheme::new(spelling, rules),
-            flattening: Flattening {
-                has_fields,
-                several,
-            },
-            watched: options.changed.clone().map(|field| [field]),
-            watched_readings,
-            policy: KeepPolicy {
-                has_payload: options.changed.is_some(),
-                keep_last: options.keep == Keep::Last,
-                min_count,
-                max_count,
-                intersects: job.intersect.len(),
-                counts: options.count,
-            },
+            policy: keep_policy(job),
+            takes_every_record: job.looks_up_repeats() && !is_sorted,
+            scheme: Scheme::new(key_spelling(format), rules),
+            flattening: resolver.flattening,
+            changed_field,
+            keeps_null_lines: !null_lines.is_empty() && writes_keyless_records(job),
+            null_lines,
+            cap: options.mem.0,
             keyless: options.keyless,
             big_endian: options.big_endian,
             recall: options.recall,
@@ -295,10 +127,113 @@ impl Spec {
         })
     }
 
-    pub fn readings(&self) -> impl Iterator<Item = &ReadOptions> {
-        self.inputs
-            .iter()
-            .chain(&self.sides)
-            .map(|(reading, _)| reading)
+    /// The options of each input, and then of each side file.
+    pub fn read_options(&self) -> impl Iterator<Item = &ReadOptions> {
+        let files = self.inputs.iter().chain(&self.side_files);
+        files.map(|file| &file.options)
+    }
+
+    fn check_outputs(&self, job: &Job) -> Result<()> {
+        if let Some(path) = job.output.path() {
+            self.output.check_name(job, path)?;
+        }
+        if let Some(path) = job.dropped.as_ref().and_then(Output::path) {
+            self.dropped.check_name(job, path)?;
+        }
+        let text_outputs = job.rejects.iter().chain(&job.stats);
+        for path in text_outputs.filter_map(Output::path) {
+            check_writable_name(path, Format::Lines)?;
+        }
+        if self.keeps_null_lines && !self.output.format.is_text() && !job.discards_output() {
+            return usage(format!(
+                "{} cannot hold the lines that {NULLS} names; say {}",
+                self.output.format,
+                KEYLESS.set("drop")
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl ChangedFieldSpec {
+    fn of(
+        job: &Job,
+        sniffed: &SniffedFormats,
+        resolver: &ReadOptionsResolver,
+    ) -> Result<Option<Self>> {
+        let Some(name) = job.options.changed.clone() else {
+            return Ok(None);
+        };
+        let mut fields = resolver.keys.clone();
+        fields.push(name.clone());
+        let inputs = resolver.inputs(job, sniffed, &fields)?;
+        Ok(Some(Self { name, inputs }))
+    }
+}
+
+/// Refuses an output whose format cannot hold its records in their order.
+fn is_output_sorted(
+    job: &Job,
+    input_format: Format,
+    output: OutputSpec,
+    dropped: OutputSpec,
+) -> Result<bool> {
+    let is_bitmap = |format| matches!(format, Format::Roaring | Format::Roaring64);
+    let writes_bitmap = is_bitmap(output.format) && !job.discards_output();
+    let is_sorted = match job.options.order {
+        Some(order) => order == Order::Sorted,
+        None => input_format.holds_ids() && (writes_bitmap || !job.looks_up_repeats()),
+    };
+    if (writes_bitmap && !is_sorted) || (is_bitmap(dropped.format) && job.dropped.is_some()) {
+        return usage(format!(
+            "a Roaring bitmap is sorted and has no repeats, so it suits neither {} nor {DROPPED}; \
+             name a .txt or .u64 file",
+            ORDER.set("input")
+        ));
+    }
+    Ok(is_sorted)
+}
+
+fn keep_policy(job: &Job) -> KeepPolicy {
+    let options = &job.options;
+    let (min_count, max_count) = match options.occurring {
+        Occurring::AtAll => (1, u64::MAX),
+        Occurring::Once => (1, 1),
+        Occurring::Repeatedly => (2, u64::MAX),
+    };
+    KeepPolicy {
+        has_payload: options.changed.is_some(),
+        keep_last: options.keep == Keep::Last,
+        min_count,
+        max_count,
+        intersects: job.intersect.len(),
+        counts: options.count,
+    }
+}
+
+fn null_lines(job: &Job, inputs: &[FileSpec]) -> Vec<String> {
+    let mut formats = inputs.iter().map(|input| input.options.format);
+    if formats.any(|format| format.holds_ids() && format.is_text()) {
+        job.options.nulls.clone()
+    } else {
+        Vec::new()
+    }
+}
+
+/// A record without a key equals no other record, and is in no side file, store or filter.
+fn writes_keyless_records(job: &Job) -> bool {
+    let options = &job.options;
+    options.keyless != Some(Keyless::Drop)
+        && options.occurring != Occurring::Repeatedly
+        && job.intersect.is_empty()
+        && options.recall.passes_keyless()
+}
+
+fn key_spelling(format: Format) -> Spelling {
+    match format {
+        Format::Ipv4 => Spelling::Dotted,
+        Format::Bytes(_) => Spelling::Binary,
+        _ if format.holds_ids() => Spelling::Decimal,
+        _ => Spelling::Text,
     }
 }

@@ -3,7 +3,8 @@
 //! A byte only counts as evidence if none of the input's keys has it.
 
 use super::key_sample::KeySample;
-use crate::error::{Error, Result, quoted};
+use crate::error::option_name::{OTHER_FORMAT, OTHER_KEYS};
+use crate::error::{InputErrorKind, Result, quoted};
 use crate::format::LineKey;
 use crate::format::table::{SEPARATORS, declared_separator};
 use crate::io::input::Head;
@@ -11,56 +12,58 @@ use crate::io::input::Head;
 const LINES_EXAMINED: usize = 20;
 
 /// Checks a list whose lines are to be compared with `input_keys`.
-pub fn check_list(head: &Head, line_key: &LineKey, input_keys: &KeySample) -> Result<()> {
-    let list = List {
+pub fn check_is_key_list(head: &Head, line_key: &LineKey, input_keys: &KeySample) -> Result<()> {
+    let list = KeyListSample {
         lines: first_lines(head),
         input_keys,
     };
-    let (looks, advice) = if list.looks_like_json() {
-        (
-            "JSON".into(),
-            "--other-format json, and any member that holds the key with --other-key",
-        )
+    let as_csv = OTHER_FORMAT.set("csv");
+    let finding = if list.looks_like_json() {
+        let as_json = OTHER_FORMAT.set("json");
+        format!("JSON; say {as_json}, and any member that holds the key with {OTHER_KEYS}")
     } else if let Some(separator) = list.column_separator(line_key) {
-        let advice = match separator {
-            b' ' => "the key's field with --other-key",
-            _ => "--other-format csv and the key's column with --other-key",
+        let advice = if separator == b' ' {
+            format!("the key's field with {OTHER_KEYS}")
+        } else {
+            format!("{as_csv} and the key's column with {OTHER_KEYS}")
         };
-        (
-            format!("a table, with {} between its columns", quoted(&[separator])),
-            advice,
+        format!(
+            "a table, with {} between its columns; say {advice}",
+            quoted(&[separator])
         )
     } else if list.most_lines_start_with(b"\"") {
-        ("a column of quoted values".into(), "--other-format csv")
+        format!("a column of quoted values; say {as_csv}")
     } else {
         return Ok(());
     };
-    let problem = format!(
-        "it looks like {looks}; say {advice}, or --other-format lines if each line is a key"
-    );
-    Err(Error::malformed(head.name, problem))
+    let as_lines = OTHER_FORMAT.set("lines");
+    let problem = format!("it looks like {finding}, or {as_lines} if each line is a key");
+    Err(InputErrorKind::Ambiguous.at(head.name, problem))
 }
 
 /// Checks a list of keys that have several fields.
-pub fn check_list_fields(head: &Head) -> Result<()> {
-    if first_lines(head)
-        .first()
-        .is_some_and(|line| !line.contains(&b'\t'))
+pub fn check_has_tabs(head: &Head) -> Result<()> {
+    if let Some(line) = first_lines(head).first()
+        && !line.contains(&b'\t')
     {
-        let problem = "a list of keys needs a tab between their fields; say --other-format csv if it is a table";
-        return Err(Error::malformed(head.name, problem));
+        let problem = format!(
+            "a list of keys needs a tab between their fields; say {} if it is a table",
+            OTHER_FORMAT.set("csv")
+        );
+        return Err(InputErrorKind::Ambiguous.at(head.name, problem));
     }
     Ok(())
 }
 
-struct List<'a> {
-    /// None is empty.
+struct KeyListSample<'a> {
+    /// No line is empty.
     lines: Vec<&'a [u8]>,
     input_keys: &'a KeySample,
 }
 
-impl List<'_> {
-    fn is_most(&self, count: usize) -> bool {
+impl KeyListSample<'_> {
+    /// Whether `count` is at least three quarters of the lines.
+    fn is_most_lines(&self, count: usize) -> bool {
         count > 0 && count * 4 >= self.lines.len() * 3
     }
 
@@ -77,7 +80,7 @@ impl List<'_> {
         let count = self.lines.iter().filter(|line| matches(line)).count();
         let has_header =
             matches!(self.lines[..], [first, second, ..] if !matches(first) && matches(second));
-        self.is_most(count + usize::from(has_header))
+        self.is_most_lines(count + usize::from(has_header))
     }
 
     /// A separator that most lines have equally often, and that `line_key` would not split at.
@@ -107,7 +110,7 @@ impl List<'_> {
             .iter()
             .filter(|line| separators(line) == usual)
             .count();
-        usual > 0 && self.is_most(alike)
+        usual > 0 && self.is_most_lines(alike)
     }
 }
 

@@ -1,11 +1,14 @@
-//! Collects the records that a job would write, for a store or a filter that answers for all at once.
+//! Collects *candidates*, the records that a job would write, for a store or a filter that looks
+//! them all up at once.
+//!
+//! A first pass adds the batches that are selected at once, as a [`BatchSink`]. Then come
+//! [`Candidates::add_groups`] for the deferred batches, and [`Candidates::select`].
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::context::Context;
-use super::input::ChunkSource;
+use super::context::JobContext;
 use crate::batch::{
     Batch, BatchSelection, BatchSink, BatchSource, BatchWriter, ByteColumn, Position, TokenLog,
 };
@@ -14,6 +17,7 @@ use crate::engine::selection::SelectionBuilder;
 use crate::error::Result;
 use crate::exec::{self, Worker};
 use crate::key::is_keyless;
+use crate::pipeline::input::ChunkSource;
 use crate::plan::spec::Spec;
 use crate::spill::{QueueReader, SpillQueue};
 use crate::state::lookup::{Candidate, CandidateWriter, DeferredLookup};
@@ -26,11 +30,11 @@ pub struct Candidates<'r, 'j> {
 }
 
 impl<'r, 'j> Candidates<'r, 'j> {
-    pub fn new(job: &Context<'j, '_>, lookup: Box<dyn DeferredLookup + 'r>) -> Self {
+    pub fn new(context: &JobContext<'j, '_>, lookup: Box<dyn DeferredLookup + 'r>) -> Self {
         Self {
             lookup,
-            spec: &job.plan.spec,
-            keyless: Mutex::new(SpillQueue::new(job.pool)),
+            spec: &context.plan.spec,
+            keyless: Mutex::new(SpillQueue::new(context.pool)),
         }
     }
 
@@ -39,11 +43,16 @@ impl<'r, 'j> Candidates<'r, 'j> {
     }
 
     /// Adds the record that each group keeps. `log` has all those records.
-    pub fn add_groups(&mut self, job: &Context, group_by: GroupBy, log: &TokenLog) -> Result<()> {
+    pub fn add_groups(
+        &mut self,
+        context: &JobContext,
+        group_by: GroupBy,
+        log: &TokenLog,
+    ) -> Result<()> {
         self.lookup.prepare(log.input_bytes())?;
         let first_refused = AtomicU64::new(Position::MAX);
         group_by.for_each_group(
-            job.progress,
+            context.progress,
             || self.lookup.writer(),
             |writer, _, key, state| {
                 if !self.spec.policy.keeps(state) {
@@ -65,15 +74,16 @@ impl<'r, 'j> Candidates<'r, 'j> {
         )?;
         match first_refused.into_inner() {
             Position::MAX => Ok(()),
-            position => self.fail_at(job, log, position),
+            position => self.fail_at(context, log, position),
         }
     }
 
-    /// A group does not know its record's line, so this finds the record and has it refused again.
+    /// Returns the error for a refused key. A group does not know its record's line, so this reads
+    /// the record again.
     #[cold]
-    fn fail_at(&self, job: &Context, log: &TokenLog, position: Position) -> Result<()> {
-        let source = ChunkSource::new(&job.inputs);
-        exec::run_here(job.progress, |worker| {
+    fn fail_at(&self, context: &JobContext, log: &TokenLog, position: Position) -> Result<()> {
+        let source = ChunkSource::new(&context.inputs);
+        exec::run_here(context.progress, |worker| {
             let mut reader = source.reader(worker)?;
             while let Some(batch) = reader.next_logged(log, true, &mut |_| Ok(()))? {
                 if batch.positions().contains(&position) {

@@ -4,31 +4,41 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use super::context::Context;
-use super::input::{ChunkSource, IdBatch, InputSet, sample_files};
+use super::context::JobContext;
 use crate::engine::group::Side;
 use crate::engine::ids::Insert;
 use crate::error::Result;
 use crate::exec::{self, Worker};
 use crate::io::output::OrderedOutput;
 use crate::key::IntKey;
-use crate::plan::memory::REJECTS_BUFFER;
+use crate::pipeline::input::{ChunkSource, IdBatch, InputSet, sample_files};
+use crate::plan::memory::{MAX_SAMPLED_IDS, NULL_LINES_BUFFER_BYTES};
 
 /// Gives a worker its writer for the IDs of one side, when it first has a batch with some.
 type OpenWriter<'o, K> =
     dyn Fn(&IdBatch<K>, &Worker) -> Result<Box<dyn Insert<K> + 'o>> + Sync + 'o;
 
-pub fn read_ids<K: IntKey>(job: &Context, inputs: &InputSet, open: &OpenWriter<K>) -> Result<()> {
+/// Inserts all the IDs of `inputs` through the writers that `open` gives.
+pub fn read_ids<K: IntKey>(
+    context: &JobContext,
+    inputs: &InputSet,
+    open: &OpenWriter<K>,
+) -> Result<()> {
     let source = ChunkSource::new(inputs);
-    let output = OrderedOutput::new(&job.outputs.files.main);
-    let writes_null_lines = inputs.is_main() && job.plan.spec.keeps_null_lines;
-    exec::run(job.plan.memory.threads(), job.progress, |worker| {
+    let output = OrderedOutput::new(&context.outputs.files.main);
+    let writes_null_lines = inputs.is_main() && context.plan.spec.keeps_null_lines;
+    exec::run(context.plan.memory.threads(), context.progress, |worker| {
         let mut reader = source.chunk_reader::<K>(worker)?;
-        let mut buffer = Vec::with_capacity(if writes_null_lines { REJECTS_BUFFER } else { 0 });
+        let mut buffer = Vec::with_capacity(if writes_null_lines {
+            NULL_LINES_BUFFER_BYTES
+        } else {
+            0
+        });
         let mut writing: Option<(Side, Box<dyn Insert<K>>)> = None;
         while let Some(batch) = reader.next_ids()? {
             if writes_null_lines {
-                job.outputs
+                context
+                    .outputs
                     .write_null_lines(batch.null_lines, output.writer(worker, &mut buffer))?;
             }
             if let Some((_, writer)) = writing.take_if(|(side, _)| *side != batch.side) {
@@ -41,42 +51,47 @@ pub fn read_ids<K: IntKey>(job: &Context, inputs: &InputSet, open: &OpenWriter<K
                 writer.insert(batch.ids)?;
             }
         }
-        writing.map_or(Ok(()), |(_, writer)| writer.finish())
+        if let Some((_, writer)) = writing {
+            writer.finish()?;
+        }
+        Ok(())
     })
 }
 
 /// A sample of the job's IDs and a guess at their number, from the first batch that has any.
+/// With `samples_files`, the sample comes from all over the input files if they allow it.
 pub fn forecast<K: IntKey>(
-    job: &Context,
+    context: &JobContext,
     batch: &IdBatch<K>,
     samples_files: bool,
 ) -> Result<(Vec<u64>, Option<u64>)> {
     let IdBatch { ids, chunk, .. } = *batch;
-    let facts = &job.plan.facts;
-    let is_everything =
-        chunk.place.row == 0 && chunk.place.ends_input && job.plan.spec.readings().count() == 1;
-    let bytes = if is_everything {
+    let facts = &context.plan.facts;
+    let is_only_chunk = chunk.place.row == 0
+        && chunk.place.ends_input
+        && context.plan.spec.read_options().count() == 1;
+    let bytes = if is_only_chunk {
         Some(chunk.bytes.len() as u64)
     } else {
         facts.plain_bytes
     };
     let bytes_per_id = (chunk.bytes.len() / ids.len()).max(1) as u64;
     let mut sample = if samples_files {
-        sample_files::<K>(&job.inputs, &facts.plain_inputs)?
+        sample_files::<K>(&context.inputs, &facts.plain_inputs)?
     } else {
         Vec::new()
     };
     if sample.is_empty() {
         sample.extend(
             ids.iter()
-                .step_by(ids.len().div_ceil(1 << 14))
+                .step_by(ids.len().div_ceil(MAX_SAMPLED_IDS))
                 .map(|&id| id.into()),
         );
     }
     Ok((sample, bytes.map(|bytes| bytes / bytes_per_id)))
 }
 
-/// An engine that is made when its first IDs are there to be looked at. Making it may fail.
+/// An engine that is made when the first IDs arrive: a `OnceLock` whose initialiser may fail.
 pub struct LazyEngine<T> {
     engine: OnceLock<T>,
     making: Mutex<()>,

@@ -1,11 +1,10 @@
-//! The scan driver: the loops in which workers take batches from the inputs to sinks.
+//! The scan driver for records: the loops in which workers take batches from the inputs to sinks.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::context::Context;
-use super::input::{ChunkSource, InputSet};
+use super::context::JobContext;
 use crate::batch::{
     Batch, BatchSelection, BatchSink, BatchSource, BatchWriter, ByteColumn, TokenLog,
 };
@@ -13,6 +12,7 @@ use crate::engine::group::GroupBy;
 use crate::engine::selection::Selection;
 use crate::error::Result;
 use crate::exec::{self, Phase, Sequencer, Worker};
+use crate::pipeline::input::{ChunkSource, InputSet};
 use crate::plan::strategy::Timing;
 
 /// What a first pass does with each batch.
@@ -21,7 +21,7 @@ use crate::plan::strategy::Timing;
 /// keep. From then on, batches are *deferred*: the group-by only takes their keys.
 #[derive(Clone, Copy, Default)]
 pub struct Scan<'s, 'j> {
-    /// Without one, all records are selected.
+    /// Without a group-by, all records are selected.
     pub group_by: Option<&'s GroupBy<'j>>,
     /// These take each selected batch, in turn.
     pub sinks: &'s [&'s dyn BatchSink],
@@ -35,24 +35,25 @@ pub struct Scan<'s, 'j> {
 
 impl<'j> Scan<'_, 'j> {
     /// Reads `inputs` to their end, or until a live pipe pauses.
-    pub fn run<'a>(self, job: &Context<'j, 'a>, inputs: &InputSet<'j, 'a>) -> Result<()> {
+    pub fn run<'a>(self, context: &JobContext<'j, 'a>, inputs: &InputSet<'j, 'a>) -> Result<()> {
         let source = ChunkSource::new(inputs);
         let sequencer = Sequencer::default();
+        // Once one batch has been logged, all later batches will be.
         let is_logging = AtomicBool::new(self.logs_all);
-        exec::run(job.plan.memory.threads(), job.progress, |worker| {
+        exec::run(context.plan.memory.threads(), context.progress, |worker| {
             let mut reader = source.reader(worker)?;
             let mut group_by = self.group_by.map(GroupBy::writer).transpose()?;
             let mut writers = SinkWriters::new(self.sinks, worker)?;
             let mut selection = BatchSelection::default();
             while let Some(batch) = reader.next()? {
-                // Slow steps come before the worker's turn, where they hold up nobody.
+                // Hashing keys and making a token are slow, so they are done before the sequencer.
                 if let Some(group_by) = &mut group_by {
                     group_by.hash(batch.keys);
                 }
                 let token = is_logging.load(Relaxed).then(|| batch.origin.token());
                 let is_selected = sequencer.pass(worker, || {
                     if inputs.is_main() {
-                        job.outputs.write_headers()?;
+                        context.outputs.write_headers()?;
                     }
                     let is_selected = match self.group_by {
                         Some(group_by) => group_by.admit(batch.keys, worker)?,
@@ -80,7 +81,7 @@ impl<'j> Scan<'_, 'j> {
                 if is_selected {
                     writers.write(&batch, &mut selection)?;
                 } else if inputs.is_main() {
-                    self.note_deferred(job, &batch);
+                    self.note_deferred(context, &batch);
                 }
             }
             if let Some(group_by) = group_by {
@@ -94,28 +95,31 @@ impl<'j> Scan<'_, 'j> {
         Ok(())
     }
 
-    fn note_deferred(&self, job: &Context, batch: &Batch) {
+    fn note_deferred(&self, context: &JobContext, batch: &Batch) {
         if let Some(preview) = self.preview {
             preview(batch.keys);
         }
-        if job.plan.timing == Timing::Live && self.group_by.is_some_and(GroupBy::has_overflowed) {
-            job.progress.defer_output();
+        if context.plan.timing == Timing::Live && self.group_by.is_some_and(GroupBy::has_overflowed)
+        {
+            context.progress.defer_output();
         }
     }
 }
 
 /// The second pass: reads the logged batches again, and gives them to `sinks` with their selection.
 pub fn replay(
-    job: &Context,
+    context: &JobContext,
     log: &TokenLog,
     selection: Selection,
     sinks: &[&dyn BatchSink],
 ) -> Result<()> {
-    job.progress.begin(Phase::Select, Some(log.input_bytes()));
-    let source = ChunkSource::new(&job.inputs);
+    context
+        .progress
+        .begin(Phase::Select, Some(log.input_bytes()));
+    let source = ChunkSource::new(&context.inputs);
     let whole_selection = Mutex::new(selection);
     let wants_keys = sinks.iter().any(|sink| sink.needs_keys());
-    exec::run(job.plan.memory.threads(), job.progress, |worker| {
+    exec::run(context.plan.memory.threads(), context.progress, |worker| {
         let mut reader = source.reader(worker)?;
         let mut writers = SinkWriters::new(sinks, worker)?;
         let mut selection = BatchSelection::default();
@@ -138,12 +142,16 @@ impl<'w> SinkWriters<'w> {
     }
 
     fn write(&mut self, batch: &Batch, selection: &mut BatchSelection) -> Result<()> {
-        self.0
-            .iter_mut()
-            .try_for_each(|writer| writer.write(batch, selection))
+        for writer in &mut self.0 {
+            writer.write(batch, selection)?;
+        }
+        Ok(())
     }
 
     fn finish(self) -> Result<()> {
-        self.0.into_iter().try_for_each(|writer| writer.finish())
+        for writer in self.0 {
+            writer.finish()?;
+        }
+        Ok(())
     }
 }

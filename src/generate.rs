@@ -7,7 +7,7 @@ use crate::exec::{self, Phase, Progress};
 use crate::format::{Domain, Format, IdWriter, IntType, check_writable_name};
 use crate::io::compression::Compression;
 use crate::io::output::{OrderedOutput, OrderedWriter, Output, SpoolOptions};
-pub(crate) use crate::key::mix;
+use crate::key::mix;
 use crate::memory::{MIB, Size};
 use crate::sys::{self, Scratch};
 

@@ -81,7 +81,7 @@ impl Faults {
     }
 
     /// Whether a call has been made to fail.
-    pub fn has_struck(&self) -> bool {
+    pub fn has_failed_a_call(&self) -> bool {
         self.calls_left
             .as_ref()
             .is_some_and(|left| left.load(Relaxed) < 0)

@@ -4,6 +4,7 @@ import pickle
 import pty
 import re
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -141,13 +142,22 @@ def test_a_job_remembers_in_the_store_of_a_seen_set():
         ("a.txt", {"recall": "add"}, TypeError, "unexpected keyword"),
         ("a.txt", {"repeated": True, "singletons": True}, ValueError, "not both"),
         ("a.txt", {"mem": "16M"}, MemoryError, r'a.txt:3.* needs mem="\d+M"'),
-        ("a.txt", {"seen": "redis://:secret@127.0.0.1:1?key=k"}, ConnectionError, r"\*\*\*@"),
     ],
 )
 def test_errors_are_the_usual_ones_and_leave_no_file(inputs, options, error, words):
     Path("a.txt").write_text("1\n-\n" + "x" * 2**21)
     with pytest.raises(error, match=words):
         extdedup.dedup(inputs, "out", **options)
+    assert os.listdir() == ["a.txt"]
+
+
+def test_a_refused_connection_hides_the_password_and_leaves_no_file():
+    Path("a.txt").write_text("1\n")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        address = f"redis://:secret@127.0.0.1:{not_listening.getsockname()[1]}?key=k"
+        with pytest.raises(ConnectionError, match=r"\*\*\*@"):
+            extdedup.dedup("a.txt", "out", seen=address)
     assert os.listdir() == ["a.txt"]
 
 

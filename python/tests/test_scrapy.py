@@ -66,10 +66,11 @@ def test_one_run_is_as_with_the_built_in_filter_and_the_next_fetches_only_what_i
 
 @pytest.mark.parametrize("settings", [{}, WITHOUT_ASYNCIO, {"TWISTED_REACTOR_ENABLED": False}])
 def test_harmless_events_hold_no_page_back(site, settings):
+    offsite = site.url.replace("127.0.0.1", "localhost")
     site.pages = {
         "robots.txt": "User-agent: *\nDisallow: /private",
         "start": ["list"],
-        "list": ["gone", "private", "http://localhost:1/", "flaky", "solved", "dropped", "up"],
+        "list": ["gone", "private", offsite, "flaky", "solved", "dropped", "up"],
         "flaky": in_turn(503, ["unfiltered", "direct", "dead-end"]),
         "solved": in_turn("<p>captcha</p>", []),
         "dropped": [],

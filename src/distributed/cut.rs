@@ -5,7 +5,7 @@ use super::checks::check_can_be_cut;
 use super::piece::{FilePiece, FileVersion, path_of};
 use crate::error::{Error, Result, usage};
 use crate::format::{Dialect, ReadOptions};
-use crate::io::input::{Head, Input};
+use crate::io::input::{Input, InputHead};
 use crate::memory::KIB;
 use crate::pipeline::input::{SchemaCheck, with_source};
 use crate::plan::Plan;
@@ -83,7 +83,7 @@ impl FileCutter<'_, '_> {
         let progress = &self.job.progress;
         let schema_check = &self.schema_check;
         let is_main = file < spec.inputs.len();
-        let open = |head: &Head| {
+        let open = |head: &InputHead| {
             if is_main {
                 // Each task infers its own file's syntax, so none is preferred here either.
                 let opened = schema_check.open_input(file, head, spec, None)?;
@@ -99,7 +99,7 @@ impl FileCutter<'_, '_> {
             check_can_be_cut(dialect, source.name(0), schema)?;
             if let Dialect::Table(table) = dialect
                 && is_main
-                && spec.policy.counts
+                && spec.policy.has_counts
                 && !table.is_empty()
                 && *self.columns.get_or_insert(table.columns) != table.columns
             {

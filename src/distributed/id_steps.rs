@@ -24,7 +24,7 @@ pub fn send<K: IntKey>(task: &mut Task, context: &JobContext) -> Result<()> {
         outbox: task.outbox,
     });
     if let Some(set) = id_set::read::<K>(context, &[file_of(context)], &[LayerRole::Main])? {
-        set.for_each_part(context.progress, &|part, worker| {
+        set.for_each_partition(context.progress, &|part, worker| {
             partitioner.consume(worker, |partitioner| {
                 part.for_each_batch(|ids| partitioner.push(ids))
             })?;

@@ -121,7 +121,7 @@ fn receive_selection<'j>(task: &mut Task, context: &JobContext<'j, '_>) -> Resul
         context.pool,
         positions,
         context.plan.memory.records(),
-        context.plan.spec.policy.counts,
+        context.plan.spec.policy.has_counts,
     );
     let mut writer = builder.writer();
     task.receive(context, |message, _| {

@@ -9,7 +9,7 @@ pub struct RecordMemoryPlan {
     /// For each thread's table or sort buffer.
     pub work_bytes: usize,
     /// Extra work memory, for all threads together, while no input is being read.
-    pub late_bytes: usize,
+    pub extra_work_bytes: usize,
     /// Bytes taken from the buffer pool for the in-memory hash table.
     pub table_bytes: usize,
 }
@@ -26,7 +26,7 @@ impl RecordMemoryPlan {
     /// A thread needs room to hold two entries, and to reassemble one from its blocks. The first
     /// thread reassembles in the memory that held a long record while the input was read.
     pub fn threads_for(&self, longest: usize) -> (usize, usize) {
-        let total = self.threads * self.work_bytes + self.late_bytes;
+        let total = self.threads * self.work_bytes + self.extra_work_bytes;
         let threads = (total / (4 * longest + 1)).clamp(1, self.threads);
         (threads, (total - (threads - 1) * longest) / threads)
     }

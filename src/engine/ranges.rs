@@ -4,8 +4,8 @@ use parking_lot::Mutex;
 
 use crate::error::Result;
 use crate::exec::{self, Progress, Worker};
-use crate::memory::Block;
 use crate::spill::{EntryBuffer, SpillQueue};
+use crate::sys::Block;
 
 pub trait RangeFinisher<Range: Send>: Sync {
     fn is_too_large(&self, range: &Range) -> bool;

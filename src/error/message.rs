@@ -90,6 +90,9 @@ impl fmt::Display for Message {
     }
 }
 
+/// So that it can be the cause within an `io::Error`.
+impl std::error::Error for Message {}
+
 impl fmt::Debug for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.text.fmt(f)

@@ -1,7 +1,7 @@
 //! What can go wrong, in words that say what failed, where, and what to do.
 
 mod message;
-#[allow(dead_code)]
+
 pub mod option_name;
 mod text;
 
@@ -91,9 +91,8 @@ pub enum InputErrorKind {
     Changed,
     /// A store or a filter is damaged.
     Damaged,
-    /// A store or a filter does not exist.
-    NotFound,
-    /// A file, a store or a filter exists already, and would be lost.
+
+    /// The output file exists, and may hold an earlier run's records.
     AlreadyExists,
     /// A filter is full, or some other limit has been reached.
     LimitReached,
@@ -120,7 +119,13 @@ impl Error {
                 action,
                 name,
                 source,
-            } => format!("cannot {action} {name}: {source}"),
+            } => match source
+                .get_ref()
+                .and_then(|cause| cause.downcast_ref::<Message>())
+            {
+                Some(cause) => format!("cannot {action} {name}: {}", cause.template()),
+                None => format!("cannot {action} {name}: {source}"),
+            },
             Self::Spill { folder, source } => format!(
                 "cannot spill to {folder}: {source}; name another folder with {TEMP_DIR}, or raise {MEM}"
             ),

@@ -65,6 +65,7 @@ pub const KIND: OptionName = OptionName::new("kind");
 pub const MASKS: OptionName = OptionName::new("masks");
 pub const MEM: OptionName = OptionName::new("mem");
 pub const NO_HEADER: OptionName = OptionName::new("no_header");
+pub const NO_OUTPUT: OptionName = OptionName::new("no_output");
 pub const NULLS: OptionName = OptionName::new("nulls");
 pub const OCCURRING: OptionName = OptionName::new("occurring");
 pub const ORDER: OptionName = OptionName::new("order");

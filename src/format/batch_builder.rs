@@ -41,19 +41,19 @@ impl BatchBuilder {
         })
     }
 
-    /// Starts a chunk whose keys may take `key_room` bytes. `None` means that no keys are wanted.
+    /// Starts a chunk whose keys may take `max_key_bytes` bytes. `None` means that no keys are wanted.
     pub fn clear(
         &mut self,
-        key_room: Option<usize>,
+        max_key_bytes: Option<usize>,
         keyless_position: Option<Position>,
     ) -> Result<()> {
         self.records.clear();
         self.first_with_field.clear();
-        self.wants_keys = key_room.is_some();
+        self.wants_keys = max_key_bytes.is_some();
         self.keyless_position = keyless_position;
         self.keyless = 0;
         self.null_lines.clear();
-        self.builder.clear(key_room.unwrap_or(0))
+        self.builder.clear(max_key_bytes.unwrap_or(0))
     }
 
     /// Frees the memory that a long record has taken.

@@ -31,7 +31,7 @@ impl DecoderLimits {
     pub const BYTES_PER_RECORD: usize = 24;
 
     /// The bytes that one chunk's keys may take.
-    pub fn key_room(&self, is_long: bool) -> usize {
+    pub fn max_key_bytes(&self, is_long: bool) -> usize {
         if is_long {
             self.long_key_bytes
         } else {
@@ -97,7 +97,7 @@ impl<K: IntKey> Decoder<K> {
         let ids = read_ids(
             &mut self.ids,
             &mut self.fields,
-            self.limits.key_room(options.is_long),
+            self.limits.max_key_bytes(options.is_long),
             &self.kind,
             dialect,
             &mut self.batch.null_lines,
@@ -117,10 +117,10 @@ impl<K: IntKey> Decoder<K> {
         options: DecodeOptions,
         errors: &mut ErrorSink,
     ) -> Result<()> {
-        let key_room = self.limits.key_room(options.is_long);
+        let max_key_bytes = self.limits.max_key_bytes(options.is_long);
         let batch = &mut self.batch;
         batch.clear(
-            options.wants_keys.then_some(key_room),
+            options.wants_keys.then_some(max_key_bytes),
             options.keyless_position,
         )?;
         match (&self.kind, dialect) {
@@ -128,7 +128,7 @@ impl<K: IntKey> Decoder<K> {
                 let keys = read_ids(
                     &mut self.ids,
                     &mut self.fields,
-                    key_room,
+                    max_key_bytes,
                     &self.kind,
                     dialect,
                     &mut batch.null_lines,
@@ -152,7 +152,7 @@ impl<K: IntKey> Decoder<K> {
     }
 
     /// The batch that says which key fields the last chunk had.
-    pub fn fields_seen(&self) -> &BatchBuilder {
+    pub fn key_field_batch(&self) -> &BatchBuilder {
         match self.kind {
             KeyKind::Ids { .. } => &self.fields,
             KeyKind::Text(_) => &self.batch,
@@ -170,7 +170,7 @@ impl<K: IntKey> Decoder<K> {
 fn read_ids<'a, 'c: 'a, K: IntKey>(
     reader: &'a mut IdReader<K>,
     fields: &mut BatchBuilder,
-    key_room: usize,
+    max_key_bytes: usize,
     kind: &KeyKind,
     dialect: &Dialect,
     null_lines: &mut Vec<NullLine>,
@@ -182,7 +182,7 @@ fn read_ids<'a, 'c: 'a, K: IntKey>(
     if let Dialect::Ids(dialect) = dialect {
         return reader.read(domain, dialect, null_lines, errors);
     }
-    fields.clear(Some(key_room), None)?;
+    fields.clear(Some(max_key_bytes), None)?;
     dialect.parse(fields, errors)?;
     let bytes = errors.bytes;
     let id_text = IdText {

@@ -23,8 +23,8 @@ impl FieldReader {
 
     /// Returns a batch whose keys are the key fields of `dialect`, not normalised.
     pub fn read(&mut self, dialect: &Dialect, chunk: &Chunk, name: &str) -> Result<&BatchBuilder> {
-        let key_room = self.limits.key_room(chunk.is_long());
-        self.batch.clear(Some(key_room), None)?;
+        let max_key_bytes = self.limits.max_key_bytes(chunk.is_long());
+        self.batch.clear(Some(max_key_bytes), None)?;
         // Malformed records were reported or rejected when the keys were found.
         let mut errors = ErrorSink {
             name,

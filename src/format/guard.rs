@@ -6,18 +6,18 @@ use byteorder::{BigEndian, ByteOrder, LittleEndian};
 use crate::error::option_name::{ENCODING, FORMAT, ZERO_TERMINATED};
 use crate::error::{InputErrorKind, Result};
 use crate::io::compression::Compression;
-use crate::io::input::{Head, refuse_container};
+use crate::io::input::{InputHead, refuse_container};
 use crate::memory::KIB;
 
 /// The checks look at no more than this, so that they decide the same under every memory cap.
 const BYTES_EXAMINED: usize = 16 * KIB;
 
-fn examined<'a>(head: &Head<'a>) -> &'a [u8] {
+fn examined<'a>(head: &InputHead<'a>) -> &'a [u8] {
     &head.bytes[..head.bytes.len().min(BYTES_EXAMINED)]
 }
 
 /// For a file about to be read as raw integers because of its name.
-pub fn check_not_compressed(head: &Head) -> Result<()> {
+pub fn check_not_compressed(head: &InputHead) -> Result<()> {
     let Some(compression) = Compression::of_magic(head.bytes) else {
         return Ok(());
     };
@@ -30,7 +30,7 @@ pub fn check_not_compressed(head: &Head) -> Result<()> {
 }
 
 /// Refuses text that is still a container or compressed data after decompression.
-pub fn check_unpacked(head: &Head) -> Result<()> {
+pub fn check_unpacked(head: &InputHead) -> Result<()> {
     refuse_container(head.bytes, head.name)?;
     let Some(compression) = Compression::of_magic(head.bytes) else {
         return Ok(());
@@ -40,7 +40,7 @@ pub fn check_unpacked(head: &Head) -> Result<()> {
 }
 
 /// For a `.bin` file about to be read as `u32`.
-pub fn check_bin(head: &Head, big_endian: bool) -> Result<()> {
+pub fn check_bin(head: &InputHead, big_endian: bool) -> Result<()> {
     let bytes = examined(head);
     if bytes.len() < KIB {
         return Ok(());
@@ -106,7 +106,7 @@ fn count_distinct<T: Ord>(mut values: Vec<T>) -> usize {
 }
 
 /// For an input about to be read as `lines` because nothing suggests another format.
-pub fn check_lines(head: &Head) -> Result<()> {
+pub fn check_lines(head: &InputHead) -> Result<()> {
     if examined(head).contains(&0) {
         let problem = format!(
             "this has NUL bytes, so it is not plain lines; \
@@ -120,7 +120,7 @@ pub fn check_lines(head: &Head) -> Result<()> {
 }
 
 /// For a text format that has no use for NUL bytes.
-pub fn check_text(head: &Head) -> Result<()> {
+pub fn check_text(head: &InputHead) -> Result<()> {
     let bytes = examined(head);
     if bytes.iter().filter(|&&byte| byte == 0).count() * 3 > bytes.len() {
         let problem = format!(
@@ -134,7 +134,7 @@ pub fn check_text(head: &Head) -> Result<()> {
 
 /// The byte that ends the lines of a text: CR if the text has a CR and no LF, and otherwise LF.
 /// Returns `None` if more of the input is needed.
-pub fn line_end(head: &Head) -> Option<u8> {
+pub fn line_end(head: &InputHead) -> Option<u8> {
     let bytes = examined(head);
     if bytes.contains(&b'\n') {
         return Some(b'\n');
@@ -147,7 +147,7 @@ pub fn line_end(head: &Head) -> Option<u8> {
 }
 
 /// For a format that would take lines that end in a lone CR for one long line.
-pub fn check_line_ends(head: &Head) -> Result<()> {
+pub fn check_line_ends(head: &InputHead) -> Result<()> {
     if line_end(head) == Some(b'\r') && examined(head).trim_ascii_end().contains(&b'\r') {
         let problem =
             "its line endings are a lone CR (old Mac style); convert them with `tr '\\r' '\\n'`";

@@ -6,7 +6,7 @@ use crate::key;
 
 /// Writes one line of the list. `has_fields` says that the key is encoded as fields, and
 /// `has_several_fields` that there is more than one.
-pub fn list_key(
+pub fn write_listed_key(
     key: &[u8],
     has_fields: bool,
     has_several_fields: bool,

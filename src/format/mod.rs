@@ -33,7 +33,7 @@ pub use field_reader::FieldReader;
 pub use ids::{Domain, IdDialect, IdWriter, IntType, MAX_PRINTED, ROARING_MEMORY, print_dotted};
 pub use json::{JsonLayout, wrapper_hint};
 pub use key_kind::KeyKind;
-pub use key_list::list_key;
+pub use key_list::write_listed_key;
 pub use lines::LineKey;
 pub use name::{Format, check_writable_name};
 pub use nulls::Nulls;

@@ -10,7 +10,7 @@ use super::lines::{LineKey, Lines};
 use super::name::Format;
 use super::table::{self, Syntax, TableOptions};
 use crate::error::Result;
-use crate::io::input::{Head, Preamble, Text, Transform};
+use crate::io::input::{InputHead, Preamble, TextDecoding, Transform};
 
 /// How to read one input.
 #[derive(Clone, Debug)]
@@ -35,8 +35,8 @@ pub struct ReadOptions {
 
 impl ReadOptions {
     /// How to decode the input's characters, if the format is text.
-    pub fn text(&self) -> Option<Text> {
-        self.format.is_text().then_some(Text {
+    pub fn text(&self) -> Option<TextDecoding> {
+        self.format.is_text().then_some(TextDecoding {
             raw: self.raw,
             encoding: self.encoding,
             is_side: self.table.role.is_side(),
@@ -57,7 +57,7 @@ impl ReadOptions {
     /// A table gets the quoting of `preferred`, unless its rows show another.
     pub fn open(
         &self,
-        head: &Head,
+        head: &InputHead,
         preferred: Option<Syntax>,
     ) -> Result<Option<Preamble<Dialect>>> {
         self.check(head)?;
@@ -83,7 +83,7 @@ impl ReadOptions {
         })
     }
 
-    fn open_id_text(&self, head: &Head) -> Option<Preamble<Dialect>> {
+    fn open_id_text(&self, head: &InputHead) -> Option<Preamble<Dialect>> {
         let text = IdText {
             dotted: self.format == Format::Ipv4,
             delimiter: self.table.delimiter.unwrap_or(b'\n'),
@@ -95,7 +95,7 @@ impl ReadOptions {
         Some(records_from(len, Dialect::Ids(ids)))
     }
 
-    fn open_lines(&self, head: &Head) -> Option<Preamble<Dialect>> {
+    fn open_lines(&self, head: &InputHead) -> Option<Preamble<Dialect>> {
         let end = if self.is_plain_text() {
             guard::line_end(head)?
         } else {
@@ -124,7 +124,7 @@ impl ReadOptions {
     }
 
     /// Refuses contents that are clearly not in the format.
-    fn check(&self, head: &Head) -> Result<()> {
+    fn check(&self, head: &InputHead) -> Result<()> {
         if self.format.is_text() && !self.raw {
             guard::check_unpacked(head)?;
         } else if self.format.is_raw_int() && self.guessed {

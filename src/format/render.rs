@@ -39,7 +39,7 @@ impl Renderer {
         let (Self::JsonArray, Dialect::Json(json)) = (self, leading) else {
             return Ok(sink);
         };
-        sink.through(|next| Ok(Box::new(ArrayStage::new(next, json.wrapper.clone()))))
+        sink.with_stage(|next| Ok(Box::new(ArrayStage::new(next, json.wrapper.clone()))))
     }
 
     /// Writes each of a chunk's `records` whose entry in `is_kept` equals `kept`.

@@ -5,4 +5,4 @@ pub mod input;
 pub mod output;
 mod stage;
 
-pub use stage::{Direct, OutputStage};
+pub use stage::{FlushingStage, OutputStage};

@@ -9,9 +9,9 @@ pub trait OutputStage: Write + Send {
 }
 
 /// The last stage. Writes are large, and each is flushed so that a live reader gets it at once.
-pub struct Direct<W>(pub W);
+pub struct FlushingStage<W>(pub W);
 
-impl<W: Write> Write for Direct<W> {
+impl<W: Write> Write for FlushingStage<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.write_all(bytes)?;
         self.flush()?;
@@ -23,7 +23,7 @@ impl<W: Write> Write for Direct<W> {
     }
 }
 
-impl<W: Write + Send> OutputStage for Direct<W> {
+impl<W: Write + Send> OutputStage for FlushingStage<W> {
     fn close(mut self: Box<Self>) -> io::Result<()> {
         self.flush()
     }

@@ -20,5 +20,5 @@ pub use int::{IntKey, id_of};
 pub use mix::mix;
 pub use normalise::KeyRules;
 pub use prefix::{first_word, shared_prefix};
-pub use scheme::{Scheme, Spelling};
-pub use user_key::{Key, Name};
+pub use scheme::{KeyScheme, KeyType};
+pub use user_key::{Key, KeyValue};

@@ -8,7 +8,7 @@ use crate::error::{Error, InputErrorKind, Result, quoted};
 /// The type of the keys. `Decimal` and `Dotted` keys are IDs, and the others are byte strings.
 /// Within each pair, the difference matters only when keys are exported.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Spelling {
+pub enum KeyType {
     #[default]
     Text,
     Binary,
@@ -18,8 +18,8 @@ pub enum Spelling {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Scheme {
-    pub spelling: Spelling,
+pub struct KeyScheme {
+    pub spelling: KeyType,
     pub ignore_case: bool,
     pub trim: bool,
     pub url: bool,
@@ -27,14 +27,14 @@ pub struct Scheme {
     pub raw: bool,
 }
 
-/// The names of the key options in messages, in the order of [`Scheme::option_values`].
+/// The names of the key options in messages, in the order of [`KeyScheme::option_values`].
 const OPTION_NAMES: [OptionName; 4] = [IGNORE_CASE, TRIM, URL, RAW];
 
 /// The same options as they appear in `SeenInfo::options` and `BloomInfo::options`.
 const OPTION_FLAGS: [&str; 4] = ["-i", "--trim", "--url", "--raw"];
 
-impl Scheme {
-    pub fn new(spelling: Spelling, rules: KeyRules) -> Self {
+impl KeyScheme {
+    pub fn new(spelling: KeyType, rules: KeyRules) -> Self {
         Self {
             spelling,
             ignore_case: rules.ignore_case,
@@ -45,7 +45,7 @@ impl Scheme {
     }
 
     pub fn holds_ids(self) -> bool {
-        matches!(self.spelling, Spelling::Decimal | Spelling::Dotted)
+        matches!(self.spelling, KeyType::Decimal | KeyType::Dotted)
     }
 
     /// The order is that of the stored bits.
@@ -91,10 +91,10 @@ impl Scheme {
     pub fn from_byte(byte: u8) -> Option<Self> {
         let [ignore_case, trim, url, raw] = [1, 2, 4, 8].map(|bit| byte & bit != 0);
         let spelling = match byte >> 4 & 3 {
-            0 => Spelling::Text,
-            1 => Spelling::Binary,
-            2 => Spelling::Decimal,
-            _ => Spelling::Dotted,
+            0 => KeyType::Text,
+            1 => KeyType::Binary,
+            2 => KeyType::Decimal,
+            _ => KeyType::Dotted,
         };
         (byte != 0).then_some(Self {
             spelling,
@@ -121,15 +121,15 @@ impl Scheme {
     /// Like [`check_options`](Self::check_options), but also fails if only one scheme holds IDs.
     pub fn check(self, recorded: Self, name: &str) -> Result<()> {
         let problem = match (recorded.spelling, self.holds_ids()) {
-            (Spelling::Decimal, false) => format!(
+            (KeyType::Decimal, false) => format!(
                 "it holds IDs, and these keys are text; for IDs written as text say {}",
                 FORMAT.set("decimal")
             ),
-            (Spelling::Dotted, false) => format!(
+            (KeyType::Dotted, false) => format!(
                 "it holds addresses as IDs, and these keys are text; say {}",
                 FORMAT.set("ipv4")
             ),
-            (Spelling::Text | Spelling::Binary, true) => format!(
+            (KeyType::Text | KeyType::Binary, true) => format!(
                 "it holds text, and these keys are IDs; read them with {}, or name another store",
                 FORMAT.set("lines")
             ),
@@ -171,7 +171,7 @@ mod tests {
     #[test]
     fn every_scheme_round_trips_through_its_byte() {
         for byte in (0x80..0xC0).chain([0]) {
-            assert_eq!(Scheme::to_byte(Scheme::from_byte(byte)), byte);
+            assert_eq!(KeyScheme::to_byte(KeyScheme::from_byte(byte)), byte);
         }
     }
 }

@@ -3,12 +3,12 @@
 /// Text, bytes or an ID. Strings, byte slices and integers convert into this.
 #[derive(Clone, Copy, Debug)]
 pub struct Key<'a> {
-    pub(crate) name: Name<'a>,
+    pub(crate) name: KeyValue<'a>,
     pub(crate) content: Option<&'a [u8]>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Name<'a> {
+pub enum KeyValue<'a> {
     Text(&'a [u8]),
     Id(i128),
 }
@@ -30,7 +30,7 @@ macro_rules! impl_from_text {
         impl<'a> From<&'a $text> for Key<'a> {
             #[inline]
             fn from(text: &'a $text) -> Self {
-                Self { name: Name::Text(text.as_ref()), content: None }
+                Self { name: KeyValue::Text(text.as_ref()), content: None }
             }
         }
     )*};
@@ -41,7 +41,7 @@ macro_rules! impl_from_int {
         impl From<$int> for Key<'_> {
             #[inline]
             fn from(id: $int) -> Self {
-                Self { name: Name::Id(id.into()), content: None }
+                Self { name: KeyValue::Id(id.into()), content: None }
             }
         }
     )*};

@@ -21,7 +21,7 @@ use crate::exec::{Phase, Progress};
 use crate::format::Dialect;
 use crate::format::table::Table;
 use crate::io::compression::Compression;
-use crate::io::input::{Head, Input, Origin, Source};
+use crate::io::input::{Input, InputHead, InputSpec, Source};
 use crate::io::output::SpoolOptions;
 use crate::memory::BufferPool;
 use crate::plan::Plan;
@@ -33,8 +33,8 @@ use crate::state::seen::Masks;
 pub struct OpenJob<'a> {
     pub plan: Plan,
     pub progress: Progress,
-    inputs: Vec<Origin<'a>>,
-    side_files: Vec<Origin<'a>>,
+    inputs: Vec<InputSpec<'a>>,
+    side_files: Vec<InputSpec<'a>>,
     /// The first input's, for the summary.
     compression: Option<Compression>,
     schema_check: SchemaCheck,
@@ -129,7 +129,7 @@ impl<'a> OpenJob<'a> {
         let schema_check = &self.schema_check;
         let Plan { spec, memory, .. } = plan;
         let changed_field_dialects: Vec<_> = spec.inputs.iter().map(|_| OnceLock::new()).collect();
-        let open_input = |head: &Head| {
+        let open_input = |head: &InputHead| {
             let preferred = schema_check.preferred_syntax();
             let Some(opened) = schema_check.open_input(head.input, head, spec, preferred)? else {
                 return Ok(None);
@@ -139,7 +139,7 @@ impl<'a> OpenJob<'a> {
             }
             Ok(Some(opened.preamble))
         };
-        let open_side = |head: &Head| schema_check.open_side_file(head.input, head, spec);
+        let open_side = |head: &InputHead| schema_check.open_side_file(head.input, head, spec);
         progress.begin(Phase::Read, plan.facts.stored_bytes);
 
         // The sources' reader threads end with this scope.
@@ -222,12 +222,12 @@ fn origins<'a>(
     files: Vec<IdentifiedFile>,
     specs: &[FileSpec],
     plan: &Plan,
-) -> Vec<Origin<'a>> {
+) -> Vec<InputSpec<'a>> {
     // A task of a cluster reads only a piece of its file.
     let reads_ahead = plan.spec.cluster_task.is_none();
     let files = inputs.into_iter().zip(files).zip(specs);
     files
-        .map(|((input, file), spec)| Origin {
+        .map(|((input, file), spec)| InputSpec {
             reads_ahead,
             ..origin(input, file.probe, &spec.options)
         })

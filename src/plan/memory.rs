@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::exec;
 use crate::format::DecoderLimits;
 use crate::io::compression::Compression;
-use crate::io::input::{ChunkLimits, PIECES, PREAMBLE_LIMIT};
+use crate::io::input::{ChunkLimits, PREAMBLE_LIMIT, READER_BUFFERS};
 use crate::memory::{Budget, KIB, MIB, Size};
 use crate::state::bloom::{Filter, FilterMemoryPlan};
 use crate::state::redis;
@@ -142,7 +142,7 @@ impl MemoryPlan {
         let cap = budget.cap();
         let chunks = chunk_limits(cap, threads, requirements);
         let decoder = decoder_limits(&chunks, requirements);
-        let out_bytes = (cap / threads / 64).clamp(chunks.usual, 16 * MIB);
+        let out_bytes = (cap / threads / 64).clamp(chunks.read_len, 16 * MIB);
         let deferred_bytes = cap / 64;
 
         // A large buffer pool is rounded up to a whole huge page.
@@ -195,7 +195,7 @@ impl MemoryPlan {
         // A filter's hashes use a quarter of a thread's open blocks.
         FilterMemoryPlan {
             window_bytes: self.window_bytes,
-            fan_bits: (fan_out / 4).max(2).ilog2(),
+            partition_bits: (fan_out / 4).max(2).ilog2(),
         }
     }
 
@@ -263,14 +263,14 @@ fn chunk_limits(cap: usize, threads: usize, requirements: &Requirements) -> Chun
         .clamp(32 * KIB, if is_on_ids { 128 * KIB } else { 256 * KIB });
     let has_long_records = requirements.has_text || !is_on_ids;
     ChunkLimits {
-        usual,
-        piece: (cap / 512).min(usual),
+        read_len: usual,
+        reader_buffer_len: (cap / 512).min(usual),
         worker_capacity: if has_long_records {
             (bytes_per_thread / 256).clamp(usual, 8 * MIB)
         } else {
             usual
         },
-        longest_record: if has_long_records {
+        max_record_len: if has_long_records {
             (cap / 16).min(1024 * MIB)
         } else {
             0
@@ -293,7 +293,7 @@ fn decoder_limits(chunks: &ChunkLimits, requirements: &Requirements) -> DecoderL
     DecoderLimits {
         max_records: chunks.max_records,
         key_bytes,
-        long_key_bytes: key_bytes.max(chunks.longest_record / 8 * 9),
+        long_key_bytes: key_bytes.max(chunks.max_record_len / 8 * 9),
     }
 }
 
@@ -311,9 +311,9 @@ fn reserve_for_reading(
     let put_back = if requirements.has_header {
         chunks.max_put_back()
     } else {
-        chunks.usual + chunks.longest_record / 8
+        chunks.read_len + chunks.max_record_len / 8
     };
-    let reader_bytes = PIECES * chunks.piece + put_back + chunks.decoder_memory;
+    let reader_bytes = READER_BUFFERS * chunks.reader_buffer_len + put_back + chunks.decoder_memory;
     budget.reserve(requirements.buffered_readers * reader_bytes);
 
     let per_record = if requirements.strategy.is_on_ids() && requirements.key_buffers == 0 {
@@ -329,7 +329,7 @@ fn reserve_for_reading(
     );
     // One thread at a time has a long record.
     budget
-        .reserve(chunks.longest_chunk() + requirements.key_buffers * decoder.long_key_bytes - keys);
+        .reserve(chunks.max_chunk_len() + requirements.key_buffers * decoder.long_key_bytes - keys);
 }
 
 fn reserve_for_store(
@@ -345,7 +345,7 @@ fn reserve_for_store(
     let bytes = store_limits(cap, threads).memory(store.is_remote) + store.mask_bytes;
     if requirements.strategy.is_on_ids() {
         // The store's threads start when reading is over, so they reuse a long record's memory.
-        budget.reserve(bytes - chunks.longest_record.min(bytes / 3));
+        budget.reserve(bytes - chunks.max_record_len.min(bytes / 3));
     } else {
         // Each thread also builds the store's form of a key, in two steps.
         let key_bytes = StoreLimits::longest_key(cap).min(chunks.worker_capacity);
@@ -413,14 +413,14 @@ fn plan_ids(
         fan_out,
         slice_bits,
         work_bytes,
-        resident_bytes: 0,
+        slice_memory: 0,
     };
     budget.reserve(threads * (plan.worker_bytes() + plan.open_blocks() * block_len));
     budget.reserve(ID_SAMPLE_BYTES + (1 + requirements.side_layers) * plan.layer_bytes());
     if budget.left() > 4 * threads * slice_bytes {
         // A new slice is allocated before other slices are spilled to make room for it.
         budget.reserve(threads * (slice_bytes + block_len));
-        plan.resident_bytes = budget.left() / 8 * 7;
+        plan.slice_memory = budget.left() / 8 * 7;
     }
     plan
 }
@@ -442,13 +442,13 @@ fn plan_records(
     } else {
         0
     };
-    let longest_key = built_key_bytes.max(chunks.longest_record);
-    let longest_entry = built_key_bytes + chunks.longest_record;
+    let longest_key = built_key_bytes.max(chunks.max_record_len);
+    let longest_entry = built_key_bytes + chunks.max_record_len;
     // When reading is over, the memory for a long record is free. Part of it holds one spilled
     // entry, and the rest adds to the work memory, which must hold two keys.
-    let late_bytes =
-        chunks.longest_chunk() + requirements.key_buffers * built_key_bytes - longest_entry;
-    let min_work_bytes = (2 * longest_key + 512 * KIB).saturating_sub(late_bytes);
+    let extra_work_bytes =
+        chunks.max_chunk_len() + requirements.key_buffers * built_key_bytes - longest_entry;
+    let min_work_bytes = (2 * longest_key + 512 * KIB).saturating_sub(extra_work_bytes);
     let work_bytes = min_work_bytes.max(budget.cap() / 32) / threads;
     let useful_fan_out = requirements
         .input_bytes
@@ -457,13 +457,13 @@ fn plan_records(
         threads,
         fan_out: fan_out.min(useful_fan_out),
         work_bytes,
-        late_bytes,
+        extra_work_bytes,
         table_bytes: 0,
     };
     budget.reserve(threads * (work_bytes + plan.open_blocks() * block_len));
     if requirements.uses_sorter {
         // The selection may be partitioned again while the sorter's blocks are open.
-        budget.reserve(plan.fan_out * (sort::Reservoir::BYTES_PER_PART + block_len / 2));
+        budget.reserve(plan.fan_out * (sort::Reservoir::BYTES_PER_PARTITION + block_len / 2));
     }
     plan
 }
@@ -484,7 +484,7 @@ mod tests {
             let plan = MemoryPlan::new(Size::mib(1024), &requirements).unwrap();
             let ids = plan.ids();
             assert!(
-                ids.resident_bytes >= 512 * MIB + ids.fan_out * plan.block_len,
+                ids.slice_memory >= 512 * MIB + ids.fan_out * plan.block_len,
                 "{plan:?}"
             );
         }

@@ -125,7 +125,7 @@ fn reads_any(spec: &Spec, formats: &[Format]) -> bool {
 fn encoder_bytes(job: &Job, spec: &Spec, cap: usize, threads: usize) -> usize {
     let compressions = job.outputs().filter_map(|output| output.compression());
     let compressors: usize = compressions
-        .map(|compression| compression.packing(cap, threads).memory)
+        .map(|compression| compression.encoder_plan(cap, threads).memory)
         .sum();
     match spec.output.format {
         Format::Roaring | Format::Roaring64 => compressors + ROARING_MEMORY + 256 * KIB,

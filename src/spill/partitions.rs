@@ -90,7 +90,7 @@ impl<'s> Partitions<'s> {
         let shrank = paid && (merged.blocks() as isize) < blocks;
         self.with(index, |queue| {
             while let Some(block) = merged.pop()? {
-                queue.keep(block);
+                queue.push_in_memory(block);
             }
             Ok(shrank)
         })
@@ -101,7 +101,7 @@ impl<'s> Partitions<'s> {
     fn add_partial(&self, index: usize, block: Block<'s>) -> Result<()> {
         self.with(index, |queue| {
             if block.room() < block.bytes().len() {
-                queue.keep(block);
+                queue.push_in_memory(block);
                 return Ok(());
             }
             queue.append_spilling_if(&[block.bytes()], |_| false)
@@ -109,7 +109,7 @@ impl<'s> Partitions<'s> {
     }
 
     /// Keeps a partition from being chosen to shrink or spill, until it next changes.
-    pub fn pass_over(&self, index: usize) {
+    pub fn exempt_from_spilling(&self, index: usize) {
         self.in_memory[index].store(0, Relaxed);
     }
 
@@ -123,7 +123,7 @@ impl<'s> Partitions<'s> {
                 .enumerate()
                 .max_by_key(|&(_, blocks)| blocks);
             let Some((index, 1..)) = largest else { break };
-            self.pass_over(index);
+            self.exempt_from_spilling(index);
             if !shrink.shrink(index)? {
                 self.with(index, SpillQueue::evict)?;
             }
@@ -210,7 +210,7 @@ impl<'p, 's, S: Shrink> PartitionWriter<'p, 's, S> {
     fn open_block(&mut self, index: usize) -> Result<()> {
         if let Some(full) = self.open[index].take() {
             let blocks = self.partitions.with(index, |queue| {
-                queue.keep(full.finish());
+                queue.push_in_memory(full.finish());
                 queue.blocks()
             });
             self.shrink.grown(index, blocks)?;

@@ -85,7 +85,7 @@ impl<'s> SpillQueue<'s> {
     }
 
     /// Adds a block in memory, even if the pool is full.
-    pub fn keep(&mut self, block: Block<'s>) {
+    pub fn push_in_memory(&mut self, block: Block<'s>) {
         self.pool.queued_blocks.fetch_add(1, Relaxed);
         self.bytes += block.len as u64;
         self.in_memory.push_back(block);
@@ -131,7 +131,7 @@ impl<'s> SpillQueue<'s> {
                 let (head, rest) = part.split_at(block.room());
                 block.extend(head.len()).copy_from_slice(head);
                 block.continues = true;
-                self.keep(block);
+                self.push_in_memory(block);
                 is_spilling |= should_spill(self.pool);
                 if is_spilling {
                     self.evict()?;
@@ -141,7 +141,7 @@ impl<'s> SpillQueue<'s> {
             }
             block.extend(part.len()).copy_from_slice(part);
         }
-        self.keep(block);
+        self.push_in_memory(block);
         // A short entry's block stays, for the next entries to share.
         if is_spilling && len > self.pool.payload() {
             self.evict()?;

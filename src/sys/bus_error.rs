@@ -57,8 +57,8 @@ impl Registration {
 
     #[inline(always)]
     pub fn has_faulted(&self) -> bool {
-        // The handler runs on this thread, within one of the accesses before this call.
-        std::sync::atomic::compiler_fence(SeqCst);
+        // The handler sets the flag before it maps zeros, so a thread that has read them sees it.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         self.0.has_faulted.load(SeqCst)
     }
 }

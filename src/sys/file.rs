@@ -4,11 +4,34 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
+
+pub fn check_readable(path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::access(path, rustix::fs::Access::READ_OK)?)
+}
+
+pub fn check_writable(path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?)
+}
+
+/// Opens a file for reading. For a named pipe, this does not wait for a writer.
+pub fn open_nonblocking(path: &Path) -> io::Result<File> {
+    File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
+}
+
+/// The bytes that are free on the file's disk.
+pub fn free_space(file: &File) -> io::Result<u64> {
+    let disk = rustix::fs::fstatvfs(file)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
 
 /// Appends the `len` bytes at `offset` to `buffer`, or fails with `UnexpectedEof`.
 pub fn append_at(file: &File, mut offset: u64, len: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
@@ -31,12 +54,12 @@ pub fn append_at(file: &File, mut offset: u64, len: usize, buffer: &mut Vec<u8>)
 }
 
 /// Reads a file from an offset, without moving the position that others share.
-pub struct FileFrom<'f> {
+pub struct PositionedReader<'f> {
     pub file: &'f File,
     pub offset: u64,
 }
 
-impl io::Read for FileFrom<'_> {
+impl io::Read for PositionedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = std::os::unix::fs::FileExt::read_at(self.file, buffer, self.offset)?;
         self.offset += len as u64;

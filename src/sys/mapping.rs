@@ -2,10 +2,8 @@
 //!
 //! No reference to that memory leaves this file, and every access is atomic or volatile.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io;
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicU8, AtomicU64};
@@ -15,7 +13,7 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 use super::bus_error::Registration;
 
 /// The length of a cache line.
-pub const LINE: usize = 64;
+pub const CACHE_LINE: usize = 64;
 
 /// A volatile access to an array takes one instruction for each element, so the elements are wide.
 #[cfg(target_arch = "x86_64")]
@@ -26,14 +24,13 @@ type WideLine = [std::arch::aarch64::uint8x16_t; 4];
 type WideLine = [u64; 8];
 
 /// The whole mapping may become resident. An offset that is out of range or misaligned panics, as
-/// does a write to a read-only mapping.
+/// does a write to a read-only mapping. Every write takes `&mut`, so threads that share a mapping
+/// only read it.
 pub struct Mapping {
     /// Declared first, to be dropped before the memory is unmapped.
     registration: Registration,
     map: MmapRaw,
     is_writable: bool,
-    /// Not `Sync`, so that threads cannot race with accesses of different sizes.
-    one_thread: PhantomData<Cell<()>>,
 }
 
 fn options_for(range: Range<u64>) -> MmapOptions {
@@ -71,7 +68,6 @@ impl Mapping {
             registration,
             map,
             is_writable,
-            one_thread: PhantomData,
         }
     }
 
@@ -118,7 +114,7 @@ impl Mapping {
 
     /// A copy of a cache line. Each byte may be from before or after another process's write.
     #[inline(always)]
-    pub fn line(&self, offset: usize) -> [u8; LINE] {
+    pub fn line(&self, offset: usize) -> [u8; CACHE_LINE] {
         // SAFETY: `at` has checked the range and the alignment, and any bytes are valid for both
         // types.
         unsafe { std::mem::transmute(self.at::<WideLine>(offset, false).read_volatile()) }
@@ -126,11 +122,11 @@ impl Mapping {
 
     /// Overwrites a cache line, including what another process has written since it was read.
     #[inline(always)]
-    pub fn set_line(&mut self, offset: usize, line: [u8; LINE]) {
+    pub fn set_line(&mut self, offset: usize, line: [u8; CACHE_LINE]) {
         // SAFETY: `at` has checked the range, the alignment and the access. Any bytes are valid
         // for both types.
         unsafe {
-            let line = std::mem::transmute::<[u8; LINE], WideLine>(line);
+            let line = std::mem::transmute::<[u8; CACHE_LINE], WideLine>(line);
             self.at::<WideLine>(offset, true).write_volatile(line)
         }
     }

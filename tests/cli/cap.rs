@@ -208,8 +208,8 @@ fn compressing_on_several_threads_stays_under_the_cap() {
 
 #[test]
 fn the_address_space_stays_within_twice_the_cap() {
-    let folder =
-        crate::manual::furnished().with("long.txt", format!("{}\n", "É".repeat(4 << 20)).repeat(3));
+    let folder = crate::manual::example_folder()
+        .with("long.txt", format!("{}\n", "É".repeat(4 << 20)).repeat(3));
     folder.run("generate --count 200k -o a.jsonl").bytes();
     folder.run("generate --count 2M -o a.u64").bytes();
     for mib in [256, 1024] {

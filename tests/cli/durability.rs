@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
-use crate::manual::{furnished, shell};
+use crate::manual::{example_folder, shell};
 use crate::{Folder, Live, lines};
 
 /// The three ways to remember keys between runs.
@@ -92,7 +92,7 @@ fn a_live_pipe_remembers_the_rounds_that_were_read() {
 
 #[test]
 fn closed_standard_streams_are_errors() {
-    let folder = furnished().with("few.txt", "a\n");
+    let folder = example_folder().with("few.txt", "a\n");
     let script = "for state in '' '--seen s' '--seen s -o /dev/stdout'; do
             extdedup few.txt $state >&- 2>/dev/null || echo $?
         done

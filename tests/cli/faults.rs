@@ -7,12 +7,12 @@ use std::time::Instant;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::manual::{furnished, shell};
+use crate::manual::{example_folder, shell};
 use crate::{Folder, lines};
 
 #[test]
 fn sixty_four_descriptors_are_enough() {
-    let folder = furnished();
+    let folder = example_folder();
     for number in 0..200 {
         let text = lines(number * 4000..number * 4000 + 5000);
         fs::write(folder.path(&format!("part-{number}")), text).unwrap();

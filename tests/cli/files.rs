@@ -87,7 +87,7 @@ fn invalid_options_are_usage_errors() {
         ("--encoding klingon", "gbk"),
         ("a.bin a.txt", "--format"),
         ("a.bin -c", "--output-format decimal"),
-        ("a.bin -i", "--ignore-case"),
+        ("a.bin -i", "-i does not apply"),
         ("a.bin --order input -o a.roaring", "Roaring"),
         ("a.txt -o a.u32", "--format decimal"),
         ("--except -", "twice"),

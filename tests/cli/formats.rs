@@ -82,7 +82,7 @@ fn decimal_ids_are_parsed_leniently_but_never_wrongly() {
     );
     for (id, cause) in [
         ("2.5E+17", "spreadsheet"),
-        ("1,234", "--delimiter"),
+        ("1,234", "with -t"),
         ("-9223372036854775809", "--format lines"),
         ("9007199254740992.0", "float"),
         ("1.000", "not an ID"),

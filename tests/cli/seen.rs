@@ -113,7 +113,7 @@ fn mistakes_are_refused_before_a_store_is_made() {
         ),
         ("seen redis://:secret@127.0.0.1:1?key=k", 2, "***"),
         ("a.jsonl --seen s --ttl 5", 2, "unit"),
-        ("a.jsonl --seen s --changed body", 2, "needs --key"),
+        ("a.jsonl --seen s --changed body", 2, "needs -k"),
         ("a.jsonl --seen s -k url --mask x", 2, "needs --changed"),
         (
             "a.jsonl --seen s -k url --changed body --mask (",
@@ -121,12 +121,12 @@ fn mistakes_are_refused_before_a_store_is_made() {
             "unclosed group",
         ),
         (
-            "a.jsonl --seen redis://:secret@127.0.0.1:1/0?key=k --ttl 1h",
+            "a.jsonl --seen redis+unix:///proc/self/cwd/none.sock?pass=secret&key=k --ttl 1h",
             2,
             "need a folder",
         ),
         (
-            "a.jsonl --seen redis://:secret@127.0.0.1:1/0",
+            "a.jsonl --seen redis+unix:///proc/self/cwd/none.sock?pass=secret",
             2,
             "names no key",
         ),

@@ -1,10 +1,10 @@
 //! Every instruction set gives the same output, and stores the same bytes in stores and filters.
 
-use crate::manual::{furnished, shell};
+use crate::manual::{example_folder, shell};
 
 #[test]
 fn outputs_and_stored_files_are_the_same() {
-    let folder = furnished();
+    let folder = example_folder();
     shell(
         &folder,
         "for name in a.u32 a.u64 a.txt a.csv a.jsonl; do

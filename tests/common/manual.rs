@@ -47,7 +47,7 @@ pub fn examples(language: &str) -> Vec<&'static str> {
 }
 
 /// A folder with the files of the examples, where [`shell`] finds `extdedup` on its path.
-pub fn furnished() -> Folder {
+pub fn example_folder() -> Folder {
     let folder = Folder::new();
     shell(&folder, SETUP_SCRIPT);
     folder

@@ -5,13 +5,13 @@ mod common;
 
 use std::error::Error;
 
-use common::manual::{GUIDE, examples, furnished, shell};
+use common::manual::{GUIDE, example_folder, examples, shell};
 use common::*;
 
 /// The examples that call `cargo` are left to `.ci/run`.
 #[test]
 fn the_commands_run() {
-    let folder = furnished();
+    let folder = example_folder();
     let mut count = 0;
     for example in examples("sh") {
         if !example.starts_with("cargo") && !example.contains("redis://") {
@@ -28,7 +28,7 @@ fn the_commands_run() {
 
 #[test]
 fn the_examples_of_the_help_run() {
-    let folder = furnished();
+    let folder = example_folder();
     let help = folder.run("--help").text();
     let lines = help
         .lines()
@@ -44,7 +44,7 @@ fn the_examples_of_the_help_run() {
 
 #[test]
 fn the_guides_equivalents_of_sort_uniq_and_awk_give_the_same_output() {
-    let folder = furnished()
+    let folder = example_folder()
         .with("f", "b:1:x 2\nb:1:x 2\na:2:x 1\nb:3:x 3\nB:1:X 2\n")
         .with("numbers", "10\n9\n10\n");
     let rows = GUIDE

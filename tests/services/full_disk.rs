@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use crate::Folder;
-use crate::common::manual::{furnished, shell};
+use crate::common::manual::{example_folder, shell};
 
 /// Runs `job` in a file system that has the old output, the files that `setup` makes, and
 /// `kibibytes` free. Returns the job's error message, and copies the file system to `after`.
@@ -31,7 +31,7 @@ fn growing_sizes() -> impl Iterator<Item = u64> {
 
 #[test]
 fn the_old_output_stays_and_nothing_is_left() {
-    let folder = furnished();
+    let folder = example_folder();
     shell(
         &folder,
         "for name in a.txt a.csv; do extdedup generate --count 300k -o $name; done",
@@ -65,7 +65,7 @@ fn the_old_output_stays_and_nothing_is_left() {
 
 #[test]
 fn a_store_or_a_filter_remembers_no_key_that_is_not_in_the_output() {
-    let folder = furnished();
+    let folder = example_folder();
     shell(&folder, "extdedup generate --count 150k -o a.txt");
     for (kind, setup) in [
         ("seen", "extdedup seen add -q known ../today.txt"),

@@ -1,12 +1,12 @@
 //! The manual's examples with Redis.
 
-use crate::common::manual::{examples, furnished, shell};
+use crate::common::manual::{example_folder, examples, shell};
 use crate::server::Redis;
 
 #[test]
 fn the_examples_run_on_a_local_server() {
     let redis = Redis::new("");
-    let folder = furnished();
+    let folder = example_folder();
     let examples = Vec::from_iter(
         examples("sh")
             .into_iter()

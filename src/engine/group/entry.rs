@@ -19,7 +19,7 @@ pub const OVERHEAD: usize = 48;
 pub fn write(key: &[u8], state: KeyState, put: impl FnOnce(&[&[u8]]) -> Result<()>) -> Result<()> {
     let word = |len: usize| (state.position << LEN_BITS | len as u64).to_ne_bytes();
     let high_position = state.position >> (64 - LEN_BITS);
-    let extras = u64::from(state.marks) << LEN_BITS | high_position;
+    let extras = u64::from(state.flags) << LEN_BITS | high_position;
     if key.len() < EXTENDED && state.count == 1 && extras | state.payload == 0 {
         return put(&[&word(key.len()), key]);
     }
@@ -45,7 +45,7 @@ pub fn take<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], KeyState)> {
             position,
             count,
             payload,
-            marks: (extras >> LEN_BITS) as u32,
+            flags: (extras >> LEN_BITS) as u32,
         },
     ))
 }
@@ -71,12 +71,12 @@ mod tests {
         #[test]
         fn any_key_and_state_round_trip(
             words: [u64; 3],
-            marks: u32,
+            flags: u32,
             shift in 0..64,
             len in 0..20_000usize,
         ) {
             let [position, count, payload] = words.map(|word| word >> shift);
-            let state = KeyState { position, count, payload, marks };
+            let state = KeyState { position, count, payload, flags };
             let key = vec![7; len];
             write(&key, state, |parts| {
                 let entry = parts.concat();

@@ -11,11 +11,11 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::entry;
+use super::in_memory_table::{AdmittedBatch, InMemoryTable, KeysByShard};
 use super::merger::EntryMerger;
 use super::reducer::PartitionReducer;
-use super::resident::{Admitted, Resident, Visits};
 use super::state::{KeepPolicy, KeyState, Side};
-use super::table::{SeededHasher, group_of};
+use super::table::{SeededHasher, partition_of_hash};
 use crate::batch::{Batch, BatchSelection, ByteColumn, PositionIndex};
 use crate::engine::memory_plan::RecordMemoryPlan;
 use crate::engine::selection::{Selection, SelectionBuilder, SelectionWriter};
@@ -30,7 +30,7 @@ pub struct GroupBy<'s> {
     partitions: Partitions<'s>,
     longest_key: AtomicUsize,
     hasher: SeededHasher,
-    table: Option<Resident>,
+    table: Option<InMemoryTable>,
     /// Declared after `table`, so that the table is freed before its memory is given back.
     table_memory: Reservation<'s>,
     has_deferred: AtomicBool,
@@ -53,7 +53,7 @@ impl<'s> GroupBy<'s> {
             hasher: SeededHasher::random(),
             table_memory: pool.reserve(table_bytes.map_or(0, |_| plan.table_bytes)),
             table: table_bytes
-                .map(|bytes| Resident::new(bytes, plan.threads))
+                .map(|bytes| InMemoryTable::new(bytes, plan.threads))
                 .transpose()?,
             has_deferred: false.into(),
         })
@@ -67,7 +67,7 @@ impl<'s> GroupBy<'s> {
         Ok(GroupByWriter {
             group_by: self,
             hashes: Vec::new(),
-            visits: Visits::default(),
+            keys_by_shard: KeysByShard::default(),
             partitions: PartitionWriter::new(&self.partitions, compactor),
         })
     }
@@ -94,18 +94,18 @@ impl<'s> GroupBy<'s> {
     /// Prepares for another run of the thread pool, whose tasks are numbered from 0 again.
     pub fn end_run(&self) {
         if let Some(table) = &self.table {
-            table.reset_turns();
+            table.reset_sequencers();
         }
     }
 
     /// The in-memory table, until all of its keys have moved to the partitions.
-    fn live_table(&self) -> Option<&Resident> {
-        self.table.as_ref().filter(|table| !table.is_gone())
+    fn live_table(&self) -> Option<&InMemoryTable> {
+        self.table.as_ref().filter(|table| !table.is_drained())
     }
 
     /// Selects the records to keep among the deferred ones, which are all in `positions`.
     /// `sample` is called with a random few of the kept keys.
-    pub fn resolve(
+    pub fn select_deferred(
         self,
         positions: PositionIndex,
         sample: impl Fn(&[u8]) + Sync,
@@ -113,7 +113,7 @@ impl<'s> GroupBy<'s> {
     ) -> Result<Selection<'s>> {
         let policy = self.policy;
         let pool = self.partitions.pool();
-        let selection = SelectionBuilder::new(pool, positions, self.plan, policy.counts);
+        let selection = SelectionBuilder::new(pool, positions, self.plan, policy.has_counts);
         self.for_each_group(
             progress,
             || selection.writer(),
@@ -171,7 +171,7 @@ impl<'s> GroupBy<'s> {
 pub struct GroupByWriter<'g, 's> {
     group_by: &'g GroupBy<'s>,
     hashes: Vec<u64>,
-    visits: Visits,
+    keys_by_shard: KeysByShard,
     partitions: PartitionWriter<'g, 's, GroupByCompactor<'g, 's>>,
 }
 
@@ -201,15 +201,15 @@ impl GroupByWriter<'_, '_> {
         let Some(table) = &self.group_by.table else {
             return Ok(());
         };
-        let batch = Admitted {
+        let batch = AdmittedBatch {
             keys,
             hashes: &self.hashes,
             side,
         };
-        table.judge(
+        table.select(
             &self.group_by.policy,
             batch,
-            &mut self.visits,
+            &mut self.keys_by_shard,
             &mut selection.is_kept,
             worker,
         )
@@ -228,7 +228,7 @@ impl GroupByWriter<'_, '_> {
             #[inline(always)]
             |hash, key: &[u8], state| {
                 longest = longest.max(key.len());
-                let index = group_of(hash, group_by.plan.fan_out);
+                let index = partition_of_hash(hash, group_by.plan.fan_out);
                 entry::write(
                     key,
                     state,
@@ -239,7 +239,7 @@ impl GroupByWriter<'_, '_> {
         );
         if let Some(table) = group_by.live_table() {
             while table
-                .give_up_shard(|key, state| add_entry(group_by.hasher.hash(key), key, state))?
+                .drain_next_shard(|key, state| add_entry(group_by.hasher.hash(key), key, state))?
             {
                 group_by
                     .table_memory
@@ -261,7 +261,7 @@ impl GroupByWriter<'_, '_> {
         let group_by = self.group_by;
         let mut longest = 0;
         while let Some((key, encoded)) = entry::take_encoded(&mut entries) {
-            let index = group_of(group_by.hasher.hash(key), group_by.plan.fan_out);
+            let index = partition_of_hash(group_by.hasher.hash(key), group_by.plan.fan_out);
             self.partitions.push(index, &[encoded])?;
             longest = longest.max(key.len());
         }
@@ -296,7 +296,7 @@ impl Shrink for GroupByCompactor<'_, '_> {
                 let is_in_long_entry = previous_continues || block.continues();
                 previous_continues = block.continues();
                 if is_in_long_entry {
-                    merged.keep(block);
+                    merged.push_in_memory(block);
                     continue;
                 }
                 let mut entries = block.bytes();

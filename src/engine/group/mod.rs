@@ -12,9 +12,9 @@
 
 mod entry;
 mod group_by;
+mod in_memory_table;
 mod merger;
 mod reducer;
-mod resident;
 mod state;
 mod table;
 

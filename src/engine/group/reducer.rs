@@ -2,7 +2,7 @@
 
 use super::entry;
 use super::merger::EntryMerger;
-use super::table::{SeededHasher, group_of};
+use super::table::{SeededHasher, partition_of_hash};
 use crate::error::Result;
 use crate::exec::Worker;
 use crate::spill::{EntryBuffer, PartitionWriter, Partitions, SpillQueue};
@@ -54,7 +54,7 @@ impl<'s> PartitionReducer<'_, 's> {
         let pieces = Partitions::new(queue.pool(), count);
         let mut writer = PartitionWriter::new(&pieces, ());
         let hasher = SeededHasher::random();
-        let piece_of = |key: &[u8]| group_of(hasher.hash(key), count);
+        let piece_of = |key: &[u8]| partition_of_hash(hasher.hash(key), count);
         self.merger.drain(|key, state| {
             entry::write(key, state, |parts| writer.push(piece_of(key), parts))
         })?;

@@ -9,8 +9,8 @@ pub struct KeyState {
     pub count: u64,
     /// The payload of the record to keep.
     pub payload: u64,
-    /// Flags: [`SETTLED`], `IN_EXCEPT_INPUT`, then one for each intersect input that has the key.
-    pub marks: u32,
+    /// Flags: [`ALREADY_DECIDED`], `IN_EXCEPT_INPUT`, then one for each intersect input that has the key.
+    pub flags: u32,
 }
 
 impl KeyState {
@@ -19,12 +19,12 @@ impl KeyState {
         position: 0,
         count: 0,
         payload: 0,
-        marks: 0,
+        flags: 0,
     };
 }
 
 /// The in-memory table has already kept or dropped the key's first record.
-pub const SETTLED: u32 = 1;
+pub const ALREADY_DECIDED: u32 = 1;
 const IN_EXCEPT_INPUT: u32 = 2;
 const FIRST_INTERSECT_BIT: u32 = 2;
 
@@ -48,14 +48,14 @@ impl Side {
                 position,
                 count: 1,
                 payload,
-                marks: 0,
+                flags: 0,
             },
             Self::Except => KeyState {
-                marks: IN_EXCEPT_INPUT,
+                flags: IN_EXCEPT_INPUT,
                 ..KeyState::NONE
             },
             Self::Intersect(number) => KeyState {
-                marks: (1 << FIRST_INTERSECT_BIT) << number,
+                flags: (1 << FIRST_INTERSECT_BIT) << number,
                 ..KeyState::NONE
             },
         }
@@ -71,7 +71,7 @@ pub struct KeepPolicy {
     /// How many intersect inputs there are.
     pub intersects: usize,
     /// The selection includes each kept key's count.
-    pub counts: bool,
+    pub has_counts: bool,
     /// Records have payloads.
     pub has_payload: bool,
 }
@@ -84,13 +84,13 @@ impl KeepPolicy {
 
     /// Whether it matters how often a key occurs.
     pub fn needs_counts(&self) -> bool {
-        self.counts || self.min_count != 1 || self.max_count != u64::MAX
+        self.has_counts || self.min_count != 1 || self.max_count != u64::MAX
     }
 
     /// Counts stop at the highest value that matters, so a hot key's state is not written again.
     #[inline(always)]
     fn count_limit(&self) -> u64 {
-        match (self.counts, self.max_count) {
+        match (self.has_counts, self.max_count) {
             (true, _) => u64::MAX,
             (false, u64::MAX) => self.min_count,
             (false, max_count) => max_count + 1,
@@ -104,7 +104,7 @@ impl KeepPolicy {
             position: if takes_b { b.position } else { a.position },
             count: (a.count + b.count).min(self.count_limit()),
             payload: if takes_b { b.payload } else { a.payload },
-            marks: a.marks | b.marks,
+            flags: a.flags | b.flags,
         }
     }
 
@@ -112,6 +112,6 @@ impl KeepPolicy {
     #[inline(always)]
     pub fn keeps(&self, state: KeyState) -> bool {
         (self.min_count..=self.max_count).contains(&state.count)
-            && state.marks == ((1 << self.intersects) - 1) << FIRST_INTERSECT_BIT
+            && state.flags == ((1 << self.intersects) - 1) << FIRST_INTERSECT_BIT
     }
 }

@@ -46,7 +46,7 @@ impl SeededHasher {
 
 /// Which of `count` partitions or shards a hash falls in.
 #[inline(always)]
-pub fn group_of(hash: u64, count: usize) -> usize {
+pub fn partition_of_hash(hash: u64, count: usize) -> usize {
     ((u64::from(hash as u32) * count as u64) >> 32) as usize
 }
 
@@ -308,14 +308,14 @@ fn header(state: KeyState, key_len: usize) -> [u8; HEADER] {
     bytemuck::cast([
         state.position,
         state.count,
-        u64::from(state.marks) << 32 | key_len as u64,
+        u64::from(state.flags) << 32 | key_len as u64,
     ])
 }
 
 #[inline(always)]
 fn read_entry(entry: &[u8], has_payload: bool) -> (&[u8], KeyState) {
-    let [position, count, marks_and_len]: [u64; 3] = bytemuck::pod_read_unaligned(&entry[..HEADER]);
-    let key = &entry[HEADER..][..marks_and_len as u32 as usize];
+    let [position, count, flags_and_len]: [u64; 3] = bytemuck::pod_read_unaligned(&entry[..HEADER]);
+    let key = &entry[HEADER..][..flags_and_len as u32 as usize];
     let payload = if has_payload {
         bytemuck::pod_read_unaligned(&entry[padded_len(key)..][..8])
     } else {
@@ -327,7 +327,7 @@ fn read_entry(entry: &[u8], has_payload: bool) -> (&[u8], KeyState) {
             position,
             count,
             payload,
-            marks: (marks_and_len >> 32) as u32,
+            flags: (flags_and_len >> 32) as u32,
         },
     )
 }
@@ -356,7 +356,7 @@ mod tests {
             max_count: u64::MAX,
             has_payload: false,
             intersects: 0,
-            counts: true,
+            has_counts: true,
         };
         let keys: Vec<_> = (0..600).map(|index| (index % 200).to_string()).collect();
         let mut table = KeyTable::new(1 << 16, 0).unwrap();

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::count_writer::{BATCH, IdCountWriter};
 use super::id_count::{IdCount, take_sorted};
-use super::insert::Insert;
+use super::insert::InsertIds;
 use super::memory_plan::IdMemoryPlan;
 use super::partition::{IdPartition, share_weight};
 use super::router::SpanRouter;

@@ -3,7 +3,7 @@
 use parking_lot::MutexGuard;
 
 use super::id_count::{IdCount, take_sorted, try_merge};
-use super::insert::Insert;
+use super::insert::InsertIds;
 use super::recent::{self, slot_of};
 use super::router::{RoutingRule, SpanRouter};
 use crate::error::Result;
@@ -58,7 +58,7 @@ impl<'a, 's, K: IntKey> IdCountWriter<'a, 's, K> {
     }
 }
 
-impl<K: IntKey> Insert<K> for IdCountWriter<'_, '_, K> {
+impl<K: IntKey> InsertIds<K> for IdCountWriter<'_, '_, K> {
     fn insert(&mut self, keys: &[K]) -> Result<()> {
         for batch in keys.chunks(BATCH) {
             vectorized!(_ => self.add(batch.iter().map(|&key| [key, K::of(1)])))?;

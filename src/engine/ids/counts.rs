@@ -5,12 +5,12 @@
 //!
 //! 1. [`IdCounts::new`] chooses the partitions from a sample.
 //! 2. Each thread takes a writer from [`IdCounts::counter`], inserts keys and finishes the writer.
-//! 3. [`IdCounts::for_each_part`] yields the keys and their counts in order.
+//! 3. [`IdCounts::for_each_partition`] yields the keys and their counts in order.
 
 use super::count_finisher::{IdCountFinisher, VisitCountedIds, into_partitions};
 use super::count_writer::IdCountWriter;
 use super::id_count::IdCount;
-use super::insert::Insert;
+use super::insert::InsertIds;
 use super::memory_plan::IdMemoryPlan;
 use super::partition::negatives_first;
 use super::router::{KeyEstimate, SpanRouter};
@@ -49,20 +49,20 @@ impl<'s, K: IntKey> IdCounts<'s, K> {
     }
 
     /// A worker may have only one writer at a time.
-    pub fn counter(&self, worker: &Worker) -> Result<Box<dyn Insert<K> + '_>> {
+    pub fn writer(&self, worker: &Worker) -> Result<Box<dyn InsertIds<K> + '_>> {
         let sort_buffer = self.sort_buffers.get(worker);
         let writer = IdCountWriter::new(&self.router, &self.partitions, sort_buffer)?;
         Ok(Box::new(writer))
     }
 
-    /// The size of all queues: the total progress that `for_each_part` reports.
+    /// The size of all queues: the total progress that `for_each_partition` reports.
     pub fn bytes(&self) -> u64 {
         self.partitions.bytes()
     }
 
     /// Calls `visit` with each partition's IDs. Each call is a task, numbered in ID order.
     /// If `has_negatives`, keys with the top bit set are negative values.
-    pub fn for_each_part(
+    pub fn for_each_partition(
         self,
         has_negatives: bool,
         progress: &Progress,

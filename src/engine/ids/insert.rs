@@ -3,7 +3,7 @@
 use crate::error::Result;
 
 /// One thread's writer to an ID set or to ID counts.
-pub trait Insert<K> {
+pub trait InsertIds<K> {
     fn insert(&mut self, keys: &[K]) -> Result<()>;
 
     /// Flushes the buffered keys, which are lost if the writer is only dropped.

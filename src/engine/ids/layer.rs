@@ -163,7 +163,7 @@ impl<K: IntKey> Shrink for IdLayerCompactor<'_, '_, K> {
             return Ok(true);
         }
         if layer.all_slices_fit {
-            layer.staged.pass_over(index);
+            layer.staged.exempt_from_spilling(index);
         }
         Ok(layer.all_slices_fit)
     }

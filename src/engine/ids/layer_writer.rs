@@ -6,7 +6,7 @@
 use fearless_simd::Simd;
 use parking_lot::MutexGuard;
 
-use super::insert::Insert;
+use super::insert::InsertIds;
 use super::layer::{IdLayer, IdLayerCompactor};
 use super::pack::{GROUP, PackedGroup, pack, pack_group};
 use super::recent;
@@ -56,7 +56,7 @@ impl<'a, 's, K: IntKey> IdLayerWriter<'a, 's, K> {
     }
 }
 
-impl<K: IntKey> Insert<K> for IdLayerWriter<'_, '_, K> {
+impl<K: IntKey> InsertIds<K> for IdLayerWriter<'_, '_, K> {
     fn insert(&mut self, keys: &[K]) -> Result<()> {
         let IdSetBuffers { groups, recent, .. } = &mut *self.buffers;
         let next = &mut self.next[..];

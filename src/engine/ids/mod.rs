@@ -31,7 +31,7 @@ mod set_finisher;
 mod span;
 
 pub use counts::IdCounts;
-pub use insert::Insert;
+pub use insert::InsertIds;
 pub use layer::LayerRole;
 pub use memory_plan::IdMemoryPlan;
 pub use set::IdSet;

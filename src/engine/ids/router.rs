@@ -286,7 +286,7 @@ mod tests {
                 fan_out: 16,
                 slice_bits: 10,
                 work_bytes: 0,
-                resident_bytes: 0,
+                slice_memory: 0,
             };
             let balanced = SpanRouter::balanced(&estimate, 8);
             prop_assert!(balanced.spans.len() > 1);

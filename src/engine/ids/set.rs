@@ -2,9 +2,9 @@
 //!
 //! 1. [`IdSet::new`] chooses the partitions from a sample.
 //! 2. Each thread takes a [`writer`](IdSet::writer), inserts keys and finishes the writer.
-//! 3. [`for_each_part`](IdSet::for_each_part) yields the distinct keys in order.
+//! 3. [`for_each_partition`](IdSet::for_each_partition) yields the distinct keys in order.
 
-use super::insert::Insert;
+use super::insert::InsertIds;
 use super::layer::{IdLayer, LayerRole};
 use super::layer_writer::IdLayerWriter;
 use super::memory_plan::IdMemoryPlan;
@@ -25,7 +25,7 @@ pub struct IdSet<'s, K: IntKey> {
     router: SpanRouter,
     layers: Vec<IdLayer<'s>>,
     /// Keys with the top bit set are negative values, and are written first.
-    pub wraps: bool,
+    pub has_negatives: bool,
     buffers: PerWorker<IdSetBuffers<K>>,
 }
 
@@ -42,7 +42,7 @@ impl<'s, K: IntKey> IdSet<'s, K> {
         let estimate = KeyEstimate::for_all_keys::<K>(sample, expected_keys);
         let router = SpanRouter::with_slices(&estimate, &plan);
         let buffers = PerWorker::new(plan.threads, || IdSetBuffers::new(&plan, expected_keys))?;
-        let slice_bytes = plan.resident_bytes / roles.len();
+        let slice_bytes = plan.slice_memory / roles.len();
         // Only the first layer finds the pool empty, and so can count on its share.
         let layers = (0..roles.len())
             .map(|number| IdLayer::new(pool, &router, plan.slice_bits, slice_bytes, number == 0))
@@ -53,7 +53,7 @@ impl<'s, K: IntKey> IdSet<'s, K> {
             roles,
             router,
             layers,
-            wraps: false,
+            has_negatives: false,
             buffers,
         })
     }
@@ -68,7 +68,7 @@ impl<'s, K: IntKey> IdSet<'s, K> {
     }
 
     /// A writer to one layer. A worker may have only one writer at a time.
-    pub fn writer(&self, layer: usize, worker: &Worker) -> Box<dyn Insert<K> + '_> {
+    pub fn writer(&self, layer: usize, worker: &Worker) -> Box<dyn InsertIds<K> + '_> {
         let buffers = self.buffers.get(worker);
         Box::new(IdLayerWriter::new(
             &self.router,
@@ -77,13 +77,13 @@ impl<'s, K: IntKey> IdSet<'s, K> {
         ))
     }
 
-    /// The size of all queues: the total progress that `for_each_part` reports.
+    /// The size of all queues: the total progress that `for_each_partition` reports.
     pub fn bytes(&self) -> u64 {
         self.layers.iter().map(IdLayer::bytes).sum()
     }
 
     /// Calls `visit` with each partition's IDs. Each call is a task, numbered in ID order.
-    pub fn for_each_part(self, progress: &Progress, visit: &VisitSortedIds<K>) -> Result<()> {
+    pub fn for_each_partition(self, progress: &Progress, visit: &VisitSortedIds<K>) -> Result<()> {
         let finisher = IdSetFinisher {
             pool: self.pool,
             plan: self.plan,
@@ -93,7 +93,7 @@ impl<'s, K: IntKey> IdSet<'s, K> {
             progress,
         };
         let mut partitions = into_partitions(&self.router, self.layers);
-        if self.wraps {
+        if self.has_negatives {
             negatives_first(&mut partitions, |mixed, router| {
                 finisher.repartition(mixed, router)
             })?;

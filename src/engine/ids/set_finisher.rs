@@ -1,7 +1,7 @@
 //! Turns each partition of an ID set into its sorted, distinct keys.
 
 use super::bitmap;
-use super::insert::Insert;
+use super::insert::InsertIds;
 use super::layer::{IdLayer, LayerRole};
 use super::layer_writer::IdLayerWriter;
 use super::memory_plan::IdMemoryPlan;

@@ -5,7 +5,7 @@ use super::reservoir::Reservoir;
 use crate::error::Result;
 
 /// The indexes below `count` in the order of their keys. The sort is stable.
-pub fn order_of<'k>(count: usize, key: impl Fn(usize) -> &'k [u8] + Copy) -> Vec<usize> {
+pub fn sorted_indexes<'k>(count: usize, key: impl Fn(usize) -> &'k [u8] + Copy) -> Vec<usize> {
     let mut items: Vec<SortItem> = (0..count as u64).map(|index| [0, index]).collect();
     let mut spare = vec![[0; 2]; count];
     sort_items(&mut items, &mut spare, 0, |index| key(index as usize));
@@ -15,7 +15,7 @@ pub fn order_of<'k>(count: usize, key: impl Fn(usize) -> &'k [u8] + Copy) -> Vec
 
 /// Partitions the indexes below `count` by key range, so that each partition can be sorted by
 /// itself. `bytes` is the total length of the keys. Equal keys go to the same partition.
-pub fn parts_of<'k>(
+pub fn partition_indexes<'k>(
     count: usize,
     bytes: usize,
     key: impl Fn(usize) -> &'k [u8],

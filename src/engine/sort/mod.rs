@@ -14,7 +14,7 @@ mod sorter;
 mod splitters;
 
 pub use entry::{all as entries, write as write_entry};
-pub use indexes::{order_of, parts_of};
+pub use indexes::{partition_indexes, sorted_indexes};
 pub use partitioner::SortWriter;
 pub use reservoir::Reservoir;
 pub use sorter::Sorter;

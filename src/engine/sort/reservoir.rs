@@ -14,7 +14,7 @@ pub struct Reservoir {
 }
 
 impl Reservoir {
-    pub const BYTES_PER_PART: usize = SAMPLES_PER_PARTITION * (SLOT_LEN + 32);
+    pub const BYTES_PER_PARTITION: usize = SAMPLES_PER_PARTITION * (SLOT_LEN + 32);
 
     /// A sample that is large enough to divide keys into `partitions` ranges.
     pub fn new(partitions: usize) -> Result<Self> {

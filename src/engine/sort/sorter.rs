@@ -2,7 +2,7 @@
 //!
 //! 1. Each thread takes a [`Sorter::writer`], pushes records and finishes the writer.
 //! 2. Before or between such runs, [`Sorter::forecast`] may choose partitions from a sample.
-//! 3. [`Sorter::for_each_part`] yields the records in order.
+//! 3. [`Sorter::for_each_partition`] yields the records in order.
 
 use super::in_memory::{CACHE_SIZED_PARTITION, SortBuffer, SortedEntries};
 use super::partitioner::{RangePartitioner, SortPartition, SortWriter};
@@ -39,7 +39,7 @@ impl<'s> Sorter<'s> {
 
     /// Partitions later records as they arrive, which saves a pass over them. `max_bytes` is an
     /// upper bound on the size of all records.
-    pub fn forecast(
+    pub fn partition_by_sample(
         &mut self,
         sample: Reservoir,
         max_bytes: u64,
@@ -57,18 +57,18 @@ impl<'s> Sorter<'s> {
         Ok(())
     }
 
-    /// The size of all entries: the total progress that `for_each_part` reports.
+    /// The size of all entries: the total progress that `for_each_partition` reports.
     pub fn bytes(&self) -> u64 {
         self.partitioner.bytes()
     }
 
     /// The length of the longest entry.
-    pub fn longest(&self) -> usize {
+    pub fn longest_entry(&self) -> usize {
         self.partitioner.longest_entry()
     }
 
     /// Calls `visit` with each partition's entries. Each call is a task, numbered in key order.
-    pub fn for_each_part(
+    pub fn for_each_partition(
         self,
         max_threads: usize,
         progress: &Progress,

@@ -12,8 +12,8 @@ use super::int::IntType;
 use crate::error::option_name::FORMAT;
 use crate::error::{Error, InputErrorKind, Result, quoted};
 use crate::io::OutputStage;
-use crate::io::input::{Head, Preamble};
-use crate::io::output::{Deferred, Sink, SpoolOptions};
+use crate::io::input::{InputHead, Preamble};
+use crate::io::output::{OutputSpool, Sink, SpoolOptions};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -21,7 +21,7 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const WRITTEN_HEADER_LEN: usize = 128;
 
 /// Parses the header. Returns `None` if more of the input is needed.
-pub fn open(head: &Head) -> Result<Option<Preamble<IdDialect>>> {
+pub fn open(head: &InputHead) -> Result<Option<Preamble<IdDialect>>> {
     let Some(fixed) = head.bytes.get(..12) else {
         return Ok(None);
     };
@@ -92,13 +92,13 @@ pub fn stage<'a>(
     spooling: &SpoolOptions,
 ) -> Result<Sink<'a>> {
     let file = sink.rewritable_file();
-    sink.through(|mut next| {
+    sink.with_stage(|mut next| {
         let body = match file {
             Some(file) => {
                 next.write_all(&[0; WRITTEN_HEADER_LEN])?;
                 NpyBody::InPlace(file)
             }
-            None => NpyBody::Deferred(Deferred::new(spooling)),
+            None => NpyBody::Deferred(OutputSpool::new(spooling)),
         };
         Ok(Box::new(NpyStage {
             next,
@@ -124,7 +124,7 @@ enum NpyBody {
     /// The elements follow a blank header, which is overwritten at the end.
     InPlace(File),
     /// The output cannot be overwritten, so the elements are held back until the end.
-    Deferred(Deferred),
+    Deferred(OutputSpool),
 }
 
 impl Write for NpyStage<'_> {

@@ -14,7 +14,7 @@ use crate::error::{InputErrorKind, Result};
 use crate::format::error_sink::ErrorSink;
 use crate::format::nulls::Nulls;
 use crate::format::scan::{BytePositions, without_line_end};
-use crate::io::input::Head;
+use crate::io::input::InputHead;
 use crate::sys::vectorized;
 
 const MAX_TITLE_LINES: usize = 10;
@@ -165,7 +165,7 @@ impl IdText {
     }
 
     /// The length of the title that `head` starts with, or `None` if more of the input is needed.
-    pub fn title_len(&self, head: &Head) -> Option<usize> {
+    pub fn title_len(&self, head: &InputHead) -> Option<usize> {
         let mut title_ends = vec![0];
         let mut end = 0;
         let mut in_title = true;
@@ -193,7 +193,7 @@ impl IdText {
             in_title &= fields.all(<[u8]>::is_empty);
         }
         // A file of nothing but words is not one long title.
-        head.is_all_there_is()
+        head.is_final()
             .then(|| title_ends[(title_ends.len() - 1).min(1)])
     }
 

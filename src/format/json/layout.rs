@@ -1,7 +1,7 @@
 //! How the records are arranged in a JSON file.
 
 use super::syntax::{JsonError, JsonText, LONGEST_WORD};
-use crate::io::input::Head;
+use crate::io::input::InputHead;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum JsonLayout {
@@ -18,7 +18,7 @@ pub enum JsonLayout {
 /// the input is needed.
 ///
 /// A malformed line proves nothing, since JSON Lines may have lines that are to be rejected.
-pub fn layout_of_objects(text: &[u8], head: &Head) -> Option<JsonLayout> {
+pub fn layout_of_objects(text: &[u8], head: &InputHead) -> Option<JsonLayout> {
     let json = JsonText::portable(text);
     let mut start = 0;
     let mut has_whole_line = false;

@@ -17,7 +17,7 @@ use crate::format::batch_builder::BatchBuilder;
 use crate::format::error_sink::ErrorSink;
 use crate::format::nulls::Nulls;
 use crate::format::scan::{self, BytePositions};
-use crate::io::input::{Cut, Head, Preamble};
+use crate::io::input::{Cut, InputHead, Preamble};
 use crate::sys::{Scratch, vectorized};
 
 /// The dialect of one JSON input.
@@ -42,7 +42,7 @@ impl JsonRecords {
     /// needed. `records` is the path of the array in a wrapper, which a side file need not have.
     pub fn open(
         mut self,
-        head: &Head,
+        head: &InputHead,
         records: Option<&str>,
         is_side: bool,
     ) -> Result<Option<Preamble<Self>>> {
@@ -59,7 +59,7 @@ impl JsonRecords {
                 self.wrapper = Some(wrapper);
                 JsonLayout::Array
             }
-            (_, Some((_, Err(ArrayNotFound::NeedsMoreInput)))) if !head.is_all_there_is() => {
+            (_, Some((_, Err(ArrayNotFound::NeedsMoreInput)))) if !head.is_final() => {
                 return Ok(None);
             }
             (_, Some((path, Err(_)))) if !is_side => {

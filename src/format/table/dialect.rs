@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::check::SyntaxDoubts;
 use super::column_order::ColumnOrder;
-use super::header::{Header, OwnedHeader};
+use super::header::{HeaderRow, OwnedHeader};
 use super::rewrite::RowWriter;
 use super::syntax::Syntax;
 use crate::error::quoted;
@@ -71,9 +71,9 @@ impl Table {
         self.columns == 0
     }
 
-    pub fn header(&self) -> Option<Header<'_>> {
+    pub fn header(&self) -> Option<HeaderRow<'_>> {
         let content = self.syntax.content(self.header.as_ref()?);
-        Some(Header {
+        Some(HeaderRow {
             syntax: self.syntax,
             content,
         })
@@ -92,7 +92,7 @@ impl Table {
     }
 
     /// The memory of the header and the column order, not counting a header shared with others.
-    pub fn layout_bytes(&self) -> usize {
+    pub fn header_memory(&self) -> usize {
         let own_header = self
             .header
             .as_ref()

@@ -11,7 +11,7 @@ use crate::io::input::PREAMBLE_LIMIT;
 
 /// A header row without its line end.
 #[derive(Clone, Copy)]
-pub struct Header<'a> {
+pub struct HeaderRow<'a> {
     pub syntax: Syntax,
     pub content: &'a [u8],
 }
@@ -29,7 +29,7 @@ pub fn loose_name(name: &[u8]) -> Vec<u8> {
     caseless::default_case_fold_str(uncommented.unwrap_or(name)).into()
 }
 
-impl Header<'_> {
+impl HeaderRow<'_> {
     pub fn names(self) -> impl Iterator<Item = Vec<u8>> {
         self.syntax
             .fields(self.content)
@@ -41,7 +41,7 @@ impl Header<'_> {
     }
 
     /// Where `other` has each of these columns. Columns with the same name are matched in order.
-    pub fn order_in(self, other: Header) -> ColumnOrder {
+    pub fn order_in(self, other: HeaderRow) -> ColumnOrder {
         let names: Vec<_> = self.names().collect();
         let mut order = vec![None; names.len()];
         let mut is_matched = vec![false; other.names().count()];
@@ -68,7 +68,7 @@ impl Header<'_> {
     }
 
     /// The names of `other`'s columns that this header lacks.
-    pub fn lacks(self, other: Header) -> Vec<Vec<u8>> {
+    pub fn missing_names(self, other: HeaderRow) -> Vec<Vec<u8>> {
         let unmatched = other
             .names()
             .zip(other.order_in(self))
@@ -86,8 +86,8 @@ pub struct OwnedHeader {
 }
 
 impl OwnedHeader {
-    pub fn as_header(&self) -> Header<'_> {
-        Header {
+    pub fn as_header(&self) -> HeaderRow<'_> {
+        HeaderRow {
             syntax: self.syntax,
             content: self.syntax.content(&self.row),
         }
@@ -112,8 +112,8 @@ impl OwnedHeader {
     }
 
     /// Adds the columns that only `other` has.
-    pub fn extend(&mut self, other: Header) -> Result<(), RewriteError> {
-        let names = self.as_header().lacks(other);
+    pub fn extend(&mut self, other: HeaderRow) -> Result<(), RewriteError> {
+        let names = self.as_header().missing_names(other);
         if names.is_empty() {
             return Ok(());
         }

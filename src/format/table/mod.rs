@@ -19,7 +19,7 @@ mod write;
 
 pub use column_order::{ColumnOrder, MAX_MATCHED_COLUMNS};
 pub use dialect::Table;
-pub use header::{Header, OwnedHeader, loose_name};
+pub use header::{HeaderRow, OwnedHeader, loose_name};
 pub use infer::{declared_separator, key_names, open};
 pub use options::{SpecialChar, TableOptions, TableRole};
 pub use rewrite::RowWriter;

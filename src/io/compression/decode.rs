@@ -9,7 +9,7 @@ use super::gzip_reader::GzipReader;
 use crate::error::Error;
 use crate::memory::{KIB, MIB};
 
-type BoxedRead<'a> = Box<dyn Read + Send + 'a>;
+pub type BoxedRead<'a> = Box<dyn Read + Send + 'a>;
 
 /// A decoder's buffers and tables besides its window.
 const DECODER_STATE: usize = 768 * KIB;

@@ -13,7 +13,7 @@ const ZSTD_JOB: usize = 2 * MIB;
 
 impl Compression {
     /// Plans an encoder that takes at most an eighth of `cap`, or else the smallest encoder.
-    pub fn packing(self, cap: usize, max_threads: usize) -> EncoderPlan {
+    pub fn encoder_plan(self, cap: usize, max_threads: usize) -> EncoderPlan {
         // Each level with its memory on one thread, the strongest first.
         let levels: &[(u32, usize)] = match self {
             Self::Gzip => &[(6, gzip_writer::SINGLE_THREAD_MEMORY)],

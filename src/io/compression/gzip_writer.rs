@@ -273,12 +273,12 @@ mod tests {
     use std::io::Read;
 
     use super::*;
-    use crate::io::Direct;
+    use crate::io::FlushingStage;
     use crate::testing::Random;
 
     fn compress(text: &[u8], threads: usize) -> Vec<u8> {
         let mut file = Vec::new();
-        let mut writer = GzipWriter::new(Box::new(Direct(&mut file)), 6, threads).unwrap();
+        let mut writer = GzipWriter::new(Box::new(FlushingStage(&mut file)), 6, threads).unwrap();
         for piece in text.chunks(100_003) {
             writer.write_all(piece).unwrap();
         }
@@ -311,7 +311,8 @@ mod tests {
     #[test]
     fn a_failed_write_is_reported_and_the_threads_end() {
         let mut too_small = [0; 100];
-        let mut writer = GzipWriter::new(Box::new(Direct(&mut too_small[..])), 6, 3).unwrap();
+        let mut writer =
+            GzipWriter::new(Box::new(FlushingStage(&mut too_small[..])), 6, 3).unwrap();
         let error = writer.write_all(&vec![0; 20 * BLOCK_LEN]).unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::WriteZero);
     }

@@ -7,3 +7,4 @@ mod gzip_reader;
 mod gzip_writer;
 
 pub use codec::Compression;
+pub use decode::BoxedRead;

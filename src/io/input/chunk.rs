@@ -10,12 +10,12 @@ use crate::sys::Scratch;
 #[derive(Clone, Copy, Debug)]
 pub struct ChunkLimits {
     /// How much to read at once.
-    pub usual: usize,
+    pub read_len: usize,
     /// The length of each of the reader thread's buffers.
-    pub piece: usize,
+    pub reader_buffer_len: usize,
     /// The capacity of each worker's buffer. Only one worker at a time may hold a longer chunk.
     pub worker_capacity: usize,
-    pub longest_record: usize,
+    pub max_record_len: usize,
     /// The format may need to see a whole record before it can open an input.
     pub has_long_head: bool,
     pub max_records: usize,
@@ -29,13 +29,13 @@ impl ChunkLimits {
 
     /// The shortest length that is too long for a chunk of records.
     pub(super) fn overlong_len(&self) -> usize {
-        (self.longest_record + Self::RECORD_OVERHEAD).max(self.worker_capacity) + 1
+        (self.max_record_len + Self::RECORD_OVERHEAD).max(self.worker_capacity) + 1
     }
 
     /// The capacity of the one buffer for long chunks.
-    pub fn longest_chunk(&self) -> usize {
+    pub fn max_chunk_len(&self) -> usize {
         // Binary formats have no long records, and their preambles are short.
-        if self.longest_record == 0 {
+        if self.max_record_len == 0 {
             self.overlong_len()
         } else {
             self.overlong_len().max(PREAMBLE_LIMIT)
@@ -45,7 +45,7 @@ impl ChunkLimits {
     /// How many bytes from the start of an input its format may look at.
     pub(super) fn max_head_len(&self) -> usize {
         if self.has_long_head {
-            self.longest_chunk()
+            self.max_chunk_len()
         } else {
             PREAMBLE_LIMIT
         }
@@ -53,7 +53,7 @@ impl ChunkLimits {
 
     /// How many bytes may be read past the end of a chunk, and kept for the next chunk.
     pub fn max_put_back(&self) -> usize {
-        (self.longest_record / 8 + self.usual).max(self.max_head_len())
+        (self.max_record_len / 8 + self.read_len).max(self.max_head_len())
     }
 }
 
@@ -116,7 +116,7 @@ impl<'s> Chunk<'s> {
     ) -> Result<()> {
         if len > limits.worker_capacity && !self.is_long() {
             self.long_chunk_guard = Some(long_chunk_lock.lock());
-            self.bytes.move_to(Scratch::new(limits.longest_chunk())?);
+            self.bytes.move_to(Scratch::new(limits.max_chunk_len())?);
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::chunk::{Chunk, ChunkLimits, ChunkPlace};
 use super::file_range::FileRange;
-use super::framing::{Cut, Framing, Head, Preamble};
+use super::framing::{Cut, Framing, InputHead, Preamble};
 use super::location::Input;
 use super::pause::PauseTimer;
 use super::prefetch::{LastCut, Prefetch};
@@ -28,7 +28,7 @@ const FIRST_HEAD_LEN: usize = 16 * KIB;
 const RECORD_LIMIT: usize = 1024 * MIB;
 
 /// Finds where an input's records start. Returns `None` to be shown more of the input.
-pub type PreambleParser<'a, F> = dyn Fn(&Head) -> Result<Option<Preamble<F>>> + Sync + 'a;
+pub type PreambleParser<'a, F> = dyn Fn(&InputHead) -> Result<Option<Preamble<F>>> + Sync + 'a;
 
 /// What is known about one input.
 pub struct InputInfo<F> {
@@ -102,7 +102,7 @@ impl Chunker {
             pause_timer: None,
             is_open: false,
             expected_end: None,
-            read_len: limits.usual,
+            read_len: limits.read_len,
         }
     }
 
@@ -150,8 +150,8 @@ impl Chunker {
         let width = input.framing().width();
         let (cut, unread) = match (width, &mut self.stream.unread_file) {
             // Fixed-width records in a plain file can be cut without being read.
-            (Some(width), Some(unread)) if width <= limits.usual => {
-                let max_records = (limits.usual / width).min(limits.max_records);
+            (Some(width), Some(unread)) if width <= limits.read_len => {
+                let max_records = (limits.read_len / width).min(limits.max_records);
                 let records = (unread.len() / width as u64).min(max_records as u64) as usize;
                 let cut = Cut {
                     len: records * width,
@@ -257,7 +257,7 @@ impl Chunker {
                 .fill(&mut chunk.bytes, len, wait, name, worker)?;
             let at_end = self.stream.at_end();
             has_more = chunk.bytes.len() == len && !at_end;
-            let head = Head {
+            let head = InputHead {
                 input: self.place.input,
                 name,
                 bytes: &chunk.bytes,
@@ -341,9 +341,9 @@ impl Chunker {
                 break cut;
             } else if filled == len {
                 // Small steps leave little to put back. Growing steps keep the search linear.
-                len = (len + (len / 8).max(limits.usual)).min(overlong_len);
+                len = (len + (len / 8).max(limits.read_len)).min(overlong_len);
             }
-            if wait == Wait::Briefly && may_pause && len <= limits.usual {
+            if wait == Wait::Briefly && may_pause && len <= limits.read_len {
                 wait = Wait::UntilIdle;
             } else if self.is_live {
                 wait = Wait::ForSome;
@@ -356,7 +356,7 @@ impl Chunker {
         } else {
             self.read_len + self.read_len / 16
         };
-        self.read_len = next_len.min(limits.usual);
+        self.read_len = next_len.min(limits.read_len);
         Ok(cut)
     }
 
@@ -375,7 +375,7 @@ impl Chunker {
             bytes.clear();
             let result = self
                 .stream
-                .fill(bytes, limits.usual, Wait::ForSome, name, worker);
+                .fill(bytes, limits.read_len, Wait::ForSome, name, worker);
             let end = memchr::memchr(input.framing().terminator(), bytes);
             len += end.unwrap_or(bytes.len());
             if result.is_err() || end.is_some() {

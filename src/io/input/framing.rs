@@ -33,7 +33,7 @@ pub struct Cut {
 }
 
 /// The start of an input, for its format to look at.
-pub struct Head<'a> {
+pub struct InputHead<'a> {
     pub input: usize,
     pub name: &'a str,
     pub bytes: &'a [u8],
@@ -45,14 +45,14 @@ pub struct Head<'a> {
     pub has_bom: bool,
 }
 
-impl Head<'_> {
+impl InputHead<'_> {
     /// Whether the format must decide from these bytes, because it will be shown no more.
-    pub fn is_all_there_is(&self) -> bool {
+    pub fn is_final(&self) -> bool {
         self.at_end || self.bytes.len() >= PREAMBLE_LIMIT
     }
 }
 
-/// What a format found in a [`Head`].
+/// What a format found in a [`InputHead`].
 pub struct Preamble<F> {
     pub framing: F,
     /// The number of bytes before the first record.

@@ -4,12 +4,11 @@ use std::fmt;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Access;
-
 use crate::error::{Error, InputErrorKind, Result, display_path};
+use crate::sys;
 
 /// Something to read. Paths convert into this, and `-` is standard input.
 #[non_exhaustive]
@@ -44,7 +43,7 @@ impl<'a> Input<'a> {
             Self::Reader(_) => return Ok(None),
             Self::Stdin => stdin_file().and_then(|file| file.metadata()),
             Self::Path(path) => path.metadata().and_then(|metadata| {
-                rustix::fs::access(path, Access::READ_OK)?;
+                sys::check_readable(path)?;
                 Ok(metadata)
             }),
         };
@@ -60,10 +59,7 @@ impl<'a> Input<'a> {
     pub(super) fn open(&self) -> io::Result<File> {
         match self {
             // A blocking open of a named pipe would wait for a writer, even after the job ends.
-            Self::Path(path) => File::options()
-                .read(true)
-                .custom_flags(libc::O_NONBLOCK)
-                .open(path),
+            Self::Path(path) => sys::open_nonblocking(path),
             Self::Stdin => stdin_file(),
             Self::Reader(_) => unreachable!("a reader is open already"),
         }

@@ -27,9 +27,9 @@ mod transcode;
 
 pub use chunk::{Chunk, ChunkLimits, ChunkPlace};
 pub use container::refuse_container;
-pub use framing::{Cut, Framing, Head, PREAMBLE_LIMIT, Preamble};
+pub use framing::{Cut, Framing, InputHead, PREAMBLE_LIMIT, Preamble};
 pub use location::Input;
 pub use probe::InputProbe;
-pub use reader::{Origin, PIECES, Transform};
+pub use reader::{InputSpec, READER_BUFFERS, Transform};
 pub use source::Source;
-pub use transcode::{Text, UTF8_BOM};
+pub use transcode::{TextDecoding, UTF8_BOM};

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek};
 use super::container::refuse_container;
 use super::location::Input;
 use super::pipe::CancellablePipe;
-use super::transcode::{self, Text};
+use super::transcode::{self, TextDecoding};
 use crate::error::{Error, Result};
 use crate::exec::Progress;
 use crate::io::compression::Compression;
@@ -64,15 +64,15 @@ impl InputProbe {
     }
 
     /// The memory that the bytes read from a pipe occupy.
-    pub fn taken_bytes(&self) -> usize {
+    pub fn buffered_bytes(&self) -> usize {
         self.buffered.capacity()
     }
 
     /// Detects the compression from the first bytes, waiting for them if the input is a pipe.
-    pub fn look(
+    pub fn detect_compression(
         &mut self,
         input: &mut Input,
-        text: Option<Text>,
+        text: Option<TextDecoding>,
         progress: &Progress,
     ) -> Result<()> {
         if self.has_read_signature || (text.is_none() && self.compression.is_none()) {
@@ -106,11 +106,11 @@ impl InputProbe {
     pub fn first_line(
         &mut self,
         input: &mut Input,
-        text: Text,
+        text: TextDecoding,
         max_memory: usize,
         progress: &Progress,
     ) -> Result<Vec<u8>> {
-        self.look(input, Some(text), progress)?;
+        self.detect_compression(input, Some(text), progress)?;
         let compression = self.compression;
         let memory = self.decoder_bytes;
         if memory > max_memory {
@@ -142,7 +142,7 @@ impl InputProbe {
             }
             if self.len.is_some() {
                 let mut file = input.open()?;
-                return read(&mut sys::FileFrom {
+                return read(&mut sys::PositionedReader {
                     offset: file.stream_position()?,
                     file: &file,
                 });

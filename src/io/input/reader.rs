@@ -11,29 +11,28 @@ use super::file_range::{FileRange, truncated_error};
 use super::location::{Input, known_len};
 use super::pipe::CancellablePipe;
 use super::probe::{InputProbe, read_signature};
-use super::transcode::{self, Text};
+use super::transcode::{self, TextDecoding};
 use crate::error::Error;
 use crate::exec::{POLL_INTERVAL, Progress};
+use crate::io::compression::BoxedRead;
 use crate::io::compression::Compression;
 use crate::sys;
 
 /// How many buffers circulate between the reader thread and the workers.
-pub const PIECES: usize = 6;
+pub const READER_BUFFERS: usize = 6;
 
 const READ_AHEAD_STEP: u64 = 8 << 20;
 const MAX_READ_AHEAD: u64 = 16 * READ_AHEAD_STEP;
-
-type BoxedRead<'a> = Box<dyn Read + Send + 'a>;
 
 /// Turns a file that cannot be cut into records into a stream that can.
 pub type Transform = for<'a> fn(BoxedRead<'a>) -> BoxedRead<'a>;
 
 /// An input and how to read it. Its bytes are decompressed, then transcoded, then transformed.
-pub struct Origin<'a> {
+pub struct InputSpec<'a> {
     pub input: Input<'a>,
     pub probe: InputProbe,
     /// `None` for a binary format.
-    pub text: Option<Text>,
+    pub text: Option<TextDecoding>,
     pub transform: Option<Transform>,
     /// Whether to load a plain file into the page cache. False if only a part will be read.
     pub reads_ahead: bool,
@@ -71,7 +70,7 @@ pub struct ReaderThread {
 }
 
 impl ReaderThread {
-    pub fn run(self, origins: Vec<Origin>) {
+    pub fn run(self, origins: Vec<InputSpec>) {
         for origin in origins {
             let name = origin.input.to_string();
             if let Err(error) = self.send_input(origin, &name) {
@@ -81,7 +80,7 @@ impl ReaderThread {
         }
     }
 
-    fn send_input(&self, origin: Origin, name: &str) -> io::Result<()> {
+    fn send_input(&self, origin: InputSpec, name: &str) -> io::Result<()> {
         let probe = origin.probe;
         // `plain_file` stays set only while the bytes of `reader` are the file's own bytes.
         let (reader, mut plain_file): (BoxedRead, _) = if probe.has_ended {
@@ -193,7 +192,7 @@ impl ReaderThread {
     fn send_stream(&self, mut reader: BoxedRead, has_bom: bool) -> io::Result<()> {
         self.send(ReaderMessage::StreamStart { has_bom })?;
         loop {
-            // The channel's bound keeps the number of buffers within `PIECES`.
+            // The channel's bound keeps the number of buffers within `READER_BUFFERS`.
             let mut buffer = self
                 .empty_buffers
                 .try_recv()

@@ -21,7 +21,7 @@ use super::chunker::{Chunker, ChunkerContext, CutOutcome, InputInfo, PreamblePar
 use super::framing::Framing;
 use super::pause::PauseTimer;
 use super::prefetch::{Prefetch, PrefetchPlanner};
-use super::reader::Origin;
+use super::reader::InputSpec;
 use super::stream::InputStream;
 use crate::error::Result;
 use crate::exec::{self, Progress, Sequencer, Worker};
@@ -39,7 +39,7 @@ pub struct Source<'a, F> {
 impl<'a, F: Framing> Source<'a, F> {
     pub fn start<'scope, 'input: 'scope>(
         scope: &'scope Scope<'scope, '_>,
-        origins: Vec<Origin<'input>>,
+        origins: Vec<InputSpec<'input>>,
         parse_preamble: &'a PreambleParser<'a, F>,
         limits: ChunkLimits,
         progress: &Progress,

@@ -14,7 +14,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::chunk::ChunkLimits;
 use super::file_range::FileRange;
-use super::reader::{Origin, PIECES, ReaderMessage, ReaderThread};
+use super::reader::{InputSpec, READER_BUFFERS, ReaderMessage, ReaderThread};
 use crate::error::{Error, Result};
 use crate::exec::{POLL_INTERVAL, Progress, Worker};
 use crate::sys::{self, Scratch};
@@ -55,12 +55,12 @@ impl InputStream {
     /// Starts the reader thread, which runs until the inputs end or the stream is dropped.
     pub fn start<'scope, 'a: 'scope>(
         scope: &'scope Scope<'scope, '_>,
-        origins: Vec<Origin<'a>>,
+        origins: Vec<InputSpec<'a>>,
         limits: &ChunkLimits,
         progress: &Progress,
     ) -> Result<Self> {
         // Besides the buffers in the channel, one is being filled and one is being emptied.
-        let (message_sender, message_receiver) = crossbeam_channel::bounded(PIECES - 2);
+        let (message_sender, message_receiver) = crossbeam_channel::bounded(READER_BUFFERS - 2);
         let (buffer_sender, buffer_receiver) = crossbeam_channel::unbounded();
         let stream = Self {
             messages: message_receiver,
@@ -78,7 +78,7 @@ impl InputStream {
             empty_buffers: buffer_receiver,
             stop: stream.stop.clone(),
             progress: progress.clone(),
-            buffer_len: limits.piece,
+            buffer_len: limits.reader_buffer_len,
             decoder_memory: limits.decoder_memory,
         };
         sys::thread_builder()

@@ -11,7 +11,7 @@ pub const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// How to decode a text input.
 #[derive(Clone, Copy)]
-pub struct Text {
+pub struct TextDecoding {
     /// The encoding of an input without a BOM. A BOM takes precedence.
     pub encoding: Option<&'static Encoding>,
     /// Nothing is dropped or transcoded.
@@ -31,7 +31,7 @@ pub struct DecodedText<'a> {
 
 pub fn decode<'a>(
     mut reader: Box<dyn Read + Send + 'a>,
-    text: Text,
+    text: TextDecoding,
     name: &str,
 ) -> io::Result<DecodedText<'a>> {
     if text.raw {

@@ -14,12 +14,12 @@ use std::sync::Arc;
 use encoding_rs::{Encoding, UTF_8};
 use parking_lot::Mutex;
 
-use super::deferred::{Deferred, SpoolOptions};
+use super::deferred::{OutputSpool, SpoolOptions};
 use super::file::sync;
 use super::sink::Sink;
 use crate::error::{Error, InputErrorKind, Result, display_path};
 use crate::exec::{POLL_INTERVAL, Progress};
-use crate::io::Direct;
+use crate::io::FlushingStage;
 use crate::memory::KIB;
 use crate::sys;
 
@@ -33,7 +33,7 @@ pub struct AppendFile {
 }
 
 #[derive(Clone)]
-struct SharedSpool(Arc<Mutex<Deferred>>);
+struct SharedSpool(Arc<Mutex<OutputSpool>>);
 
 impl AppendFile {
     /// Creates the file if it does not exist.
@@ -64,7 +64,7 @@ impl AppendFile {
             let problem = "it is UTF-16, and what is appended is UTF-8; save it as UTF-8";
             return Err(InputErrorKind::Unsupported.at(name, problem));
         }
-        let spool = SharedSpool(Arc::new(Mutex::new(Deferred::new(spool_options))));
+        let spool = SharedSpool(Arc::new(Mutex::new(OutputSpool::new(spool_options))));
         Ok(Self {
             name,
             file,
@@ -75,7 +75,7 @@ impl AppendFile {
 
     /// A sink that collects the records for the next commit.
     pub fn sink<'a>(&self) -> Sink<'a> {
-        let stage = Box::new(Direct(self.spool.clone()));
+        let stage = Box::new(FlushingStage(self.spool.clone()));
         Sink::new(self.name.clone(), stage, None)
     }
 

@@ -15,12 +15,12 @@ pub struct SpoolOptions {
     pub in_memory: usize,
 }
 
-pub struct Deferred {
+pub struct OutputSpool {
     options: SpoolOptions,
     body: SpooledTempFile,
 }
 
-impl Deferred {
+impl OutputSpool {
     pub fn new(options: &SpoolOptions) -> Self {
         Self {
             options: options.clone(),
@@ -47,7 +47,7 @@ impl Deferred {
     }
 }
 
-impl Write for Deferred {
+impl Write for OutputSpool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.body.write(bytes).map_err(|source| {
             io::Error::other(Error::Spill {

@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 
 use super::pipe::ConfirmedPipe;
 use super::sink::Sink;
-use super::staged::Staged;
-use crate::error::{Error, Result, display_path};
+use super::staged::StagedFile;
+use crate::error::option_name::{NO_OUTPUT, OUTPUT};
+use crate::error::{Error, Message, Result, display_path};
 use crate::exec::Progress;
 use crate::io::compression::Compression;
-use crate::io::{Direct, OutputStage};
+use crate::io::{FlushingStage, OutputStage};
 use crate::sys;
 
 /// Something to write. Paths convert into this, and `-` is standard output.
@@ -72,20 +73,22 @@ impl<'a> Output<'a> {
             .open_uncompressed(name.clone(), durability)
             .map_err(|error| Error::io("write", &name, error))?;
         match compression {
-            Some(compression) => sink.through(|next| compression.packing(cap, threads).stage(next)),
+            Some(compression) => {
+                sink.with_stage(|next| compression.encoder_plan(cap, threads).stage(next))
+            }
             None => Ok(sink),
         }
     }
 
     fn open_uncompressed(self, name: String, durability: Durability) -> io::Result<Sink<'a>> {
         match self {
-            Self::Discard => Ok(Sink::new(name, Box::new(Direct(io::sink())), None)),
-            Self::Writer(writer) => Ok(Sink::new(name, Box::new(Direct(writer)), None)),
+            Self::Discard => Ok(Sink::new(name, Box::new(FlushingStage(io::sink())), None)),
+            Self::Writer(writer) => Ok(Sink::new(name, Box::new(FlushingStage(writer)), None)),
             Self::Stdout => direct_sink(name, stdout_file()?, durability),
             Self::StdoutAfter(hook) => {
                 let sink = direct_sink(name, stdout_file()?, durability)?;
                 let hook = Some(hook);
-                sink.through(|next| Ok(Box::new(FirstWriteHook { hook, next })))
+                sink.with_stage(|next| Ok(Box::new(FirstWriteHook { hook, next })))
                     .map_err(io::Error::other)
             }
             Self::Path(path) if is_written_directly(&path) => {
@@ -94,8 +97,8 @@ impl<'a> Output<'a> {
             Self::Path(ref path) | Self::NewFile(ref path) => {
                 let is_durable = matches!(durability, Durability::Confirmed(_));
                 let may_replace = matches!(self, Self::Path(_));
-                let staged = Staged::create(path, may_replace, is_durable)?;
-                let stage = Box::new(Direct(staged.writer()?));
+                let staged = StagedFile::create(path, may_replace, is_durable)?;
+                let stage = Box::new(FlushingStage(staged.writer()?));
                 Ok(Sink::new(name, stage, Some(staged)))
             }
         }
@@ -113,9 +116,8 @@ pub enum Durability<'p> {
 fn stdout_file() -> io::Result<File> {
     let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     if !sys::is_open_for_writing(&file)? {
-        return Err(io::Error::other(
-            "it is closed; name a file with -o, or say --no-output",
-        ));
+        let problem = format!("it is closed; name a file with {OUTPUT}, or say {NO_OUTPUT}");
+        return Err(io::Error::other(Message::from(problem)));
     }
     Ok(file)
 }
@@ -129,9 +131,10 @@ fn direct_sink<'a>(name: String, file: File, durability: Durability) -> io::Resu
             Sink::new(name, Box::new(ConfirmedPipe::new(file, progress)), None)
         }
         Durability::Confirmed(_) if kind.is_file() => {
-            Sink::new(name, Box::new(Direct(file.try_clone()?)), None).with_file_to_sync(file)
+            Sink::new(name, Box::new(FlushingStage(file.try_clone()?)), None)
+                .with_file_to_sync(file)
         }
-        _ => Sink::new(name, Box::new(Direct(file)), None),
+        _ => Sink::new(name, Box::new(FlushingStage(file)), None),
     })
 }
 

@@ -10,9 +10,9 @@ mod sink;
 mod staged;
 
 pub use append::AppendFile;
-pub use deferred::{Deferred, SpoolOptions};
+pub use deferred::{OutputSpool, SpoolOptions};
 pub use destination::{Durability, Output, is_written_directly};
 pub use file::{resolve_links, sync, write_at};
 pub use ordered::{BufferedOutput, OrderedOutput, OrderedWriter};
-pub use sink::{Renamed, Sink};
-pub use staged::{Staged, TEMP_PREFIX};
+pub use sink::{RenamedOutput, Sink};
+pub use staged::{StagedFile, TEMP_PREFIX};

@@ -3,7 +3,7 @@
 //! 1. [`Sink::through`] adds stages, such as compression.
 //! 2. [`Sink::write`] is called any number of times.
 //! 3. [`Sink::close`] finishes the stages. A file that is being replaced is still untouched.
-//! 4. [`Closed::rename`] gives the new file its name, and [`Renamed::sync`] makes that durable.
+//! 4. [`Closed::rename`] gives the new file its name, and [`RenamedOutput::sync`] makes that durable.
 //!    [`Closed::commit`] does both.
 
 use std::fs::File;
@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use parking_lot::Mutex;
 
 use super::file::sync;
-use super::staged::Staged;
+use super::staged::StagedFile;
 use crate::error::{Error, Result};
 use crate::io::OutputStage;
 
@@ -20,7 +20,7 @@ use crate::io::OutputStage;
 pub struct Sink<'a> {
     errors: ErrorContext,
     stage: Mutex<Box<dyn OutputStage + 'a>>,
-    staged: Option<Staged>,
+    staged: Option<StagedFile>,
     /// A regular file that is written directly, if its contents must survive a power cut.
     file_to_sync: Option<File>,
     /// No stage has been added, so bytes reach the destination unchanged.
@@ -46,7 +46,7 @@ impl ErrorContext {
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(name: String, stage: Box<dyn OutputStage + 'a>, staged: Option<Staged>) -> Self {
+    pub fn new(name: String, stage: Box<dyn OutputStage + 'a>, staged: Option<StagedFile>) -> Self {
         let errors = ErrorContext {
             name,
             reader_may_leave: true,
@@ -73,7 +73,7 @@ impl<'a> Sink<'a> {
     }
 
     /// Puts a stage in front of the existing stages.
-    pub fn through(
+    pub fn with_stage(
         self,
         wrap: impl FnOnce(Box<dyn OutputStage + 'a>) -> io::Result<Box<dyn OutputStage + 'a>>,
     ) -> Result<Self> {
@@ -117,7 +117,7 @@ impl<'a> Sink<'a> {
     }
 
     /// Does everything that can fail for lack of space.
-    pub fn close(self) -> Result<Closed> {
+    pub fn close(self) -> Result<ClosedOutput> {
         let failed = |error| self.errors.wrap(error);
         self.stage.into_inner().close().map_err(failed)?;
         if let Some(staged) = &self.staged {
@@ -126,7 +126,7 @@ impl<'a> Sink<'a> {
         if let Some(file) = &self.file_to_sync {
             sync(file).map_err(failed)?;
         }
-        Ok(Closed {
+        Ok(ClosedOutput {
             errors: self.errors,
             staged: self.staged,
         })
@@ -134,23 +134,23 @@ impl<'a> Sink<'a> {
 }
 
 /// A complete output that has not been given its name yet.
-pub struct Closed {
+pub struct ClosedOutput {
     errors: ErrorContext,
-    staged: Option<Staged>,
+    staged: Option<StagedFile>,
 }
 
-impl Closed {
+impl ClosedOutput {
     pub fn commit(self) -> Result<()> {
         self.rename()?.sync()
     }
 
     /// The first half of a commit. If it fails, the old file is untouched.
-    pub fn rename(self) -> Result<Renamed> {
+    pub fn rename(self) -> Result<RenamedOutput> {
         let folder = match self.staged {
             Some(staged) => staged.rename().map_err(|error| self.errors.wrap(error))?,
             None => None,
         };
-        Ok(Renamed {
+        Ok(RenamedOutput {
             folder,
             errors: self.errors,
         })
@@ -158,13 +158,13 @@ impl Closed {
 }
 
 /// An output that has its name. A power cut could still undo the rename.
-pub struct Renamed {
+pub struct RenamedOutput {
     errors: ErrorContext,
     /// The folder to sync, if the rename must be durable.
     folder: Option<File>,
 }
 
-impl Renamed {
+impl RenamedOutput {
     pub fn sync(self) -> Result<()> {
         if let Some(folder) = &self.folder {
             sync(folder).map_err(|error| self.errors.wrap(error))?;

@@ -1,7 +1,7 @@
 //! A file that is written under no name or a temporary one, and then renamed atomically.
 //!
-//! Call [`Staged::create`], write to [`Staged::writer`] or [`Staged::file`], and then call
-//! [`Staged::sync`] and [`Staged::commit`]. Dropping the file before the commit deletes it.
+//! Call [`StagedFile::create`], write to [`StagedFile::writer`] or [`StagedFile::file`], and then call
+//! [`StagedFile::sync`] and [`StagedFile::commit`]. Dropping the file before the commit deletes it.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
@@ -9,10 +9,11 @@ use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Access;
 use tempfile::TempPath;
 
 use super::file::{folder_of, resolve_links, sync};
+use crate::error::Message;
+use crate::error::option_name::OUTPUT;
 use crate::sys;
 
 pub const TEMP_PREFIX: &str = ".extdedup-";
@@ -20,7 +21,7 @@ pub const TEMP_PREFIX: &str = ".extdedup-";
 /// How many bytes are written between requests to start writing them to the disk.
 const WRITEBACK_STEP: u64 = 32 << 20;
 
-pub struct Staged {
+pub struct StagedFile {
     file: File,
     /// Set only if the system cannot make an unnamed file.
     temp_name: Option<TempPath>,
@@ -33,7 +34,7 @@ pub struct Staged {
     faults: crate::testing::Faults,
 }
 
-impl Staged {
+impl StagedFile {
     pub fn create(path: &Path, may_replace: bool, is_durable: bool) -> io::Result<Self> {
         let target = resolve_links(path)?;
         let old = target.metadata().ok();
@@ -41,10 +42,10 @@ impl Staged {
             if !may_replace {
                 return Err(io::Error::new(
                     io::ErrorKind::AlreadyExists,
-                    "it exists; name the output with -o",
+                    Message::from(format!("it exists; name the output with {OUTPUT}")),
                 ));
             }
-            rustix::fs::access(&target, Access::WRITE_OK)?;
+            sys::check_writable(&target)?;
         }
         let folder = folder_of(&target);
         let (file, temp_name) = match sys::create_unnamed(folder) {

@@ -44,6 +44,6 @@ impl<'j> HeaderCheck<'j> {
         };
         // Matching names takes memory for each column, so very wide headers must be equal.
         let can_match = ours.columns().max(theirs.columns()) <= MAX_MATCHED_COLUMNS;
-        theirs.names().eq(ours.names()) || (can_match && theirs.lacks(ours).is_empty())
+        theirs.names().eq(ours.names()) || (can_match && theirs.missing_names(ours).is_empty())
     }
 }

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::exec::Progress;
 use crate::format::Format;
 use crate::format::table::{SEPARATORS, Syntax, key_names, loose_name};
-use crate::io::input::{Input, InputProbe, Text};
+use crate::io::input::{Input, InputProbe, TextDecoding};
 use crate::plan::facts::SniffedFormats;
 use crate::plan::job::Job;
 use crate::plan::naming::{encoding, extension, named_format};
@@ -61,7 +61,7 @@ pub fn identify(job: &mut Job) -> Result<IdentifiedFiles> {
 struct Sniffer<'j> {
     options: &'j Options,
     progress: &'j Progress,
-    text: Text,
+    text: TextDecoding,
 }
 
 impl<'j> Sniffer<'j> {
@@ -71,7 +71,7 @@ impl<'j> Sniffer<'j> {
         } else {
             &options.encoding
         };
-        let text = Text {
+        let text = TextDecoding {
             encoding: encoding(encoding_name.as_deref())?,
             raw: options.raw,
             is_side,

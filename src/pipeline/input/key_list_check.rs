@@ -7,12 +7,16 @@ use crate::error::option_name::{OTHER_FORMAT, OTHER_KEYS};
 use crate::error::{InputErrorKind, Result, quoted};
 use crate::format::LineKey;
 use crate::format::table::{SEPARATORS, declared_separator};
-use crate::io::input::Head;
+use crate::io::input::InputHead;
 
 const LINES_EXAMINED: usize = 20;
 
 /// Checks a list whose lines are to be compared with `input_keys`.
-pub fn check_is_key_list(head: &Head, line_key: &LineKey, input_keys: &KeySample) -> Result<()> {
+pub fn check_is_key_list(
+    head: &InputHead,
+    line_key: &LineKey,
+    input_keys: &KeySample,
+) -> Result<()> {
     let list = KeyListSample {
         lines: first_lines(head),
         input_keys,
@@ -42,7 +46,7 @@ pub fn check_is_key_list(head: &Head, line_key: &LineKey, input_keys: &KeySample
 }
 
 /// Checks a list of keys that have several fields.
-pub fn check_has_tabs(head: &Head) -> Result<()> {
+pub fn check_has_tabs(head: &InputHead) -> Result<()> {
     if let Some(line) = first_lines(head).first()
         && !line.contains(&b'\t')
     {
@@ -115,7 +119,7 @@ impl KeyListSample<'_> {
 }
 
 /// The first lines, without indentation, blank lines, comments and `sep=`.
-fn first_lines<'a>(head: &Head<'a>) -> Vec<&'a [u8]> {
+fn first_lines<'a>(head: &InputHead<'a>) -> Vec<&'a [u8]> {
     let is_content = |line: &&[u8]| {
         !line.trim_ascii().is_empty()
             && !line.starts_with(b"#")

@@ -9,13 +9,13 @@ use crate::error::{Result, usage};
 use crate::exec::Progress;
 use crate::format::table::{OwnedHeader, Table};
 use crate::format::{Dialect, ReadOptions};
-use crate::io::input::{Head, Input, InputProbe, Origin, Preamble, Source};
+use crate::io::input::{Input, InputHead, InputProbe, InputSpec, Preamble, Source};
 use crate::plan::job::Job;
 use crate::plan::memory::MemoryPlan;
 use crate::plan::spec::{FileSpec, Spec};
 
-pub fn origin<'a>(input: Input<'a>, probe: InputProbe, options: &ReadOptions) -> Origin<'a> {
-    Origin {
+pub fn origin<'a>(input: Input<'a>, probe: InputProbe, options: &ReadOptions) -> InputSpec<'a> {
+    InputSpec {
         input,
         probe,
         text: options.text(),
@@ -29,7 +29,7 @@ pub fn origin<'a>(input: Input<'a>, probe: InputProbe, options: &ReadOptions) ->
 pub fn with_source<T>(
     path: &Path,
     options: &ReadOptions,
-    open: &(dyn Fn(&Head) -> Result<Option<Preamble<Dialect>>> + Sync),
+    open: &(dyn Fn(&InputHead) -> Result<Option<Preamble<Dialect>>> + Sync),
     memory: &MemoryPlan,
     progress: &Progress,
     inspect: impl FnOnce(&Source<Dialect>) -> Result<T>,

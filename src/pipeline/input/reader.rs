@@ -160,7 +160,7 @@ impl<K: IntKey> ChunkReader<'_, '_, '_, K> {
                 .extend(texts.map(|text| field.masks.digest(text.unwrap_or_default())));
             changed_values = Some((dialect, fields));
         }
-        current.check_fields(self.decoder.fields_seen(), changed_values)
+        current.check_fields(self.decoder.key_field_batch(), changed_values)
     }
 
     fn batch(&self) -> Batch<'_> {

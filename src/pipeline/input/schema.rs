@@ -2,7 +2,9 @@
 
 use crate::error::option_name::{DELIMITER, HEADER, KEYS, NO_HEADER, OTHER_KEYS, UNION_COLUMNS};
 use crate::error::{Error, InputErrorKind, Result, quoted};
-use crate::format::table::{ColumnOrder, Header, MAX_MATCHED_COLUMNS, OwnedHeader, Syntax, Table};
+use crate::format::table::{
+    ColumnOrder, HeaderRow, MAX_MATCHED_COLUMNS, OwnedHeader, Syntax, Table,
+};
 
 /// The columns of the first input that has rows. With `union_columns`, those of all inputs.
 pub struct Schema {
@@ -163,8 +165,8 @@ impl Schema {
             .all(|(ours, &theirs)| theirs == Some(ours as u16));
         Ok(Some(HeaderDiff {
             order: (!is_in_order).then_some(order),
-            missing: theirs.lacks(ours),
-            extra: ours.lacks(theirs),
+            missing: theirs.missing_names(ours),
+            extra: ours.missing_names(theirs),
         }))
     }
 
@@ -216,7 +218,7 @@ impl Schema {
 }
 
 /// Adds to `header` the columns that only `other` has. `name` is the file to blame for an error.
-pub fn join_headers(header: &mut OwnedHeader, other: Header, name: &str) -> Result<()> {
+pub fn join_headers(header: &mut OwnedHeader, other: HeaderRow, name: &str) -> Result<()> {
     check_can_match(header.as_header(), name)?;
     check_can_match(other, name)?;
     header.extend(other).map_err(|_| {
@@ -228,7 +230,7 @@ pub fn join_headers(header: &mut OwnedHeader, other: Header, name: &str) -> Resu
     })
 }
 
-fn check_can_match(header: Header, name: &str) -> Result<()> {
+fn check_can_match(header: HeaderRow, name: &str) -> Result<()> {
     if header.columns() <= MAX_MATCHED_COLUMNS {
         return Ok(());
     }

@@ -15,7 +15,7 @@ use crate::error::option_name::OTHER_KEYS;
 use crate::error::{Error, InputErrorKind, Result};
 use crate::format::table::{ColumnOrder, OwnedHeader, Syntax, Table};
 use crate::format::{Dialect, Format, JsonLayout, LineKey, ReadOptions};
-use crate::io::input::{Head, Preamble};
+use crate::io::input::{InputHead, Preamble};
 use crate::plan::spec::{AppendMode, Spec};
 
 /// Headers that differ from the first input's may take the cap divided by this.
@@ -38,7 +38,7 @@ pub struct SchemaCheck {
     /// If the first TSV input does not show whether it uses quoting, the first that does sets this.
     is_unquoted: OnceLock<bool>,
     /// The memory of the later inputs' headers and column orders.
-    layout_bytes: AtomicU64,
+    header_memory: AtomicU64,
 }
 
 /// How rows are written to a table that has rows already.
@@ -74,7 +74,7 @@ impl SchemaCheck {
     pub fn open_input(
         &self,
         input: usize,
-        head: &Head,
+        head: &InputHead,
         spec: &Spec,
         preferred: Option<Syntax>,
     ) -> Result<Option<OpenedInput>> {
@@ -152,8 +152,9 @@ impl SchemaCheck {
     /// A later input's header and column order are kept until the job ends.
     fn reserve_layout(&self, table: &Table, spec: &Spec) -> Result<()> {
         // The memory plan allows for a small layout with each input.
-        let bytes = table.layout_bytes().saturating_sub(256) as u64;
-        let needed_cap = (self.layout_bytes.fetch_add(bytes, Relaxed) + bytes) * LAYOUT_CAP_DIVISOR;
+        let bytes = table.header_memory().saturating_sub(256) as u64;
+        let needed_cap =
+            (self.header_memory.fetch_add(bytes, Relaxed) + bytes) * LAYOUT_CAP_DIVISOR;
         if needed_cap > spec.cap {
             return Err(Error::Memory {
                 what: "matching the columns of so many different headers".into(),
@@ -167,7 +168,7 @@ impl SchemaCheck {
     pub fn open_side_file(
         &self,
         number: usize,
-        head: &Head,
+        head: &InputHead,
         spec: &Spec,
     ) -> Result<Option<Preamble<Dialect>>> {
         let options = &spec.side_files[number].options;
@@ -241,7 +242,7 @@ impl SchemaCheck {
 
     fn check_side_lines(
         &self,
-        head: &Head,
+        head: &InputHead,
         options: &ReadOptions,
         is_append_file: bool,
         spec: &Spec,

@@ -44,7 +44,7 @@ pub fn survey(job: &mut Job, files: &mut IdentifiedFiles, spec: &Spec) -> Result
             facts.has_unprobed_pipe |= options.text().is_some();
         } else if !is_append_file || len != Some(0) {
             // An empty file to append to may not exist yet.
-            probe.look(input, options.text(), &job.progress)?;
+            probe.detect_compression(input, options.text(), &job.progress)?;
         }
         if is_append_file
             && probe.compression.is_some()
@@ -58,7 +58,7 @@ pub fn survey(job: &mut Job, files: &mut IdentifiedFiles, spec: &Spec) -> Result
         is_all_plain &= is_plain;
         facts.stored_bytes = facts.stored_bytes.zip(len).map(|(total, len)| total + len);
         facts.has_piped_input |= is_main && len.is_none();
-        facts.buffered_bytes += probe.taken_bytes();
+        facts.buffered_bytes += probe.buffered_bytes();
         let decoder_bytes = probe.decoder_bytes + transform_bytes.unwrap_or(0);
         if decoder_bytes > facts.decoder_bytes {
             facts.decoder_bytes = decoder_bytes;

@@ -10,7 +10,7 @@ use super::renderers::Renderers;
 use crate::error::Result;
 use crate::exec::Progress;
 use crate::format::{Dialect, IdDialect, Renderer};
-use crate::io::output::{AppendFile, Durability, Output, Renamed, Sink, SpoolOptions};
+use crate::io::output::{AppendFile, Durability, Output, RenamedOutput, Sink, SpoolOptions};
 use crate::plan::memory::MemoryPlan;
 use crate::plan::spec::Spec;
 
@@ -153,7 +153,7 @@ impl<'a> OutputFiles<'a> {
 /// Outputs that have their names.
 #[must_use]
 pub struct RenamedOutputs {
-    main: Renamed,
+    main: RenamedOutput,
     append_file: Option<AppendFile>,
 }
 

@@ -41,7 +41,7 @@ pub(super) fn check_no_earlier_output(path: &Path) -> Result<()> {
 fn check_folder_is_writable(path: &Path) -> io::Result<()> {
     let target = resolve_links(path)?;
     let folder = target.parent().unwrap_or(&target);
-    Ok(rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?)
+    crate::sys::check_writable(folder)
 }
 
 /// Refuses a job that would write one file twice, or write over a file that it should only read.

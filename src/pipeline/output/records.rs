@@ -65,9 +65,9 @@ impl<'j, 'a> RecordOutputs<'j, 'a> {
         let output = BufferedOutput::new(&self.files.main, buffers);
         let renderer = &self.renderers.main;
         progress.begin(Phase::Write, Some(sorter.bytes()));
-        sorter.for_each_part(threads, progress, &|mut part, worker| {
+        sorter.for_each_partition(threads, progress, &|mut part, worker| {
             output.write_task(worker, |out| {
-                if self.spec.policy.counts {
+                if self.spec.policy.has_counts {
                     part.try_for_each(|entry| renderer.counted(entry.record, entry.count, out))
                 } else {
                     part.try_for_each(|entry| renderer.plain(entry.record, out))
@@ -79,7 +79,7 @@ impl<'j, 'a> RecordOutputs<'j, 'a> {
     /// Writes a batch's null lines at once, which puts them before all the sorted IDs.
     pub fn write_null_lines(&self, lines: &[NullLine], mut out: OrderedWriter) -> Result<()> {
         for &line in lines {
-            self.write_null_line(line, self.spec.policy.counts, &mut out)?;
+            self.write_null_line(line, self.spec.policy.has_counts, &mut out)?;
         }
         out.end_task()
     }
@@ -143,7 +143,7 @@ impl<'j, 'a> RecordOutputs<'j, 'a> {
         if !self.needs_headers.swap(false, Relaxed) {
             return Ok(());
         }
-        let is_counted = self.spec.policy.counts;
+        let is_counted = self.spec.policy.has_counts;
         self.write_header(table, &self.files.main, &self.renderers.main, is_counted)?;
         if let Some(sink) = &self.files.dropped {
             self.write_header(table, sink, &self.renderers.dropped, false)?;

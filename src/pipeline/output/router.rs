@@ -7,7 +7,7 @@ use crate::engine::sort::{SortWriter, Sorter};
 use crate::error::{InputErrorKind, Result};
 use crate::exec::Worker;
 use crate::format::table::RowWriter;
-use crate::format::{Renderer, list_key};
+use crate::format::{Renderer, write_listed_key};
 use crate::io::output::{OrderedOutput, OrderedWriter};
 use crate::key::is_keyless;
 use crate::pipeline::input::InputSet;
@@ -185,7 +185,7 @@ impl<'j> SelectedBatch<'_, 'j, '_> {
             ..
         } = *self;
         let takes_kept = role == OutputRole::Main;
-        let is_counted = takes_kept && outputs.spec.policy.counts;
+        let is_counted = takes_kept && outputs.spec.policy.has_counts;
         let holds_nulls = matches!(renderer, Renderer::Ids(writer) if writer.is_text());
         let takes_nulls = holds_nulls && outputs.spec.keeps_null_lines == takes_kept;
         let null_lines = if takes_nulls { batch.null_lines } else { &[] };
@@ -220,7 +220,7 @@ impl<'j> SelectedBatch<'_, 'j, '_> {
             if has_fields && is_keyless(key) {
                 Ok(())
             } else if outputs.spec.append_mode == Some(AppendMode::Keys) {
-                list_key(key, has_fields, outputs.spec.flattening.several, &mut out)
+                write_listed_key(key, has_fields, outputs.spec.flattening.several, &mut out)
             } else {
                 renderer.plain(record, &mut out)
             }
@@ -249,8 +249,8 @@ impl<'j> SelectedBatch<'_, 'j, '_> {
         let memory = outputs.memory;
         let max_len = memory
             .decoder
-            .key_room(batch.is_long)
-            .min(memory.chunks.longest_record);
+            .max_key_bytes(batch.is_long)
+            .min(memory.chunks.max_record_len);
         if self.row.capacity() < max_len {
             *self.row = Scratch::new(max_len)?;
         }

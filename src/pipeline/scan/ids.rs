@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::context::JobContext;
 use crate::engine::group::Side;
-use crate::engine::ids::Insert;
+use crate::engine::ids::InsertIds;
 use crate::error::Result;
 use crate::exec::{self, Worker};
 use crate::io::output::OrderedOutput;
@@ -16,7 +16,7 @@ use crate::plan::memory::{MAX_SAMPLED_IDS, NULL_LINES_BUFFER_BYTES};
 
 /// Gives a worker its writer for the IDs of one side, when it first has a batch with some.
 type OpenWriter<'o, K> =
-    dyn Fn(&IdBatch<K>, &Worker) -> Result<Box<dyn Insert<K> + 'o>> + Sync + 'o;
+    dyn Fn(&IdBatch<K>, &Worker) -> Result<Box<dyn InsertIds<K> + 'o>> + Sync + 'o;
 
 /// Inserts all the IDs of `inputs` through the writers that `open` gives.
 pub fn read_ids<K: IntKey>(
@@ -34,7 +34,7 @@ pub fn read_ids<K: IntKey>(
         } else {
             0
         });
-        let mut writing: Option<(Side, Box<dyn Insert<K>>)> = None;
+        let mut writing: Option<(Side, Box<dyn InsertIds<K>>)> = None;
         while let Some(batch) = reader.next_ids()? {
             if writes_null_lines {
                 context

@@ -124,7 +124,7 @@ fn select<'j>(
     sorter: Option<&mut Sorter>,
 ) -> Result<Selection<'j>> {
     let Some(sorter) = sorter else {
-        return group_by.resolve(log.positions(), |_| (), context.progress);
+        return group_by.select_deferred(log.positions(), |_| (), context.progress);
     };
     let fan_out = context.plan.memory.records().fan_out;
     let sample = Mutex::new(Reservoir::new(fan_out)?);
@@ -132,8 +132,8 @@ fn select<'j>(
         Some(sort_key) => sample.lock().offer(&sort_key),
         None => sample.lock().offer(key),
     };
-    let selection = group_by.resolve(log.positions(), offer, context.progress)?;
-    sorter.forecast(
+    let selection = group_by.select_deferred(log.positions(), offer, context.progress)?;
+    sorter.partition_by_sample(
         sample.into_inner(),
         log.input_bytes(),
         fan_out,

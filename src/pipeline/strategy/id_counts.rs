@@ -13,7 +13,7 @@ pub fn run<K: IntKey>(context: &JobContext) -> Result<&'static str> {
             let (sample, count) = forecast(context, batch, true)?;
             IdCounts::new(context.pool, context.plan.memory.ids(), sample, count)
         })?;
-        counts.counter(worker)
+        counts.writer(worker)
     })?;
     if let Some(counts) = counts.into_inner() {
         write(context, counts)?;
@@ -27,10 +27,10 @@ fn write<K: IntKey>(context: &JobContext, counts: IdCounts<K>) -> Result<()> {
     let writer = context.outputs.id_writer();
     let wraps = context.key_kind().domain().wraps();
     context.progress.begin(Phase::Write, Some(counts.bytes()));
-    counts.for_each_part(wraps, context.progress, &|part, worker| {
+    counts.for_each_partition(wraps, context.progress, &|part, worker| {
         output.write_task(worker, |out| {
             part.for_each_batch(policy.min_count..=policy.max_count, |ids, counts| {
-                let bytes = if policy.counts {
+                let bytes = if policy.has_counts {
                     writer.encode_counted(ids, counts, out)?
                 } else {
                     writer.encode(ids, out)?

@@ -29,7 +29,7 @@ pub fn read_all<'j, K: IntKey>(context: &JobContext<'j, '_>) -> Result<Option<Id
         &roles(spec.policy.intersects, has_excepts),
     )?;
     if let Some(set) = &mut set {
-        set.wraps = context.key_kind().domain().wraps();
+        set.has_negatives = context.key_kind().domain().wraps();
     }
     Ok(set)
 }
@@ -65,7 +65,7 @@ pub fn write<K: IntKey>(context: &JobContext, set: IdSet<K>) -> Result<()> {
     let output = context.outputs.id_output(set.bytes())?;
     let writer = context.outputs.id_writer();
     context.progress.begin(Phase::Write, Some(set.bytes()));
-    set.for_each_part(context.progress, &|part, worker| {
+    set.for_each_partition(context.progress, &|part, worker| {
         let mut count = 0;
         let mut bytes = 0;
         output.write_task(worker, |out| {

@@ -73,7 +73,7 @@ fn write_deferred_round<'j>(
         context.pool,
         log.positions(),
         plan.memory.records(),
-        plan.spec.policy.counts,
+        plan.spec.policy.has_counts,
     );
     let passed = candidates.select(&selection)?;
     if context.outputs.writes_nothing() {

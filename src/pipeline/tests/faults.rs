@@ -56,7 +56,7 @@ fn a_failure_of_any_call_leaves_the_old_output_and_nothing_else() {
             let faults = Faults::arm(call);
             let outcome = plan.run(job);
             assert_eq!(names_in(folder.path()), ["output"]);
-            if !faults.has_struck() {
+            if !faults.has_failed_a_call() {
                 assert!(outcome.unwrap().spill_bytes > 0 && call > 30);
                 break;
             }

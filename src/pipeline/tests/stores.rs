@@ -147,7 +147,7 @@ fn a_failure_of_any_write_or_sync_loses_no_record() {
             let fixture = StoreFixture::new(case.format, case.earlier);
             let faults = Faults::arm(call);
             let outcome = fixture.run_to_file(&case.keys);
-            let has_failed_a_call = faults.has_struck();
+            let has_failed_a_call = faults.has_failed_a_call();
             let segments = fixture.segment_count();
             assert_eq!(
                 fixture.outputs.join("batch").exists(),

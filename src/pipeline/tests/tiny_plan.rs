@@ -54,24 +54,24 @@ impl TinyPlan {
         plan.queue_bytes = self.queue_blocks * BLOCK_LEN;
         plan.out_bytes = 4 * KIB;
         plan.deferred_bytes = 100;
-        plan.chunks.piece = self.chunk_len;
-        plan.chunks.usual = self.chunk_len;
+        plan.chunks.reader_buffer_len = self.chunk_len;
+        plan.chunks.read_len = self.chunk_len;
         plan.chunks.worker_capacity = self.chunk_len;
         plan.chunks.max_records = self.chunk_len / 8;
-        plan.chunks.longest_record = LONGEST_RECORD;
+        plan.chunks.max_record_len = LONGEST_RECORD;
         match &mut plan.engine {
             EnginePlan::IdSet(engine) => {
                 engine.threads = self.threads;
                 engine.fan_out = self.fan_out;
                 engine.slice_bits = 12;
                 engine.work_bytes = 32 * BLOCK_LEN;
-                engine.resident_bytes = plan.queue_bytes / 2;
+                engine.slice_memory = plan.queue_bytes / 2;
             }
             EnginePlan::Records(engine) => {
                 engine.threads = self.threads;
                 engine.fan_out = self.fan_out;
                 engine.work_bytes = 4 * LONGEST_RECORD;
-                engine.late_bytes = 0;
+                engine.extra_work_bytes = 0;
                 engine.table_bytes = engine.table_bytes.min(plan.queue_bytes / 2);
                 plan.queue_bytes += engine.table_bytes;
             }

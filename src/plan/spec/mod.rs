@@ -21,7 +21,7 @@ use crate::error::option_name::{DROPPED, KEYLESS, NULLS, ORDER};
 use crate::error::{Result, usage};
 use crate::format::{Format, ReadOptions, check_writable_name};
 use crate::io::output::Output;
-use crate::key::{Flattening, KeyRules, Scheme, Spelling};
+use crate::key::{Flattening, KeyRules, KeyScheme, KeyType};
 use crate::state::lookup::Recall;
 
 pub struct Spec {
@@ -41,7 +41,7 @@ pub struct Spec {
     /// Every record is looked up in the store or filter, and none is dropped as a repeat.
     pub takes_every_record: bool,
     /// How a store or a filter is to hold the keys.
-    pub scheme: Scheme,
+    pub scheme: KeyScheme,
     pub flattening: Flattening,
     pub changed_field: Option<ChangedFieldSpec>,
     /// The lines that stand for a missing ID, in a job on IDs.
@@ -114,7 +114,7 @@ impl Spec {
             rules,
             policy: keep_policy(job),
             takes_every_record: job.looks_up_repeats() && !is_sorted,
-            scheme: Scheme::new(key_spelling(format), rules),
+            scheme: KeyScheme::new(key_spelling(format), rules),
             flattening: resolver.flattening,
             changed_field,
             keeps_null_lines: !null_lines.is_empty() && writes_keyless_records(job),
@@ -207,7 +207,7 @@ fn keep_policy(job: &Job) -> KeepPolicy {
         min_count,
         max_count,
         intersects: job.intersect.len(),
-        counts: options.count,
+        has_counts: options.count,
     }
 }
 
@@ -229,11 +229,11 @@ fn writes_keyless_records(job: &Job) -> bool {
         && options.recall.passes_keyless()
 }
 
-fn key_spelling(format: Format) -> Spelling {
+fn key_spelling(format: Format) -> KeyType {
     match format {
-        Format::Ipv4 => Spelling::Dotted,
-        Format::Bytes(_) => Spelling::Binary,
-        _ if format.holds_ids() => Spelling::Decimal,
-        _ => Spelling::Text,
+        Format::Ipv4 => KeyType::Dotted,
+        Format::Bytes(_) => KeyType::Binary,
+        _ if format.holds_ids() => KeyType::Decimal,
+        _ => KeyType::Text,
     }
 }

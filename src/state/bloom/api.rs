@@ -12,7 +12,7 @@ use super::merge::{self, Overlap};
 use super::operation::FilterOp;
 use super::sizing;
 use crate::error::Result;
-use crate::key::{Key, KeyRules, Scheme, Spelling};
+use crate::key::{Key, KeyRules, KeyScheme, KeyType};
 use crate::memory::{Budget, Size};
 use crate::state::redis;
 
@@ -104,7 +104,7 @@ impl BloomFilter {
             url: options.url,
             ..KeyRules::default()
         };
-        let scheme = Scheme::new(Spelling::Text, rules);
+        let scheme = KeyScheme::new(KeyType::Text, rules);
         let requested_scheme = scheme.rewrites().then_some(scheme);
         if let Some(scheme) = requested_scheme {
             filter.check_or_record_scheme(scheme, false)?;

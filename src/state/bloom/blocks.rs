@@ -10,9 +10,9 @@ use fearless_simd::{Simd, u64x8};
 use super::geometry::{FilterLayer, Geometry, LANES};
 use super::operation::FilterOp;
 use super::window::LayerWindow;
-use crate::sys::{LINE, vectorized};
+use crate::sys::{CACHE_LINE, vectorized};
 
-const COUNTER_BLOCK_BYTES: usize = 4 * LINE;
+const COUNTER_BLOCK_BYTES: usize = 4 * CACHE_LINE;
 
 /// How many keys ahead a block is prefetched.
 const LOOKAHEAD: usize = 32;
@@ -88,8 +88,8 @@ fn for_each_block<const BLOCK_BYTES: usize, W: Deref<Target = LayerWindow>>(
     let start = window.start;
     let offset = |hash| (block_of(hash, layer) * BLOCK_BYTES as u64 - start) as usize;
     let prefetch = |window: &LayerWindow, hash| {
-        for line in 0..BLOCK_BYTES / LINE {
-            window.map.prefetch(offset(hash) + line * LINE);
+        for line in 0..BLOCK_BYTES / CACHE_LINE {
+            window.map.prefetch(offset(hash) + line * CACHE_LINE);
         }
     };
     for &hash in hashes.iter().take(LOOKAHEAD) {
@@ -104,7 +104,7 @@ fn for_each_block<const BLOCK_BYTES: usize, W: Deref<Target = LayerWindow>>(
 }
 
 pub fn test_bits(window: &LayerWindow, layer: FilterLayer, hashes: &[u64], present: &mut [bool]) {
-    vectorized!(simd => for_each_block::<LINE, _>(
+    vectorized!(simd => for_each_block::<CACHE_LINE, _>(
         window,
         layer,
         hashes,
@@ -125,7 +125,7 @@ pub fn add_bits(
     hashes: &[u64],
     present: &mut [bool],
 ) {
-    vectorized!(simd => for_each_block::<LINE, _>(
+    vectorized!(simd => for_each_block::<CACHE_LINE, _>(
         window,
         layer,
         hashes,

@@ -27,7 +27,7 @@ use super::errors::changed;
 use super::geometry::BloomKind;
 use super::header::STATE_OFFSET;
 use crate::error::{Error, Result, display_path};
-use crate::sys::{self, LINE, Mapping};
+use crate::sys::{self, CACHE_LINE, Mapping};
 
 const FIRST_PAGE_LEN: usize = 4096;
 
@@ -119,7 +119,7 @@ impl ChangeDetector {
             .map_err(|error| Error::io("map", &self.name, error))?;
         // The old sentinel covers the time until the new one was written.
         self.check_sentinel()?;
-        let page_len = rustix::param::page_size() as u64;
+        let page_len = crate::sys::page_size() as u64;
         self.sentinel = sentinel;
         self.min_len = len;
         self.last_page_start = (len - 1) / page_len * page_len;
@@ -196,7 +196,7 @@ impl ChangeDetector {
         let known_page = self.known_first_page.read();
         let mut page = [0; FIRST_PAGE_LEN];
         for (index, line) in page.as_chunks_mut().0.iter_mut().enumerate() {
-            *line = self.first_page.line(index * LINE);
+            *line = self.first_page.line(index * CACHE_LINE);
         }
         clear_state(self.kind, &mut page);
         let is_unchanged = page == **known_page;

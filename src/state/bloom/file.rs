@@ -19,7 +19,7 @@ use super::storage::FilterStorage;
 use super::window::LayerWindow;
 use super::{blocks, guava};
 use crate::error::{Error, InputErrorKind, Result, display_path};
-use crate::io::output::{self, Staged};
+use crate::io::output::{self, StagedFile};
 use crate::memory::Size;
 use crate::sys::{self, Mapping};
 
@@ -49,19 +49,13 @@ pub struct FileStorage {
     windows: Vec<Option<LayerWindow>>,
 }
 
-// SAFETY: only the mappings keep this type from being `Sync`, so that a write cannot race with an
-// access of another size. Every write to a mapping takes `&mut`, so threads that share a
-// mapping only read it.
-#[allow(unsafe_code)]
-unsafe impl Sync for FileStorage {}
-
 /// Makes the file at least `len` bytes long. The disk space is allocated now, because a full disk
 /// under a mapping would stop a batch half-way.
 fn lengthen(file: &File, len: u64) -> io::Result<()> {
     let old_len = file.metadata()?.len();
-    let disk = rustix::fs::fstatvfs(file)?;
+
     let needed = len.saturating_sub(old_len);
-    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    let free = sys::free_space(file)?;
     if needed > free {
         let problem = format!(
             "it needs {}, and its disk has {} free",
@@ -84,7 +78,7 @@ impl FileStorage {
                 let problem = "it exists; delete it, or name another file";
                 return Err(io::Error::new(ErrorKind::AlreadyExists, problem));
             }
-            let staged = Staged::create(path, false, true)?;
+            let staged = StagedFile::create(path, false, true)?;
             let header = header::encode(geometry, FilterState::NEW);
             staged.writer()?.write_all(&header)?;
             lengthen(staged.file(), layer_offset(geometry, 1))?;

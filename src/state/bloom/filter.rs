@@ -14,7 +14,7 @@ use super::slice::FilterSlice;
 use super::storage::FilterStorage;
 use crate::error::option_name::{FUNNEL, KIND};
 use crate::error::{Error, InputErrorKind, Result, display_path, usage};
-use crate::key::Scheme;
+use crate::key::KeyScheme;
 use crate::memory::KIB;
 use crate::state::redis::Address;
 
@@ -122,15 +122,19 @@ impl Filter {
         Err(InputErrorKind::Unsupported.at(&self.name, problem))
     }
 
-    pub(super) fn recorded_scheme(&mut self) -> Result<Option<Scheme>> {
+    pub(super) fn recorded_scheme(&mut self) -> Result<Option<KeyScheme>> {
         Ok(self.storage.state()?.scheme)
     }
 
     /// Refuses key options other than the recorded ones. If none are recorded yet and the caller
     /// `will_add` keys, records these, except in Guava's file, which has no place for them.
-    pub(super) fn check_or_record_scheme(&mut self, scheme: Scheme, will_add: bool) -> Result<()> {
+    pub(super) fn check_or_record_scheme(
+        &mut self,
+        scheme: KeyScheme,
+        will_add: bool,
+    ) -> Result<()> {
         // An ID and its text are one key.
-        let scheme = Scheme {
+        let scheme = KeyScheme {
             spelling: Default::default(),
             ..scheme
         };

@@ -6,7 +6,7 @@ use super::errors::damaged;
 use super::geometry::{BLOCK_CELLS, BloomKind, FilterLayer, Geometry, MAX_LAYER_BYTES, MAX_LAYERS};
 use super::guava;
 use crate::error::{Error, InputErrorKind, Result};
-use crate::key::Scheme;
+use crate::key::KeyScheme;
 
 pub const MAGIC: &[u8; 12] = b"extdedupBLOM";
 const VERSION: u32 = 1;
@@ -28,7 +28,7 @@ pub struct FilterState {
     /// How many layers are in use.
     pub layers: usize,
     /// The key options, which are recorded when the first key is added.
-    pub scheme: Option<Scheme>,
+    pub scheme: Option<KeyScheme>,
 }
 
 impl FilterState {
@@ -43,14 +43,14 @@ impl FilterState {
     }
 
     pub fn to_bytes(self) -> [u8; 8] {
-        let fields = [self.layers as u8, Scheme::to_byte(self.scheme), 0, 0];
+        let fields = [self.layers as u8, KeyScheme::to_byte(self.scheme), 0, 0];
         bytemuck::cast([fields, crc32fast::hash(&fields).to_le_bytes()])
     }
 
     pub fn from_bytes(bytes: [u8; 8], geometry: &Geometry, name: &str) -> Result<Self> {
         let state = Self {
             layers: bytes[0].into(),
-            scheme: Scheme::from_byte(bytes[1]),
+            scheme: KeyScheme::from_byte(bytes[1]),
         };
         if state.to_bytes() != bytes || !(1..=geometry.layers.len()).contains(&state.layers) {
             return Err(damaged(name, "its header fails its checksum"));

@@ -24,7 +24,7 @@ use super::sample::HashSample;
 use super::shared::SharedFilter;
 use super::spool::HashSpool;
 use crate::error::Result;
-use crate::key::{Key, Name, Scheme};
+use crate::key::{Key, KeyScheme, KeyValue};
 use crate::memory::KIB;
 use crate::sys;
 
@@ -56,7 +56,7 @@ struct HashBuffers {
 #[derive(Clone, Copy)]
 struct NormalisingHasher {
     hasher: BloomHasher,
-    scheme: Scheme,
+    scheme: KeyScheme,
 }
 
 impl NormalisingHasher {
@@ -78,13 +78,13 @@ impl NormalisingHasher {
         hashes.clear();
         for key in keys {
             match key.name {
-                Name::Id(id) => self.hasher.push_id(id, hashes)?,
-                Name::Text(text) if self.scheme.rewrites() => {
+                KeyValue::Id(id) => self.hasher.push_id(id, hashes)?,
+                KeyValue::Text(text) if self.scheme.rewrites() => {
                     normalised.clear();
                     self.scheme.normalise(text, normalised, scratch)?;
                     self.hasher.push_text(normalised, hashes)?;
                 }
-                Name::Text(text) => self.hasher.push_text(text, hashes)?,
+                KeyValue::Text(text) => self.hasher.push_text(text, hashes)?,
             }
         }
         Ok(hashes)
@@ -95,7 +95,7 @@ pub struct KeyedFilter {
     pub filter: SharedFilter,
     funnel: Option<Funnel>,
     /// The key options that the program asked for, if any.
-    requested_scheme: Option<Scheme>,
+    requested_scheme: Option<KeyScheme>,
     /// Set once the filter's key options can no longer change.
     final_hasher: OnceLock<NormalisingHasher>,
     /// How many keys to take at a time if the filter needs slices.
@@ -107,7 +107,7 @@ impl KeyedFilter {
     pub fn new(
         filter: Filter,
         funnel: Option<Funnel>,
-        requested_scheme: Option<Scheme>,
+        requested_scheme: Option<KeyScheme>,
         batch_bytes: usize,
     ) -> Self {
         Self {

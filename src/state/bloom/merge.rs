@@ -9,7 +9,7 @@ use super::filter::Filter;
 use super::geometry::{BloomKind, Geometry};
 use super::header::{self, FilterState, layer_offset};
 use crate::error::{Error, InputErrorKind, Result, display_path, usage};
-use crate::io::output::{Staged, is_written_directly};
+use crate::io::output::{StagedFile, is_written_directly};
 use crate::state::redis::Address;
 
 /// Estimates for two filters with the same kind, capacity and error rate. If they have grown, a key
@@ -155,7 +155,7 @@ pub fn merge(output: &Path, filters: Vec<Filter>) -> Result<()> {
     }
 
     let mut inputs = MergeInputs::new(filters)?;
-    let staged = Staged::create(output, true, true).map_err(failed)?;
+    let staged = StagedFile::create(output, true, true).map_err(failed)?;
     let mut file = staged.writer().map_err(failed)?;
     let mut write = |bytes: &[u8]| file.write_all(bytes).map_err(failed);
     write(&header::encode(&inputs.geometry, inputs.merged_state))?;

@@ -61,7 +61,7 @@ impl RedisStorage {
     fn new(connection: Connection, geometry: Geometry, filter_id: String) -> Self {
         let address = connection.address.clone();
         Self {
-            reply_key: address.key_beside(&format!("reply:{:016x}", sys::random_id())),
+            reply_key: address.colocated_key(&format!("reply:{:016x}", sys::random_id())),
             address,
             connection: Mutex::new(connection),
             geometry,
@@ -124,7 +124,7 @@ impl RedisStorage {
     }
 
     fn shard_key(&self, layer: usize, shard: u64) -> String {
-        self.address.key_beside(&format!("{layer}:{shard}"))
+        self.address.colocated_key(&format!("{layer}:{shard}"))
     }
 
     fn shard_len(&self, layer: usize, shard: u64) -> u64 {

@@ -93,7 +93,7 @@ impl Address {
     }
 
     /// The name of a related key, which a cluster keeps on the same node as this address's key.
-    pub fn key_beside(&self, suffix: &str) -> String {
+    pub fn colocated_key(&self, suffix: &str) -> String {
         let key = &self.key;
         // If a key has a hash tag, `{...}`, a cluster chooses the node by the tag alone.
         let has_hash_tag = key

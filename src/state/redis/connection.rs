@@ -46,7 +46,7 @@ impl Connection {
     }
 
     /// A second connection with a short `timeout` and no retries. It connects when first used.
-    pub fn impatient(&self, timeout: Duration) -> Self {
+    pub fn with_short_timeout(&self, timeout: Duration) -> Self {
         Self {
             address: self.address.clone(),
             transport: None,

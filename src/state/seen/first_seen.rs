@@ -11,7 +11,7 @@ use super::operation::{Action, Operation};
 use super::segment::SegmentWriter;
 use super::view::StoreView;
 use crate::engine::group::{KeepPolicy, KeyTable, SeededHasher, Side};
-use crate::engine::sort::order_of;
+use crate::engine::sort::sorted_indexes;
 use crate::error::Result;
 use crate::exec::{self, Progress};
 use crate::memory::{Budget, Size};
@@ -25,7 +25,7 @@ const FIRST_OF_EACH: KeepPolicy = KeepPolicy {
     max_count: u64::MAX,
     has_payload: false,
     intersects: 0,
-    counts: false,
+    has_counts: false,
 };
 
 /// Finds the first occurrence of each key in a stream that cannot be read twice, exactly and under
@@ -161,7 +161,7 @@ impl FirstSeen {
         let entry = Operation::new(Action::Remember, None).committed_entry(0);
         let mut keys = Vec::with_capacity(self.table.len());
         keys.extend(self.table.iter().map(|(key, _)| key));
-        let order = order_of(keys.len(), |index| keys[index]);
+        let order = sorted_indexes(keys.len(), |index| keys[index]);
         let pending =
             new_writer().write_all(order.into_iter().map(|index| (keys[index], entry)))?;
         let segments = &mut self.spilled.segments;

@@ -1,7 +1,7 @@
 //! A list of keys in their stored form.
 
 use super::keys::ID_LEN;
-use crate::engine::sort::order_of;
+use crate::engine::sort::sorted_indexes;
 use crate::error::Result;
 use crate::sys::{HUGE_PAGE, Scratch, prefetch};
 
@@ -91,7 +91,7 @@ impl KeyBatch {
 
     /// The keys' indexes, sorted by key.
     pub fn order(&self) -> Vec<usize> {
-        order_of(self.len(), |index| self.key(index))
+        sorted_indexes(self.len(), |index| self.key(index))
     }
 
     /// Makes `part` a copy of the keys at `indexes`.

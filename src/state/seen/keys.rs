@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 
 use rapidhash::v3::rapidhash_v3;
 
-use crate::key::{Scheme, Spelling};
+use crate::key::{KeyScheme, KeyType};
 
 pub const ID_LEN: usize = 16;
 
@@ -65,11 +65,11 @@ pub fn push_stored(text: &[u8], key: &mut Vec<u8>) {
 }
 
 /// The text that a stored key was made from.
-pub fn text_of(key: &[u8], scheme: Scheme) -> Cow<'_, [u8]> {
+pub fn text_of(key: &[u8], scheme: KeyScheme) -> Cow<'_, [u8]> {
     if scheme.holds_ids() {
         let id = stored_id(key);
         let text = match u32::try_from(id) {
-            Ok(address) if scheme.spelling == Spelling::Dotted => {
+            Ok(address) if scheme.spelling == KeyType::Dotted => {
                 Ipv4Addr::from(address).to_string()
             }
             _ => itoa::Buffer::new().format(id).to_owned(),

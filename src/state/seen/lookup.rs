@@ -22,7 +22,7 @@ use crate::engine::sort::{Reservoir, SortWriter, Sorter};
 use crate::error::{Error, Result};
 use crate::exec::{Phase, Progress};
 use crate::format::KeyKind;
-use crate::key::{IntKey, Scheme};
+use crate::key::{IntKey, KeyScheme};
 use crate::spill::{QueueReader, SpillQueue};
 use crate::state::lookup::{
     Candidate, CandidateWriter, DeferredLookup, IdContext, Lookup, Recall, Round, RoundContext,
@@ -48,7 +48,7 @@ impl StoreLookup {
         location: &Path,
         recall: Recall,
         ttl: Option<Duration>,
-        scheme: Scheme,
+        scheme: KeyScheme,
         limits: StoreLimits,
         temp_dir: &Path,
         progress: &Progress,
@@ -88,7 +88,7 @@ impl Lookup for StoreLookup {
     fn begin_round<'r>(&'r mut self, context: RoundContext<'r>) -> Result<Round<'r>> {
         // The store needs memory for long keys, and takes what the sorter has for long records.
         let memory = RecordMemoryPlan {
-            late_bytes: 0,
+            extra_work_bytes: 0,
             ..context.memory
         };
         Ok(Round::Deferred(Box::new(StoreRound {
@@ -113,7 +113,7 @@ impl Lookup for StoreLookup {
         };
         progress.begin(Phase::Recall, Some(set.bytes()));
         let probed = self.store.probe(request, |probe| {
-            set.for_each_part(progress, &|part, worker| {
+            set.for_each_partition(progress, &|part, worker| {
                 let mut writer = probe.writer(worker);
                 part.for_each_batch(|ids| {
                     progress.advance(0, size_of_val(ids) as u64);
@@ -218,7 +218,7 @@ impl DeferredLookup for StoreRound<'_> {
         // The group-by needs the other half of each thread's open blocks.
         let max_parts = self.context.memory.fan_out / 2;
         self.sorter
-            .forecast(sample, input_bytes, max_parts, self.context.progress)
+            .partition_by_sample(sample, input_bytes, max_parts, self.context.progress)
     }
 
     fn check_key(&self, key: &[u8], locate: &dyn Fn() -> String) -> Result<()> {
@@ -285,13 +285,13 @@ fn probe_sorted(
     };
     let request = ProbeRequest {
         operation: lookup.operation(),
-        longest_key: sorter.longest(),
+        longest_key: sorter.longest_entry(),
         buffer_bytes: context.out_bytes,
         take_tags: Some(&mut take_tags),
     };
     context.progress.begin(Phase::Recall, Some(sorter.bytes()));
     lookup.store.probe(request, |probe| {
-        sorter.for_each_part(probe.threads(), context.progress, &|part, worker| {
+        sorter.for_each_partition(probe.threads(), context.progress, &|part, worker| {
             let mut writer = probe.writer(worker);
             for entry in part {
                 let word = |at: usize| {

@@ -15,7 +15,7 @@ use super::key_batch::KeyBatch;
 use super::keys::{push_hex, text_of};
 use super::operation::Action;
 use crate::error::{Error, InputErrorKind, Message, Result, quoted};
-use crate::key::Scheme;
+use crate::key::KeyScheme;
 use crate::state::redis::{Address, Connection, script};
 use crate::sys;
 
@@ -83,8 +83,8 @@ impl RedisSet {
     pub fn open(address: Address) -> Result<Self> {
         let keys = [
             address.key.clone(),
-            address.key_beside("claims"),
-            address.key_beside("emptied"),
+            address.colocated_key("claims"),
+            address.colocated_key("emptied"),
         ];
         let mut set = Self {
             connection: Connection::open(address)?,
@@ -149,7 +149,7 @@ impl RedisSet {
         &mut self,
         batch: &KeyBatch,
         action: Action,
-        scheme: Scheme,
+        scheme: KeyScheme,
         passed: &mut Vec<bool>,
     ) -> Result<()> {
         let mut digests = Vec::new();
@@ -238,7 +238,7 @@ impl RedisSet {
         if self.heartbeat.is_some() {
             return Ok(());
         }
-        let mut connection = self.connection.impatient(LEASE / 5);
+        let mut connection = self.connection.with_short_timeout(LEASE / 5);
         let beat = self.caller.command("beat", 0, false);
         let (sender, stop) = crossbeam_channel::bounded(0);
         let send_heartbeats = move || {
@@ -268,7 +268,7 @@ impl RedisSet {
         ))
     }
 
-    /// Visits every member that is in the set throughout, or fails.
+    /// KeysByShard every member that is in the set throughout, or fails.
     pub fn for_each_member(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let server = self.connection.server_id()?;
         let mut cursor = 0u64;

@@ -46,7 +46,7 @@ fn exported(set: &SeenSet) -> Vec<String> {
 
 /// Texts with long shared starts, and IDs that are dense, sparse and at both ends of their range.
 fn name(number: usize, holds_ids: bool) -> String {
-    let scattered = crate::generate::mix(number as u64);
+    let scattered = crate::key::mix(number as u64);
     match (holds_ids, number % 4) {
         (true, 0) => (u64::MAX - number as u64 / 4).to_string(),
         (true, 1) => (i64::MIN + number as i64 / 4).to_string(),
@@ -342,7 +342,7 @@ fn a_set_follows_the_options_and_the_kind_that_its_folder_records() {
         with(true, true)
             .unwrap_err()
             .to_string()
-            .contains("its keys were made with")
+            .contains("its keys were made with `url`")
     );
 }
 
@@ -374,7 +374,7 @@ fn after_any_failure_the_keys_are_new(
         unrelated.commit().unwrap();
         assert!(other.contains(&names[1][1..]).unwrap());
         other.verify().unwrap();
-        if !faults.has_struck() {
+        if !faults.has_failed_a_call() {
             assert!(result.is_ok() && call > 0);
             break;
         }

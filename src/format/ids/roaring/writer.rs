@@ -10,16 +10,16 @@ use super::layout::{
 };
 use crate::error::Result;
 use crate::io::OutputStage;
-use crate::io::output::{Deferred, Sink, SpoolOptions};
+use crate::io::output::{OutputSpool, Sink, SpoolOptions};
 use crate::memory::KIB;
 
 /// Makes a bitmap of the little-endian 64-bit integers written to the returned sink. They must be
 /// in ascending order, and no write may end within an integer.
 pub fn stage<'a>(sink: Sink<'a>, is_64_bit: bool, spooling: &SpoolOptions) -> Result<Sink<'a>> {
-    let deferred = || BufWriter::with_capacity(64 * KIB, Deferred::new(spooling));
+    let deferred = || BufWriter::with_capacity(64 * KIB, OutputSpool::new(spooling));
     let bodies = deferred();
     let bitmaps = is_64_bit.then(deferred);
-    sink.through(|next| {
+    sink.with_stage(|next| {
         Ok(Box::new(RoaringStage {
             next,
             bitmaps,
@@ -35,11 +35,11 @@ pub fn stage<'a>(sink: Sink<'a>, is_64_bit: bool, spooling: &SpoolOptions) -> Re
 struct RoaringStage<'a> {
     next: Box<dyn OutputStage + 'a>,
     /// The finished 32-bit bitmaps of a 64-bit bitmap, held back because their number comes first.
-    bitmaps: Option<BufWriter<Deferred>>,
+    bitmaps: Option<BufWriter<OutputSpool>>,
     bitmap_count: u64,
     containers: Vec<ContainerHeader>,
     /// The finished containers of the current 32-bit bitmap, held back because its header is first.
-    bodies: BufWriter<Deferred>,
+    bodies: BufWriter<OutputSpool>,
     /// The high 48 bits of the container being filled.
     prefix: u64,
     lows: Vec<u16>,

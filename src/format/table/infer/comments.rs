@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::format::scan::without_line_end;
 use crate::format::table::syntax::SEPARATORS;
-use crate::io::input::Head;
+use crate::io::input::InputHead;
 
 /// The separator that a first line `sep=X` names, and that line's length.
 pub fn declared_separator(text: &[u8]) -> Option<(u8, usize)> {
@@ -30,7 +30,7 @@ fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
 ///
 /// Colours, hashtags and order numbers start with `#` too. Such lines are rows and not comments,
 /// unless the table `needs_header`, because a header would be above them.
-pub fn last_comment(head: &Head, start: usize, needs_header: bool) -> Range<usize> {
+pub fn last_comment(head: &InputHead, start: usize, needs_header: bool) -> Range<usize> {
     let is_value = |line: &[u8]| matches!(line, [b'#', next, ..] if next.is_ascii_alphanumeric());
     let is_comment = |line: &&[u8]| line.starts_with(b"#") || line.trim_ascii().is_empty();
     let all = || lines(&head.bytes[start..]);
@@ -42,7 +42,7 @@ pub fn last_comment(head: &Head, start: usize, needs_header: bool) -> Range<usiz
     let width = |line: &[u8]| line.iter().filter(|byte| SEPARATORS.contains(byte)).count();
     let is_row = |line: &[u8]| {
         is_value(line)
-            && first_row.map_or(head.is_all_there_is(), |row| {
+            && first_row.map_or(head.is_final(), |row| {
                 !needs_header && width(line) >= width(row)
             })
     };

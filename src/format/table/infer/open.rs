@@ -12,7 +12,7 @@ use crate::format::table::check::SyntaxDoubts;
 use crate::format::table::dialect::Table;
 use crate::format::table::options::TableOptions;
 use crate::format::table::syntax::Syntax;
-use crate::io::input::{Head, Preamble};
+use crate::io::input::{InputHead, Preamble};
 use crate::memory::KIB;
 
 /// The quoting is inferred from at least this many bytes, unless that means waiting for a pipe.
@@ -22,7 +22,7 @@ const MIN_SAMPLE_BYTES: usize = 64 * KIB;
 ///
 /// The table gets the quoting of `preferred` if the sample allows it.
 pub fn open(
-    head: &Head,
+    head: &InputHead,
     options: &TableOptions,
     keys: &[String],
     preferred: Option<Syntax>,

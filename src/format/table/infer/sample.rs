@@ -3,10 +3,10 @@
 use super::comments::{declared_separator, last_comment};
 use crate::format::table::options::TableOptions;
 use crate::format::table::syntax::Syntax;
-use crate::io::input::Head;
+use crate::io::input::InputHead;
 
 pub struct TableSample<'a> {
-    pub head: &'a Head<'a>,
+    pub head: &'a InputHead<'a>,
     pub options: &'a TableOptions,
     /// The key fields, by name or by number.
     pub keys: &'a [String],
@@ -24,7 +24,7 @@ pub struct TableSample<'a> {
 
 impl<'a> TableSample<'a> {
     pub fn new(
-        head: &'a Head<'a>,
+        head: &'a InputHead<'a>,
         options: &'a TableOptions,
         keys: &'a [String],
         preferred: Option<Syntax>,

@@ -36,7 +36,7 @@ pub fn choose_separator<'a>(
     let needs_a_row = options.header == Some(false) && !head.at_end;
     let has_enough_rows = |trial: &SeparatorTrial| match trial.rows.len() {
         0 if needs_a_row => false,
-        rows => rows >= ROWS_EXAMINED || head.is_all_there_is() || is_decided,
+        rows => rows >= ROWS_EXAMINED || head.is_final() || is_decided,
     };
     if !trials.iter().all(has_enough_rows) {
         return Ok(None);

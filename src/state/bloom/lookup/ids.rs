@@ -49,7 +49,7 @@ pub fn write_new<K: IntKey>(job: &JobFilter, set: IdSet<K>, context: IdContext) 
         Ok(())
     };
     context.progress.begin(Phase::Write, Some(set.bytes()));
-    set.for_each_part(context.progress, &|part, worker| {
+    set.for_each_partition(context.progress, &|part, worker| {
         let mut hashes = Vec::with_capacity(BATCH_LEN);
         context.output.write_task(worker, |out| {
             part.for_each_batch(|ids| {

@@ -23,7 +23,7 @@ use super::shared::SharedFilter;
 use crate::engine::ids::IdSet;
 use crate::error::Result;
 use crate::exec::Progress;
-use crate::key::{IntKey, Scheme};
+use crate::key::{IntKey, KeyScheme};
 use crate::memory::BufferPool;
 use crate::spill::Partitions;
 use crate::state::lookup::{IdContext, Lookup, Recall, Round, RoundContext};
@@ -34,7 +34,7 @@ pub struct FilterMemoryPlan {
     /// The most bytes of the filter to have mapped at once.
     pub window_bytes: usize,
     /// Hashes are divided into 2^`fan_bits` partitions at a time.
-    pub fan_bits: u32,
+    pub partition_bits: u32,
 }
 
 impl FilterMemoryPlan {
@@ -56,7 +56,7 @@ impl<'s> FilterLookup<'s> {
         location: &Path,
         recall: Recall,
         funnel: Option<Funnel>,
-        scheme: Scheme,
+        scheme: KeyScheme,
         memory: FilterMemoryPlan,
         pool: &'s BufferPool,
     ) -> Result<Self> {
@@ -72,7 +72,7 @@ impl<'s> FilterLookup<'s> {
             hasher,
             recall,
             pool,
-            fan_bits: memory.fan_bits,
+            fan_bits: memory.partition_bits,
             pending: Partitions::new(pool, 1),
         };
         Ok(Self {

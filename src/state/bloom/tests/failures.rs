@@ -47,7 +47,7 @@ fn a_failure_to_grow_forgets_nothing() {
         let faults = Faults::arm(call);
         let outcome = filter.add_many(0..9000).and_then(|_| filter.flush());
         Faults::disarm();
-        assert_eq!(outcome.is_err(), faults.has_struck());
+        assert_eq!(outcome.is_err(), faults.has_failed_a_call());
         let reopened = BloomFilter::open(path).unwrap();
         assert_eq!(count_true(reopened.contains_many(0..100)), 100);
         reopened.add_many(0..9000).unwrap();
@@ -66,7 +66,7 @@ fn an_add_that_cannot_grow_the_file_leaves_every_key_new() {
         let faults = Faults::arm(call);
         let outcome = filter.add_many(0..50_000);
         Faults::disarm();
-        if !faults.has_struck() {
+        if !faults.has_failed_a_call() {
             assert!(call >= 2 && count_true(outcome) == 50_000);
             break;
         }

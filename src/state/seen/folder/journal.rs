@@ -8,8 +8,8 @@ use std::path::Path;
 use byteorder::{ByteOrder, LittleEndian};
 
 use crate::error::{Error, InputErrorKind, Result, display_path};
-use crate::io::output::{self, Staged};
-use crate::key::Scheme;
+use crate::io::output::{self, StagedFile};
+use crate::key::KeyScheme;
 use crate::memory::KIB;
 use crate::state::seen::segment::{SegmentMeta, damaged};
 use crate::sys;
@@ -34,7 +34,7 @@ const MAX_LEN: u64 = 4 * FULL_LEN;
 
 #[derive(Clone, Default)]
 pub struct Manifest {
-    pub scheme: Option<Scheme>,
+    pub scheme: Option<KeyScheme>,
     /// The oldest first.
     pub segments: Vec<SegmentMeta>,
 }
@@ -42,7 +42,7 @@ pub struct Manifest {
 impl Manifest {
     fn to_bytes(&self) -> Vec<u8> {
         // The random word makes every checksum of this journal differ from an earlier one's.
-        let words = [sys::random_id(), Scheme::to_byte(self.scheme).into()];
+        let words = [sys::random_id(), KeyScheme::to_byte(self.scheme).into()];
         let segments = self.segments.iter().flat_map(|meta| meta.to_words());
         words
             .into_iter()
@@ -68,7 +68,7 @@ impl Manifest {
             .map(SegmentMeta::from_words)
             .collect();
         Some(Self {
-            scheme: Scheme::from_byte(*scheme as u8),
+            scheme: KeyScheme::from_byte(*scheme as u8),
             segments,
         })
     }
@@ -148,12 +148,12 @@ impl Journal {
         let synced = synced_field(bytes.len() as u64);
         bytes[SYNCED_AT..FIRST_FRAME_AT].copy_from_slice(&synced);
         let path = folder.join(JOURNAL_NAME);
-        let write = |staged: Staged| {
+        let write = |staged: StagedFile| {
             staged.writer()?.write_all(&bytes)?;
             staged.sync()?;
             staged.rename().map(drop)
         };
-        Staged::create(&path, true, true)
+        StagedFile::create(&path, true, true)
             .and_then(write)
             .map_err(|error| Error::io("write", &display_path(&path), error))
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::journal::{JOURNAL_NAME, Journal, JournalPosition, Manifest};
 use crate::error::{Error, InputErrorKind, Result, display_path};
 use crate::io::output;
-use crate::key::Scheme;
+use crate::key::KeyScheme;
 use crate::state::seen::access::StoreAccess;
 use crate::state::seen::file_names::{SEGMENT_EXTENSION, id_in, names_in};
 use crate::state::seen::finder::KeyFinder;
@@ -41,7 +41,7 @@ impl SeenFolder {
     pub fn open(
         path: &Path,
         access: StoreAccess,
-        scheme: Option<Scheme>,
+        scheme: Option<KeyScheme>,
         limits: StoreLimits,
     ) -> Result<Option<(Self, bool)>> {
         let name = display_path(path);
@@ -107,7 +107,7 @@ impl SeenFolder {
     }
 
     /// Makes the folder's own name durable, and then its first journal. Needs the lock.
-    fn create_journal(&self, scheme: Option<Scheme>) -> Result<()> {
+    fn create_journal(&self, scheme: Option<KeyScheme>) -> Result<()> {
         let failed = |error| self.failed(error);
         let parent = File::open(self.path.join("..")).map_err(failed)?;
         output::sync(&parent).map_err(failed)?;
@@ -188,7 +188,7 @@ impl SeenFolder {
 
     /// A view with the segments of `manifest` and an empty memtable. Reuses open segments.
     fn open_segments(&self, manifest: &Manifest) -> Result<StoreView> {
-        let holds_ids = manifest.scheme.is_some_and(Scheme::holds_ids);
+        let holds_ids = manifest.scheme.is_some_and(KeyScheme::holds_ids);
         let max_key_len = self.limits.longest_stored_key();
         let mut view = StoreView::default();
         for &meta in &manifest.segments {
@@ -205,12 +205,12 @@ impl SeenFolder {
         Ok(view)
     }
 
-    pub fn scheme(&self) -> Option<Scheme> {
+    pub fn scheme(&self) -> Option<KeyScheme> {
         self.manifest.scheme
     }
 
     pub(super) fn holds_ids(&self) -> bool {
-        self.manifest.scheme.is_some_and(Scheme::holds_ids)
+        self.manifest.scheme.is_some_and(KeyScheme::holds_ids)
     }
 
     /// The ID under which this handle has claims, if it has taken one.

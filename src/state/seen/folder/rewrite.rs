@@ -10,8 +10,8 @@ use std::fs::{self, File};
 use super::journal::{Journal, Manifest};
 use super::open::SeenFolder;
 use crate::error::Result;
-use crate::io::output::{self, Staged};
-use crate::key::Scheme;
+use crate::io::output::{self, StagedFile};
+use crate::key::KeyScheme;
 use crate::state::seen::file_names::{SEGMENT_EXTENSION, id_in, names_in};
 use crate::state::seen::segment::{BlockBuilder, PendingSegment, SegmentMeta, SegmentWriter};
 
@@ -24,7 +24,7 @@ pub(super) enum MemtableTo {
 
 impl SeenFolder {
     /// Records `scheme`, unless another process has recorded one first.
-    pub fn record_scheme(&mut self, scheme: Scheme) -> Result<()> {
+    pub fn record_scheme(&mut self, scheme: KeyScheme) -> Result<()> {
         self.exclusively(|folder| {
             if folder.scheme().is_some() {
                 return Ok(());
@@ -48,7 +48,7 @@ impl SeenFolder {
     /// Gives a segment's file its name, and has `place` put it in the manifest. Needs the lock.
     pub(super) fn add_segment(
         &mut self,
-        file: Staged,
+        file: StagedFile,
         memtable_to: MemtableTo,
         place: impl FnOnce(&mut Vec<SegmentMeta>),
     ) -> Result<()> {

@@ -12,7 +12,7 @@ use super::page::PagePointer;
 use crate::error::{Error, Result};
 use crate::spill::varint;
 use crate::state::seen::keys::ABBREVIATED_LEN;
-use crate::sys::FileFrom;
+use crate::sys::PositionedReader;
 
 /// An upper bound on the bytes of an entry's three lengths, and on those of the values after its
 /// key.
@@ -26,7 +26,7 @@ pub fn read_block(segment: &Segment, pointer: PagePointer) -> Result<Vec<u8>> {
         .file()
         .expect("only a stored segment has a limit on its keys");
     let range = || {
-        FileFrom {
+        PositionedReader {
             file,
             offset: pointer.offset,
         }

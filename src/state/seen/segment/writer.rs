@@ -11,7 +11,7 @@ use super::meta::SegmentMeta;
 use super::packer::{BlockPacker, PackedBlock};
 use super::page::{PagePointer, push_child};
 use crate::error::{Error, Result, display_path};
-use crate::io::output::Staged;
+use crate::io::output::StagedFile;
 use crate::key::shared_prefix;
 use crate::memory::KIB;
 use crate::state::seen::entry::SeenEntry;
@@ -35,7 +35,7 @@ pub struct SegmentWriter {
     /// The segment is meant for a store, not only for this run.
     is_durable: bool,
     /// Created when the buffer first overflows.
-    file: Option<(Staged, Box<dyn Write + Send>)>,
+    file: Option<(StagedFile, Box<dyn Write + Send>)>,
     buffer: Vec<u8>,
     levels: Vec<OpenNode>,
     last_key: Vec<u8>,
@@ -46,7 +46,7 @@ pub struct SegmentWriter {
 pub struct PendingSegment {
     pub segment: Segment,
     path: PathBuf,
-    file: Mutex<Option<Staged>>,
+    file: Mutex<Option<StagedFile>>,
 }
 
 impl SegmentWriter {
@@ -210,8 +210,8 @@ impl SegmentWriter {
 }
 
 impl PendingSegment {
-    /// Writes and syncs the whole segment. [`Staged::commit`] then gives the file its name.
-    pub fn sync(&self) -> Result<Staged> {
+    /// Writes and syncs the whole segment. [`StagedFile::commit`] then gives the file its name.
+    pub fn sync(&self) -> Result<StagedFile> {
         let sync = || {
             let staged = match (self.file.lock().take(), &self.segment.data) {
                 (None, SegmentData::Memory(bytes)) => {
@@ -228,8 +228,8 @@ impl PendingSegment {
     }
 }
 
-fn create(path: &Path, is_durable: bool) -> io::Result<(Staged, Box<dyn Write + Send>)> {
-    let staged = Staged::create(path, false, is_durable)?;
+fn create(path: &Path, is_durable: bool) -> io::Result<(StagedFile, Box<dyn Write + Send>)> {
+    let staged = StagedFile::create(path, false, is_durable)?;
     // If the file needs a temporary name, the lock tells it from a file that a dead process left.
     staged.file().try_lock()?;
     let file = staged.writer()?;

@@ -6,10 +6,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::options::SeenOptions;
-use crate::engine::sort::parts_of;
+use crate::engine::sort::partition_indexes;
 use crate::error::{Error, InputErrorKind, Result, usage};
 use crate::exec::{self, Progress};
-use crate::key::{Key, KeyRules, Name, Scheme, Spelling};
+use crate::key::{Key, KeyRules, KeyScheme, KeyType, KeyValue};
 use crate::memory::Budget;
 use crate::state::redis;
 use crate::state::seen::access::StoreAccess;
@@ -49,7 +49,7 @@ pub struct OpenSet {
     options: SeenOptions,
     masks: Masks,
     /// The key options that were asked for. If none were, the folder decides.
-    scheme: Option<Scheme>,
+    scheme: Option<KeyScheme>,
     /// Reused by each call with a single key.
     single: KeyBatch,
     spare: [Vec<u8>; 2],
@@ -81,8 +81,8 @@ impl OpenSet {
         budget.reserve(StoreLimits::new(cap, threads, 0).memory(is_remote) + cap / 8);
         budget.reserve(masks.memory(1));
         let limits = StoreLimits::new(cap, threads, budget.left() / 3);
-        let scheme = Scheme::new(
-            Spelling::Text,
+        let scheme = KeyScheme::new(
+            KeyType::Text,
             KeyRules {
                 ignore_case,
                 trim,
@@ -146,19 +146,19 @@ impl OpenSet {
     }
 
     /// The scheme for a call whose first key is `first`.
-    fn scheme_for(&mut self, first: Key, action: Action) -> Result<Scheme> {
+    fn scheme_for(&mut self, first: Key, action: Action) -> Result<KeyScheme> {
         let scheme = if self.store.is_redis() {
             // Redis takes an ID as the text of its digits.
             self.scheme.unwrap_or_default()
         } else {
-            let spelling = if matches!(first.name, Name::Id(_)) {
-                Spelling::Decimal
+            let spelling = if matches!(first.name, KeyValue::Id(_)) {
+                KeyType::Decimal
             } else {
-                Spelling::Text
+                KeyType::Text
             };
-            let default = Scheme {
+            let default = KeyScheme {
                 spelling,
-                ..Scheme::default()
+                ..KeyScheme::default()
             };
             self.store
                 .recorded_scheme()?
@@ -170,7 +170,7 @@ impl OpenSet {
         Ok(scheme)
     }
 
-    fn push(&mut self, key: Key, scheme: Scheme, batch: &mut KeyBatch) -> Result<()> {
+    fn push(&mut self, key: Key, scheme: KeyScheme, batch: &mut KeyBatch) -> Result<()> {
         let is_remote = self.store.is_redis();
         if is_remote && key.content.is_some() {
             return usage(
@@ -180,12 +180,12 @@ impl OpenSet {
         let digest = key.content.map_or(0, |content| self.masks.digest(content));
         let mut digits = itoa::Buffer::new();
         let mut text = match (key.name, scheme.holds_ids()) {
-            (Name::Id(id), true) => {
+            (KeyValue::Id(id), true) => {
                 batch.push(&id_key(id), digest);
                 return Ok(());
             }
-            (Name::Id(id), false) if is_remote => digits.format(id).as_bytes(),
-            (Name::Text(text), false) => text,
+            (KeyValue::Id(id), false) if is_remote => digits.format(id).as_bytes(),
+            (KeyValue::Text(text), false) => text,
             (_, holds_ids) => {
                 let problem = if holds_ids {
                     "it holds IDs, and this key is text"
@@ -338,7 +338,7 @@ impl OpenSet {
         given: &KeyBatch,
         operation: Operation,
     ) -> Result<(ProbedKeys, Vec<usize>)> {
-        let tasks = parts_of(given.len(), given.bytes(), |index| given.key(index))?;
+        let tasks = partition_indexes(given.len(), given.bytes(), |index| given.key(index))?;
         let mut passed = Vec::new();
         let mut take_tags = |tags: &[ProbeTag]| {
             passed.extend(tags.iter().map(|&[index, _]| index as usize));

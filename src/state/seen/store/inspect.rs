@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::open::{SeenStore, StoreBackend};
 use crate::error::Result;
 use crate::exec::{self, Progress};
-use crate::key::Spelling;
+use crate::key::KeyType;
 use crate::state::seen::entry::SeenEntry;
 use crate::state::seen::finder::KeyFinder;
 use crate::state::seen::key_batch::KeyBatch;
@@ -88,7 +88,7 @@ impl SeenStore {
         }
     }
 
-    /// Visits each remembered key as text.
+    /// KeysByShard each remembered key as text.
     pub fn for_each_key(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let scheme = self.recorded_scheme()?.unwrap_or_default();
         match &mut self.backend {
@@ -102,7 +102,7 @@ impl SeenStore {
                         return Ok(());
                     }
                     let text = text_of(key, scheme);
-                    if scheme.spelling != Spelling::Binary {
+                    if scheme.spelling != KeyType::Binary {
                         return visit(&text);
                     }
                     hex.clear();

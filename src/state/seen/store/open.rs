@@ -4,9 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::error::{Error, Result, display_path, usage};
+use crate::error::option_name::SEEN;
+use crate::error::{Error, Message, Result, display_path, usage};
 use crate::exec::Progress;
-use crate::key::Scheme;
+use crate::key::KeyScheme;
 use crate::state::redis::Address;
 use crate::state::seen::access::StoreAccess;
 use crate::state::seen::folder::SeenFolder;
@@ -32,7 +33,7 @@ pub struct SeenStore {
     pub is_empty_set: bool,
     pub limits: StoreLimits,
     /// How this run makes keys, once that is known.
-    pub scheme: Option<Scheme>,
+    pub scheme: Option<KeyScheme>,
     temp_dir: PathBuf,
 }
 
@@ -41,7 +42,7 @@ impl SeenStore {
     pub fn open(
         location: &Path,
         access: StoreAccess,
-        scheme: Option<Scheme>,
+        scheme: Option<KeyScheme>,
         limits: StoreLimits,
         temp_dir: PathBuf,
     ) -> Result<Self> {
@@ -74,7 +75,7 @@ impl SeenStore {
         if let StoreBackend::Absent = self.backend {
             let absent = io::Error::new(
                 io::ErrorKind::NotFound,
-                "there is none; a run that remembers keys makes one",
+                Message::from(format!("there is none; a run with {SEEN} makes one")),
             );
             return Err(Error::io("open the store", &self.name, absent));
         }
@@ -94,7 +95,7 @@ impl SeenStore {
     }
 
     /// The scheme that a folder has recorded. For Redis, the scheme that this run has used.
-    pub fn recorded_scheme(&mut self) -> Result<Option<Scheme>> {
+    pub fn recorded_scheme(&mut self) -> Result<Option<KeyScheme>> {
         let StoreBackend::Folder(folder) = &mut self.backend else {
             return Ok(self.scheme);
         };
@@ -106,7 +107,7 @@ impl SeenStore {
 
     /// Refuses `scheme` if a folder has recorded another. A folder that has none records this one
     /// if the caller `will_write`.
-    pub fn use_scheme(&mut self, scheme: Scheme, will_write: bool) -> Result<()> {
+    pub fn use_scheme(&mut self, scheme: KeyScheme, will_write: bool) -> Result<()> {
         if let StoreBackend::Folder(folder) = &mut self.backend {
             if will_write && folder.scheme().is_none() {
                 folder.record_scheme(scheme)?;
@@ -120,7 +121,7 @@ impl SeenStore {
     }
 
     pub(super) fn holds_ids(&self) -> bool {
-        self.scheme.is_some_and(Scheme::holds_ids)
+        self.scheme.is_some_and(KeyScheme::holds_ids)
     }
 
     /// A writer for the keys that pass `action`. It writes in the store if the store may list it.

@@ -1,20 +1,20 @@
 //! The in-memory hash table, which selects records as chunks arrive, for as long as the keys fit.
 //!
-//! The table has shards, each behind a sequencer. Every chunk visits the shards in the same order,
+//! The table has shards, each behind a sequencer. Every chunk keys_by_shard the shards in the same order,
 //! so chunks follow each other as in a pipeline, and each shard meets its keys in input order.
 //!
 //! The order of calls:
 //!
-//! 1. [`Resident::admit`] for each chunk, in chunk order.
-//! 2. [`Resident::judge`] for each admitted chunk, on any thread.
-//! 3. Once a chunk has been refused, [`Resident::give_up_shard`] until no shard is left.
+//! 1. [`InMemoryTable::admit`] for each chunk, in chunk order.
+//! 2. [`InMemoryTable::select`] for each admitted chunk, on any thread.
+//! 3. Once a chunk has been refused, [`InMemoryTable::drain_next_shard`] until no shard is left.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::state::{KeepPolicy, KeyState, SETTLED, Side};
-use super::table::{COST_PER_KEY, KeyTable, MAX_BYTES, group_of};
+use super::state::{ALREADY_DECIDED, KeepPolicy, KeyState, Side};
+use super::table::{COST_PER_KEY, KeyTable, MAX_BYTES, partition_of_hash};
 use crate::batch::ByteColumn;
 use crate::error::Result;
 use crate::exec::{Sequencer, Worker};
@@ -26,7 +26,7 @@ use crate::sys::HUGE_PAGE;
 /// table, decoding and writing.
 const MAX_SHARDS: usize = 32;
 
-pub struct Resident {
+pub struct InMemoryTable {
     shards: Vec<TableShard>,
     /// The bytes left, if every key of every admitted chunk turns out to be new.
     room: AtomicUsize,
@@ -46,7 +46,7 @@ fn max_cost(keys: ByteColumn) -> usize {
     keys.total_bytes() + keys.len() * COST_PER_KEY
 }
 
-impl Resident {
+impl InMemoryTable {
     pub fn new(bytes: usize, threads: usize) -> Result<Self> {
         let count = (threads * 2).clamp(4, MAX_SHARDS);
         // A shard also holds its old slots for a moment while they grow.
@@ -78,14 +78,14 @@ impl Resident {
     }
 
     /// Prepares for another run of the thread pool, whose tasks start from 0 again.
-    pub fn reset_turns(&self) {
+    pub fn reset_sequencers(&self) {
         for shard in &self.shards {
             shard.sequencer.reset();
         }
     }
 
     /// Whether every shard has been given up and freed.
-    pub fn is_gone(&self) -> bool {
+    pub fn is_drained(&self) -> bool {
         self.shards_left.load(Relaxed) == 0
     }
 
@@ -110,15 +110,15 @@ impl Resident {
     }
 
     /// Adds an admitted chunk's keys, and sets `is_kept` for each record that is to be written.
-    pub fn judge(
+    pub fn select(
         &self,
         policy: &KeepPolicy,
-        chunk: Admitted,
-        by_shard: &mut Visits,
+        chunk: AdmittedBatch,
+        by_shard: &mut KeysByShard,
         is_kept: &mut [bool],
         worker: &Worker,
     ) -> Result<()> {
-        let Admitted { keys, hashes, side } = chunk;
+        let AdmittedBatch { keys, hashes, side } = chunk;
         by_shard.fill(keys, hashes, self.shards.len());
         let mut unused_room = max_cost(keys);
         for (number, shard) in self.shards.iter().enumerate() {
@@ -148,7 +148,7 @@ impl Resident {
 
     /// Gives `take` the entries of a shard that no other thread has taken, and frees the shard.
     /// Returns false if there is no such shard.
-    pub fn give_up_shard(
+    pub fn drain_next_shard(
         &self,
         mut take: impl FnMut(&[u8], KeyState) -> Result<()>,
     ) -> Result<bool> {
@@ -157,7 +157,7 @@ impl Resident {
             return Ok(false);
         };
         let already_decided = KeyState {
-            marks: SETTLED,
+            flags: ALREADY_DECIDED,
             ..KeyState::NONE
         };
         for (key, state) in table.iter() {
@@ -171,7 +171,7 @@ impl Resident {
 }
 
 /// A chunk for which the table has reserved room.
-pub struct Admitted<'a> {
+pub struct AdmittedBatch<'a> {
     pub keys: ByteColumn<'a>,
     pub hashes: &'a [u64],
     pub side: Side,
@@ -179,14 +179,14 @@ pub struct Admitted<'a> {
 
 /// A chunk's hashes and the indexes of their keys, grouped by shard.
 #[derive(Default)]
-pub struct Visits {
+pub struct KeysByShard {
     hashes: Vec<u64>,
     indexes: Vec<u32>,
     /// Where each shard's group ends.
     ends: Vec<usize>,
 }
 
-impl Visits {
+impl KeysByShard {
     /// A counting sort, which leaves out the records that have no key.
     fn fill(&mut self, keys: ByteColumn, hashes: &[u64], shards: usize) {
         let keyed_records = || {
@@ -203,7 +203,7 @@ impl Visits {
         self.ends.clear();
         self.ends.resize(shards, 0);
         for (_, hash) in keyed_records() {
-            self.ends[group_of(hash, shards)] += 1;
+            self.ends[partition_of_hash(hash, shards)] += 1;
         }
         let mut start = 0;
         for item in &mut self.ends {
@@ -212,7 +212,7 @@ impl Visits {
             start += count;
         }
         for (index, hash) in keyed_records() {
-            let at = &mut self.ends[group_of(hash, shards)];
+            let at = &mut self.ends[partition_of_hash(hash, shards)];
             self.hashes[*at] = hash;
             self.indexes[*at] = index as u32;
             *at += 1;

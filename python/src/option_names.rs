@@ -36,7 +36,7 @@ pub fn keyword_argument(field: &str, value: Option<&str>) -> String {
         ("occurring", Some("once")) => "singletons=True".into(),
         ("occurring", _) => "repeated=True".into(),
         ("recall", _) => "dry_run=True".into(),
-        ("threads" | "capacity" | "error_rate", Some(number)) => format!("{keyword}={number}"),
+        ("threads", Some(number)) => format!("{keyword}={number}"),
         (_, Some(text)) => format!("{keyword}={}", string_literal(text)),
         (_, None) if is_boolean(field) => format!("{keyword}=True"),
         (_, None) => keyword.into(),

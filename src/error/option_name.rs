@@ -43,13 +43,11 @@ impl fmt::Display for OptionName<'_> {
 pub const APPEND_TO: OptionName = OptionName::new("append_to");
 pub const BIG_ENDIAN: OptionName = OptionName::new("big_endian");
 pub const BLOOM: OptionName = OptionName::new("bloom");
-pub const CAPACITY: OptionName = OptionName::new("capacity");
 pub const CHANGED: OptionName = OptionName::new("changed");
 pub const COUNT: OptionName = OptionName::new("count");
 pub const DELIMITER: OptionName = OptionName::new("delimiter");
 pub const DROPPED: OptionName = OptionName::new("dropped");
 pub const ENCODING: OptionName = OptionName::new("encoding");
-pub const ERROR_RATE: OptionName = OptionName::new("error_rate");
 pub const ESCAPE: OptionName = OptionName::new("escape");
 pub const EXCEPT: OptionName = OptionName::new("except");
 pub const FORCE: OptionName = OptionName::new("force");

@@ -53,8 +53,8 @@ pub struct Filter {
     pub(super) storage: Box<dyn FilterStorage>,
     pub(super) geometry: Geometry,
     pub(super) name: String,
-    /// The most bytes of cells to have mapped at once. `None` for Redis, where nothing is mapped.
-    window_bytes: Option<u64>,
+    /// The most bytes of cells to have mapped at once. Unlimited for Redis, which maps nothing.
+    window_bytes: u64,
     /// One for each layer of the geometry.
     pub(super) quotas: Vec<LayerQuota>,
     pub(super) overfill: Overfill,
@@ -73,21 +73,18 @@ impl Filter {
     }
 
     pub(super) fn open(location: &Path, window_bytes: usize) -> Result<Self> {
-        let address = Address::parse(location)?;
-        let window_bytes = address
-            .is_none()
-            .then_some(MIN_WINDOW_BYTES.max(window_bytes as u64));
-        let mut storage: Box<dyn FilterStorage> = match address {
-            Some(address) => Box::new(RedisStorage::open(address)?),
-            None => Box::new(FileStorage::open(location)?),
-        };
+        let (mut storage, window_bytes): (Box<dyn FilterStorage>, _) =
+            match Address::parse(location)? {
+                Some(address) => (Box::new(RedisStorage::open(address)?), u64::MAX),
+                None => (Box::new(FileStorage::open(location)?), window_bytes as u64),
+            };
         // Reading the state finds a filter that is damaged or cut short.
         storage.state()?;
         let geometry = storage.geometry().clone();
         Ok(Self {
             storage,
             name: display_path(location),
-            window_bytes,
+            window_bytes: window_bytes.max(MIN_WINDOW_BYTES),
             quotas: vec![LayerQuota::default(); geometry.layers.len()],
             geometry,
             overfill: Overfill::Forbidden,
@@ -120,10 +117,6 @@ impl Filter {
             KIND.set("counting")
         );
         Err(InputErrorKind::Unsupported.at(&self.name, problem))
-    }
-
-    pub(super) fn recorded_scheme(&mut self) -> Result<Option<KeyScheme>> {
-        Ok(self.storage.state()?.scheme)
     }
 
     /// Refuses key options other than the recorded ones. If none are recorded yet and the caller
@@ -173,10 +166,10 @@ impl Filter {
 
     /// How many times the first `layers` layers must be halved to fit in memory.
     pub(super) fn slice_bits(&self, layers: usize) -> u32 {
-        let Some(window_bytes) = self.window_bytes else {
-            return 0;
-        };
-        let slices = self.geometry.total_bytes(layers).div_ceil(window_bytes);
+        let slices = self
+            .geometry
+            .total_bytes(layers)
+            .div_ceil(self.window_bytes);
         slices.next_power_of_two().ilog2()
     }
 

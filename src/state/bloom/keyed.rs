@@ -135,7 +135,7 @@ impl KeyedFilter {
     fn choose_hasher(&self, op: FilterOp) -> Result<NormalisingHasher> {
         let mut filter = self.filter.write();
         let hasher = filter.hasher(self.funnel)?;
-        let recorded = filter.recorded_scheme()?;
+        let recorded = filter.storage.state()?.scheme;
         let scheme = self.requested_scheme.or(recorded).unwrap_or_default();
         let will_add = op == FilterOp::Add;
         filter.check_or_record_scheme(scheme, will_add)?;
@@ -228,13 +228,17 @@ impl KeyedFilter {
     }
 
     pub fn begin(&self, op: FilterOp) -> Result<PendingChange<'_>> {
+        let hasher = self.hasher_for(op)?;
         Ok(PendingChange {
             target: self,
             op,
-            hasher: self.hasher_for(op)?,
-            spool: HashSpool::new(8 * self.sliced_batch_len, &self.temp_dir),
+            hasher,
+            spool: HashSpool::new(
+                8 * self.sliced_batch_len,
+                &self.temp_dir,
+                hasher.hasher.words(),
+            ),
             buffers: HashBuffers::default(),
-            key_count: 0,
         })
     }
 }
@@ -246,7 +250,6 @@ pub struct PendingChange<'f> {
     hasher: NormalisingHasher,
     spool: HashSpool<'f>,
     buffers: HashBuffers,
-    key_count: usize,
 }
 
 impl PendingChange<'_> {
@@ -256,7 +259,6 @@ impl PendingChange<'_> {
             let batch = keys.by_ref().take(BATCH_LEN);
             let hashes = self.hasher.hash(batch, &mut self.buffers)?;
             self.spool.push(hashes)?;
-            self.key_count += hashes.len() / self.hasher.hasher.words();
         }
         Ok(())
     }
@@ -264,18 +266,17 @@ impl PendingChange<'_> {
     /// Returns whether the filter had each key.
     pub fn apply(mut self) -> Result<Vec<bool>> {
         let mut filter = self.target.filter.write();
-        if self.op == FilterOp::Add && !filter.has_room_for(self.key_count as u64)? {
+        if self.op == FilterOp::Add && !filter.has_room_for(self.spool.keys as u64)? {
             let new_keys = self.estimate_new_keys(&mut filter)?;
-            filter.reserve(new_keys.min(self.key_count as u64))?;
+            filter.reserve(new_keys.min(self.spool.keys as u64))?;
         }
 
         let words = filter.geometry.hash_words();
         let hashes = &mut self.buffers.hashes;
-        let mut present = Vec::with_capacity(self.key_count);
-        while present.len() < self.key_count {
+        let mut present = Vec::with_capacity(self.spool.keys);
+        while present.len() < self.spool.keys {
             let batch_len = self.target.batch_len_for(filter.needs_slices()?);
-            self.spool
-                .read(present.len() * words, batch_len * words, hashes)?;
+            self.spool.read(present.len(), batch_len, hashes)?;
             let answers = append_answers(&mut present, hashes.len() / words);
             if self.op == FilterOp::Add {
                 filter.add_reserved(hashes, answers)?;
@@ -291,8 +292,8 @@ impl PendingChange<'_> {
         let hashes = &mut self.buffers.hashes;
         let sample_len = (2 * self.target.sliced_batch_len).min(MAX_SAMPLE_LEN);
         let mut sample = HashSample::new(sample_len, words);
-        for start in (0..self.key_count).step_by(BATCH_LEN) {
-            self.spool.read(start * words, BATCH_LEN * words, hashes)?;
+        for start in (0..self.spool.keys).step_by(BATCH_LEN) {
+            self.spool.read(start, BATCH_LEN, hashes)?;
             sample.extend(hashes);
         }
         sample.estimate_absent(filter)

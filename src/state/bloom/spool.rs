@@ -10,16 +10,19 @@ use crate::error::{Error, Result, display_path};
 pub struct HashSpool<'f> {
     file: SpooledTempFile,
     folder: &'f Path,
+    /// The number of words in one key's hash.
     words: usize,
+    pub keys: usize,
 }
 
 impl<'f> HashSpool<'f> {
     /// Past `memory` bytes, the hashes go to a file in `folder`.
-    pub fn new(memory: usize, folder: &'f Path) -> Self {
+    pub fn new(memory: usize, folder: &'f Path, words: usize) -> Self {
         Self {
             file: SpooledTempFile::new_in(memory, folder),
             folder,
-            words: 0,
+            words,
+            keys: 0,
         }
     }
 
@@ -33,16 +36,16 @@ impl<'f> HashSpool<'f> {
     }
 
     pub fn push(&mut self, hashes: &[u64]) -> Result<()> {
-        self.words += hashes.len();
+        self.keys += hashes.len() / self.words;
         self.file
             .write_all(bytemuck::cast_slice(hashes))
             .map_err(|error| self.failed(error))
     }
 
-    /// Reads the words from `start` on into `hashes`, at most `max_words` of them.
-    pub fn read(&mut self, start: usize, max_words: usize, hashes: &mut Vec<u64>) -> Result<()> {
-        hashes.resize(max_words.min(self.words - start), 0);
-        let offset = io::SeekFrom::Start(8 * start as u64);
+    /// Reads the hashes of at most `max_keys` keys, from the key at index `start` on.
+    pub fn read(&mut self, start: usize, max_keys: usize, hashes: &mut Vec<u64>) -> Result<()> {
+        hashes.resize(max_keys.min(self.keys - start) * self.words, 0);
+        let offset = io::SeekFrom::Start((8 * start * self.words) as u64);
         self.file.seek(offset).map_err(|error| self.failed(error))?;
         self.file
             .read_exact(bytemuck::cast_slice_mut(hashes))

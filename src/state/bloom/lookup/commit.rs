@@ -1,10 +1,10 @@
 //! Adding or removing a round's pending hashes.
 
 use super::job_filter::JobFilter;
-use super::partition::{SliceScan, push_entry};
+use super::partition::SliceScan;
 use crate::error::Result;
 use crate::exec::Progress;
-use crate::spill::{EntryBuffer, PartitionWriter, Partitions};
+use crate::spill::{EntryBuffer, Partitions};
 use crate::state::bloom::filter::Filter;
 use crate::state::bloom::operation::FilterOp;
 use crate::state::bloom::sample::HashSample;
@@ -15,7 +15,7 @@ use crate::state::lookup::Recall;
 const SAMPLE_LEN: usize = 1 << 15;
 
 pub fn apply_pending(job: &mut JobFilter, progress: &Progress) -> Result<()> {
-    let mut pending = std::mem::replace(&mut job.pending, Partitions::new(job.pool, 1));
+    let pending = std::mem::replace(&mut job.pending, Partitions::new(job.pool, 1));
     let words = job.hasher.words();
     let keys = pending.bytes() / 8 / words as u64;
     if keys == 0 {
@@ -40,30 +40,22 @@ pub fn apply_pending(job: &mut JobFilter, progress: &Progress) -> Result<()> {
     };
 
     let mut present = Vec::new();
-    for (index, &pass) in passes.iter().enumerate() {
-        let next_pending = job.new_partitions();
-        let mut next_writer = PartitionWriter::new(&next_pending, ());
-        let next_router = passes.get(index + 1).map(|&next| job.router(next));
-        scan.run(pending, pass, |slice, hashes| {
-            // Only a plain add may be cancelled half-way, because it can simply be run again.
-            if job.recall == Recall::Add {
-                progress.check()?;
+    scan.run(pending, &passes, |slice, hashes, next_pass| {
+        // Only a plain add may be cancelled half-way, because it can simply be run again.
+        if job.recall == Recall::Add {
+            progress.check()?;
+        }
+        present.resize(hashes.len() / words, false);
+        job.filter
+            .write()
+            .apply_in_slice(slice, op, hashes, &mut present)?;
+        if let Some(next_pass) = next_pass {
+            for hash in hashes.chunks(words) {
+                next_pass.push(hash)?;
             }
-            present.resize(hashes.len() / words, false);
-            job.filter
-                .write()
-                .apply_in_slice(slice, op, hashes, &mut present)?;
-            if let Some(router) = &next_router {
-                for hash in hashes.chunks(words) {
-                    push_entry(&mut next_writer, router.part_of(hash), hash)?;
-                }
-            }
-            Ok(())
-        })?;
-        next_writer.finish()?;
-        pending = next_pending;
-    }
-    Ok(())
+        }
+        Ok(())
+    })
 }
 
 /// Fails if a filter that does not grow lacks room for `pending`, which has `keys` hashes. Filling

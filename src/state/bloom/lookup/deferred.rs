@@ -5,13 +5,13 @@
 //! bits so far are set.
 
 use super::job_filter::JobFilter;
-use super::partition::{SliceScan, push_entry};
+use super::partition::{SliceScan, SliceWriter};
 use crate::batch::Position;
 use crate::error::Result;
-use crate::spill::{PartitionWriter, Partitions};
+use crate::spill::Partitions;
 use crate::state::bloom::hash::BloomHasher;
 use crate::state::bloom::operation::FilterOp;
-use crate::state::bloom::slice::{FilterSlice, SliceRouter};
+use crate::state::bloom::slice::FilterSlice;
 use crate::state::lookup::{Candidate, CandidateWriter, DeferredLookup, Recall, RoundContext};
 
 /// After its hash, a candidate's entry has its position and its count.
@@ -45,8 +45,7 @@ impl DeferredLookup for SlicedRound<'_, '_> {
     fn writer(&self) -> Box<dyn CandidateWriter + '_> {
         Box::new(SlicedCandidateWriter {
             round: self,
-            candidates: PartitionWriter::new(&self.candidates, ()),
-            router: self.job.first_router(),
+            candidates: SliceWriter::first_pass(&self.job.geometry, &self.candidates),
             entry: Vec::new(),
             scratch: Vec::new(),
         })
@@ -56,7 +55,7 @@ impl DeferredLookup for SlicedRound<'_, '_> {
         let Self {
             job,
             context,
-            mut candidates,
+            candidates,
         } = *self;
         let hash_words = job.hasher.words();
         let scan = SliceScan {
@@ -65,51 +64,41 @@ impl DeferredLookup for SlicedRound<'_, '_> {
             entry_words: hash_words + WORDS_AFTER_HASH,
             keys_to_add: 0,
         };
-        let mut pending = PartitionWriter::new(&job.pending, ());
-        let pending_router = job.first_router();
+        let mut pending = SliceWriter::first_pass(&job.geometry, &job.pending);
         let mut hashes = Vec::new();
         let mut present = Vec::new();
 
         let passes = FilterSlice::passes(&job.geometry);
-        for (index, &pass) in passes.iter().enumerate() {
-            let undecided = job.new_partitions();
-            let mut next_writer = PartitionWriter::new(&undecided, ());
-            let next_router = passes.get(index + 1).map(|&next| job.router(next));
-            scan.run(candidates, pass, |slice, entries| {
-                context.progress.check()?;
-                let entries = entries.chunks(scan.entry_words);
-                hashes.clear();
-                hashes.extend(entries.clone().flat_map(|entry| &entry[..hash_words]));
-                present.resize(entries.len(), false);
-                job.filter
-                    .write()
-                    .apply_in_slice(slice, FilterOp::Test, &hashes, &mut present)?;
-                for (entry, &is_present) in entries.zip(&present) {
-                    let hash = &entry[..hash_words];
-                    if is_present && let Some(router) = &next_router {
-                        push_entry(&mut next_writer, router.part_of(hash), entry)?;
-                    } else if is_present == (job.recall == Recall::Known) {
-                        let position = entry[hash_words];
-                        let count = entry[hash_words + 1];
-                        keep(position, count)?;
-                        if job.recall == Recall::New {
-                            push_entry(&mut pending, pending_router.part_of(hash), hash)?;
-                        }
+        scan.run(candidates, &passes, |slice, entries, mut next_pass| {
+            context.progress.check()?;
+            let entries = entries.chunks(scan.entry_words);
+            hashes.clear();
+            hashes.extend(entries.clone().flat_map(|entry| &entry[..hash_words]));
+            present.resize(entries.len(), false);
+            job.filter
+                .write()
+                .apply_in_slice(slice, FilterOp::Test, &hashes, &mut present)?;
+            for (entry, &is_present) in entries.zip(&present) {
+                if is_present && let Some(next_pass) = &mut next_pass {
+                    next_pass.push(entry)?;
+                } else if is_present == (job.recall == Recall::Known) {
+                    let position = entry[hash_words];
+                    let count = entry[hash_words + 1];
+                    keep(position, count)?;
+                    if job.recall == Recall::New {
+                        pending.push(&entry[..hash_words])?;
                     }
                 }
-                Ok(())
-            })?;
-            next_writer.finish()?;
-            candidates = undecided;
-        }
+            }
+            Ok(())
+        })?;
         pending.finish()
     }
 }
 
 struct SlicedCandidateWriter<'w, 'r, 's> {
     round: &'w SlicedRound<'r, 's>,
-    candidates: PartitionWriter<'w, 's, ()>,
-    router: SliceRouter,
+    candidates: SliceWriter<'w, 's>,
     entry: Vec<u64>,
     scratch: Vec<u8>,
 }
@@ -127,9 +116,8 @@ impl CandidateWriter for SlicedCandidateWriter<'_, '_, '_> {
             entry,
             String::new,
         )?;
-        let partition = self.router.part_of(entry);
         entry.extend([candidate.position, candidate.count]);
-        push_entry(&mut self.candidates, partition, entry)
+        self.candidates.push(entry)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

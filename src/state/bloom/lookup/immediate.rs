@@ -2,13 +2,11 @@
 //! or removes keys.
 
 use super::job_filter::JobFilter;
-use super::partition::push_entry;
+use super::partition::SliceWriter;
 use crate::batch::{Batch, BatchSelection, BatchSink, BatchWriter};
 use crate::error::Result;
 use crate::exec::Worker;
-use crate::spill::PartitionWriter;
 use crate::state::bloom::operation::FilterOp;
-use crate::state::bloom::slice::SliceRouter;
 use crate::state::lookup::{Recall, RoundContext};
 
 pub struct ImmediateRound<'r, 's> {
@@ -18,13 +16,9 @@ pub struct ImmediateRound<'r, 's> {
 
 impl BatchSink for ImmediateRound<'_, '_> {
     fn writer<'w>(&'w self, _: &'w Worker) -> Result<Box<dyn BatchWriter + 'w>> {
-        let pending = &self.job.pending;
         Ok(Box::new(BatchFilter {
             round: self,
-            pending: PendingHashWriter {
-                writer: PartitionWriter::new(pending, ()),
-                router: (pending.len() > 1).then(|| self.job.first_router()),
-            },
+            pending: SliceWriter::first_pass(&self.job.geometry, &self.job.pending),
             hashes: Vec::new(),
             record_indexes: Vec::new(),
             present: Vec::new(),
@@ -33,28 +27,11 @@ impl BatchSink for ImmediateRound<'_, '_> {
     }
 }
 
-/// Queues hashes for the commit.
-struct PendingHashWriter<'w, 's> {
-    writer: PartitionWriter<'w, 's, ()>,
-    /// `None` if there is only one partition.
-    router: Option<SliceRouter>,
-}
-
-impl PendingHashWriter<'_, '_> {
-    #[inline(always)]
-    fn push(&mut self, hash: &[u64]) -> Result<()> {
-        let partition = match &self.router {
-            Some(router) => router.part_of(hash),
-            None => 0,
-        };
-        push_entry(&mut self.writer, partition, hash)
-    }
-}
-
 /// One worker's part of the round.
 struct BatchFilter<'w, 'r, 's> {
     round: &'w ImmediateRound<'r, 's>,
-    pending: PendingHashWriter<'w, 's>,
+    /// Queues hashes for the commit.
+    pending: SliceWriter<'w, 's>,
     hashes: Vec<u64>,
     /// For each hash, the index of its record in the batch.
     record_indexes: Vec<usize>,
@@ -132,6 +109,6 @@ impl BatchWriter for BatchFilter<'_, '_, '_> {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.pending.writer.finish()
+        self.pending.finish()
     }
 }

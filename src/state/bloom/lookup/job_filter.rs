@@ -7,7 +7,6 @@ use crate::spill::Partitions;
 use crate::state::bloom::geometry::Geometry;
 use crate::state::bloom::hash::BloomHasher;
 use crate::state::bloom::shared::SharedFilter;
-use crate::state::bloom::slice::{FilterSlice, SliceRouter};
 use crate::state::lookup::{Recall, RoundContext};
 
 pub struct JobFilter<'s> {
@@ -20,23 +19,14 @@ pub struct JobFilter<'s> {
     /// Hashes are divided into 2^`fan_bits` partitions at a time.
     pub fan_bits: u32,
     /// The hashes to add or remove at the commit. If there is more than one partition, they are
-    /// divided by [`first_router`](Self::first_router).
+    /// divided for the first pass.
     pub pending: Partitions<'s>,
 }
 
 impl<'s> JobFilter<'s> {
-    /// Empty partitions for a [`router`](Self::router) to fill.
+    /// Empty partitions for one pass.
     pub fn new_partitions(&self) -> Partitions<'s> {
         Partitions::new(self.pool, 1 << self.fan_bits)
-    }
-
-    /// Chooses each hash's partition for one of the [`FilterSlice::passes`].
-    pub fn router(&self, pass: FilterSlice) -> SliceRouter {
-        SliceRouter::new(&self.geometry, pass, self.fan_bits)
-    }
-
-    pub fn first_router(&self) -> SliceRouter {
-        self.router(FilterSlice::passes(&self.geometry)[0])
     }
 
     /// Appends the hash of one of the job's keys. `locate` says where the key's record is.

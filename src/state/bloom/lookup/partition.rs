@@ -6,15 +6,48 @@ use super::job_filter::JobFilter;
 use crate::error::Result;
 use crate::exec::{Phase, Progress};
 use crate::spill::{PartitionWriter, Partitions};
+use crate::state::bloom::geometry::Geometry;
 use crate::state::bloom::slice::{FilterSlice, SliceRouter};
 
-#[inline(always)]
-pub fn push_entry(writer: &mut PartitionWriter<()>, partition: usize, entry: &[u64]) -> Result<()> {
-    let (room, _) = writer.claim(partition, size_of_val(entry))?.as_chunks_mut();
-    for (bytes, word) in room.iter_mut().zip(entry) {
-        *bytes = word.to_ne_bytes();
+/// Writes each entry to the partition for its part of a slice.
+pub struct SliceWriter<'w, 's> {
+    writer: PartitionWriter<'w, 's, ()>,
+    router: SliceRouter,
+}
+
+impl<'w, 's> SliceWriter<'w, 's> {
+    /// `partitions` are equal parts of `slice`.
+    fn new(geometry: &Geometry, partitions: &'w Partitions<'s>, slice: FilterSlice) -> Self {
+        Self {
+            writer: PartitionWriter::new(partitions, ()),
+            router: SliceRouter::new(geometry, slice, partitions.len().ilog2()),
+        }
     }
-    Ok(())
+
+    /// For the first of the [`FilterSlice::passes`].
+    pub fn first_pass(geometry: &Geometry, partitions: &'w Partitions<'s>) -> Self {
+        // With one partition, there is no need to work out any of Guava's probes.
+        let pass = if partitions.len() > 1 {
+            FilterSlice::passes(geometry)[0]
+        } else {
+            FilterSlice::WHOLE
+        };
+        Self::new(geometry, partitions, pass)
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, entry: &[u64]) -> Result<()> {
+        let partition = self.router.part_of(entry);
+        let room = self.writer.claim(partition, size_of_val(entry))?;
+        for (bytes, word) in room.as_chunks_mut().0.iter_mut().zip(entry) {
+            *bytes = word.to_ne_bytes();
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.writer.finish()
+    }
 }
 
 /// Reads partitions back in slices that fit in memory. A partition whose slice is too large is
@@ -28,16 +61,30 @@ pub struct SliceScan<'a, 's> {
 }
 
 impl<'s> SliceScan<'_, 's> {
-    /// Gives `visit` each block of entries with its slice. `partitions` are equal parts of `pass`.
+    /// In each of `passes`, gives `visit` each block of entries with its slice. In all but the last
+    /// pass, `visit` also gets a writer for the entries that go on to the next.
+    ///
+    /// `partitions` are equal parts of the first pass.
     pub fn run(
         &self,
-        partitions: Partitions<'s>,
-        pass: FilterSlice,
-        mut visit: impl FnMut(FilterSlice, &[u64]) -> Result<()>,
+        mut partitions: Partitions<'s>,
+        passes: &[FilterSlice],
+        mut visit: impl FnMut(FilterSlice, &[u64], Option<&mut SliceWriter>) -> Result<()>,
     ) -> Result<()> {
-        self.progress.begin(Phase::Recall, Some(partitions.bytes()));
-        let slice_bits = self.job.filter.write().slice_bits_after(self.keys_to_add)?;
-        self.visit_parts(partitions, pass, slice_bits, &mut visit)
+        for (index, &pass) in passes.iter().enumerate() {
+            let next_partitions = self.job.new_partitions();
+            let mut next_writer = passes
+                .get(index + 1)
+                .map(|&next| SliceWriter::new(&self.job.geometry, &next_partitions, next));
+            self.progress.begin(Phase::Recall, Some(partitions.bytes()));
+            let slice_bits = self.job.filter.write().slice_bits_after(self.keys_to_add)?;
+            self.visit_parts(partitions, pass, slice_bits, &mut |slice, entries| {
+                visit(slice, entries, next_writer.as_mut())
+            })?;
+            next_writer.map_or(Ok(()), SliceWriter::finish)?;
+            partitions = next_partitions;
+        }
+        Ok(())
     }
 
     fn visit_parts(
@@ -63,12 +110,11 @@ impl<'s> SliceScan<'_, 's> {
             }
 
             let split_bits = (slice_bits - slice.bits).min(self.job.fan_bits);
-            let router = SliceRouter::new(&self.job.geometry, slice, split_bits);
             let parts = Partitions::new(self.job.pool, 1 << split_bits);
-            let mut writer = PartitionWriter::new(&parts, ());
+            let mut writer = SliceWriter::new(&self.job.geometry, &parts, slice);
             while let Some(block) = queue.pop()? {
                 for entry in bytemuck::cast_slice(block.bytes()).chunks(self.entry_words) {
-                    push_entry(&mut writer, router.part_of(entry), entry)?;
+                    writer.push(entry)?;
                 }
             }
             writer.finish()?;

@@ -59,7 +59,6 @@ impl<'p, 'a> SegmentProbe<'p, 'a> {
         request: ProbeRequest<'a>,
         snapshot: Option<&'p FolderSnapshot>,
         limits: StoreLimits,
-        holds_ids: bool,
         segment: SegmentWriter,
     ) -> Result<Self> {
         let ProbeRequest {
@@ -80,7 +79,7 @@ impl<'p, 'a> SegmentProbe<'p, 'a> {
         let buffers = PerWorker::new(limits.threads_for(longest_key.max(longest_stored)), || {
             Ok(ProbeBuffers {
                 finder: KeyFinder::new(limits.thread_cache_bytes())?,
-                packer: BlockPacker::new(holds_ids)?,
+                packer: BlockPacker::new(segment.holds_ids)?,
                 batch: KeyBatch::default(),
                 tags: Vec::new(),
                 passed: Vec::new(),

@@ -268,7 +268,7 @@ impl RedisSet {
         ))
     }
 
-    /// KeysByShard every member that is in the set throughout, or fails.
+    /// Visits every member that is in the set throughout, or fails.
     pub fn for_each_member(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let server = self.connection.server_id()?;
         let mut cursor = 0u64;

@@ -49,7 +49,7 @@ impl StoreView {
         }
     }
 
-    /// KeysByShard each key in order, with its newest entry. Claimed segments are left out.
+    /// Visits each key in order, with its newest entry. Claimed segments are left out.
     pub fn for_each_entry(
         &self,
         mut visit: impl FnMut(&[u8], SeenEntry) -> Result<()>,

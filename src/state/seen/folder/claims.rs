@@ -4,6 +4,7 @@ use super::journal::JournalPosition;
 use super::open::SeenFolder;
 use super::rewrite::MemtableTo;
 use crate::error::Result;
+use crate::io::output::StagedFile;
 use crate::state::seen::operation::{Action, now_millis};
 use crate::state::seen::owner::{LiveOwners, OwnerLock};
 use crate::state::seen::segment::{PendingSegment, SegmentMeta};
@@ -64,11 +65,7 @@ impl SeenFolder {
             let has_changed = folder.position() != probed_position;
             let changes = has_changed.then(|| folder.view.changes_since(&probed_ids));
             let owners = folder.live_owners()?;
-            let claim = SegmentMeta {
-                owner: folder.become_owner()?,
-                ..pending.segment.meta
-            };
-            folder.add_segment(file, MemtableTo::Journal, |segments| segments.push(claim))?;
+            folder.list_claim(file, pending, &[])?;
             Ok(changes.map(|view| FolderSnapshot {
                 view,
                 owners,
@@ -80,15 +77,24 @@ impl SeenFolder {
     /// Replaces the claims `ids` with one claim on the keys of `pending`.
     pub fn replace_claims(&mut self, ids: &[u64], pending: &PendingSegment) -> Result<()> {
         let file = pending.sync()?;
-        self.exclusively(|folder| {
-            let claim = SegmentMeta {
-                owner: folder.become_owner()?,
-                ..pending.segment.meta
-            };
-            folder.add_segment(file, MemtableTo::Journal, |segments| {
-                segments.retain(|meta| !ids.contains(&meta.id));
-                segments.push(claim);
-            })
+        self.exclusively(|folder| folder.list_claim(file, pending, ids))
+    }
+
+    /// Lists `pending`, whose synced file is `file`, in place of any claims `replaced_ids`. Needs
+    /// the lock.
+    fn list_claim(
+        &mut self,
+        file: StagedFile,
+        pending: &PendingSegment,
+        replaced_ids: &[u64],
+    ) -> Result<()> {
+        let claim = SegmentMeta {
+            owner: self.become_owner()?,
+            ..pending.segment.meta
+        };
+        self.add_segment(file, MemtableTo::Journal, |segments| {
+            segments.retain(|meta| !replaced_ids.contains(&meta.id));
+            segments.push(claim);
         })
     }
 

@@ -18,7 +18,7 @@ const HAS_DIGEST: u64 = 1;
 const HAS_OWNER: u64 = 2;
 
 pub struct BlockBuilder {
-    holds_ids: bool,
+    pub(super) holds_ids: bool,
     pub bytes: Vec<u8>,
     pub count: usize,
     last_text: Vec<u8>,

@@ -81,7 +81,7 @@ impl Segment {
     }
 
     /// Whether a block with this filter may hold `key`. The filter was built from whole keys, so it
-    /// cannot operation out an abbreviated key.
+    /// cannot rule out an abbreviated key.
     #[inline(always)]
     pub(super) fn filter_admits<'k>(
         &self,

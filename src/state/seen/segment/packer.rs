@@ -44,7 +44,6 @@ impl<'a> PackedBlock<'a> {
 }
 
 pub struct BlockPacker {
-    holds_ids: bool,
     builder: BlockBuilder,
     compressor: Compressor<'static>,
     cursor: BlockCursor,
@@ -63,7 +62,6 @@ impl BlockPacker {
                 .map_err(Error::Refused)?;
         }
         Ok(Self {
-            holds_ids,
             builder: BlockBuilder::new(holds_ids),
             compressor,
             cursor: BlockCursor::default(),
@@ -114,9 +112,9 @@ impl BlockPacker {
         builder.push_last_key(bytes);
         let last_end = bytes.len();
         // Dense IDs take less space than their filter would.
-        if !self.holds_ids || builder.bytes.len() > 3 * builder.count {
+        if !builder.holds_ids || builder.bytes.len() > 3 * builder.count {
             bytes.resize(last_end + filter::len_for(builder.count), 0);
-            cursor.rewind(self.holds_ids);
+            cursor.rewind(builder.holds_ids);
             while cursor.advance(&builder.bytes) == Some(true) {
                 filter::insert(&mut bytes[last_end..], filter::hash(cursor.key()));
             }

@@ -48,14 +48,11 @@ impl SegmentReader {
         })
     }
 
-    /// The root, and its height.
-    pub(super) fn root(&mut self, segment: &Segment) -> Result<Option<(Arc<SegmentPage>, u64)>> {
+    /// `None` if the segment has no entries.
+    pub(super) fn root(&mut self, segment: &Segment) -> Result<Option<Arc<SegmentPage>>> {
         match segment.meta.height {
             0 => Ok(None),
-            height @ ..HEIGHT_LIMIT => {
-                let root = self.page(segment, segment.meta.root, height)?;
-                Ok(Some((root, height)))
-            }
+            height @ ..HEIGHT_LIMIT => self.page(segment, segment.meta.root, height).map(Some),
             _ => Err(segment.malformed()),
         }
     }
@@ -126,7 +123,7 @@ impl SegmentReader {
         hashes: &[u64],
         answers: &mut [Option<SeenEntry>],
     ) -> Result<()> {
-        let Some((root, height)) = self.root(segment)? else {
+        let Some(root) = self.root(segment)? else {
             return Ok(());
         };
         let mut search = BatchSearch {
@@ -134,7 +131,13 @@ impl SegmentReader {
             hashes,
             answers,
         };
-        self.find_under(segment, &root, height, 0..batch.len(), &mut search)
+        self.find_under(
+            segment,
+            &root,
+            segment.meta.height,
+            0..batch.len(),
+            &mut search,
+        )
     }
 
     fn find_under(

@@ -30,7 +30,7 @@ impl<'s> SegmentScan<'s> {
             cursor: BlockCursor::default(),
             is_first_of_block: true,
         };
-        let Some((root, _)) = reader.root(segment)? else {
+        let Some(root) = reader.root(segment)? else {
             return Ok(scan);
         };
         let child = root.child_for(from);

@@ -31,7 +31,7 @@ struct OpenNode {
 
 pub struct SegmentWriter {
     path: PathBuf,
-    holds_ids: bool,
+    pub holds_ids: bool,
     /// The segment is meant for a store, not only for this run.
     is_durable: bool,
     /// Created when the buffer first overflows.

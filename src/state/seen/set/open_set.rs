@@ -20,7 +20,7 @@ use crate::state::seen::limits::StoreLimits;
 use crate::state::seen::operation::{Action, Operation};
 use crate::state::seen::pending::PendingKeys;
 use crate::state::seen::probe::{ProbeRequest, ProbeTag};
-use crate::state::seen::store::{ProbedKeys, SeenStore};
+use crate::state::seen::store::SeenStore;
 use crate::sys;
 
 const KEYS_PER_LOCK: usize = 512;
@@ -260,9 +260,7 @@ impl OpenSet {
         let operation = self.begin(action);
         let order = sorted_indexes(given, action);
         let mut sorted = KeyBatch::default();
-        for &index in &order {
-            sorted.push(given.key(index), given.digests[index]);
-        }
+        given.gather(&order, &mut sorted);
         self.store.apply(&sorted, &operation, &mut self.passed)?;
         let mut answers = vec![false; given.len()];
         let mut passed_keys = KeyBatch::default();
@@ -284,8 +282,7 @@ impl OpenSet {
     ) -> Result<(Vec<bool>, Option<PendingKeys>)> {
         let adds_new = action == Action::AddNew;
         let operation = self.begin(if adds_new { Action::Claim } else { action });
-        let (probed, passed) = self.probe(given, operation)?;
-        let (answers, pending) = self.apply_probed(probed, &passed, given.len())?;
+        let (answers, pending) = self.probe_and_apply(given, operation, false)?;
         if !adds_new {
             return Ok((answers, Some(pending)));
         }
@@ -304,41 +301,24 @@ impl OpenSet {
         }
         self.store.merge_claims(claims, &self.progress)?;
         let operation = self.begin(Action::Claim);
-        let (probed, passed) = self.probe(given, operation)?;
-        let (answers, pending) = self.apply_probed(probed.always_listed(), &passed, given.len())?;
+        // Listed claims are committed in one step.
+        let (answers, pending) = self.probe_and_apply(given, operation, true)?;
         if pending.is_claimed {
             claims.push(pending);
         }
         Ok(answers)
     }
 
-    /// Returns the final answers for `count` keys. `passed` has the indexes of the probed keys.
-    fn apply_probed(
-        &mut self,
-        probed: ProbedKeys,
-        passed: &[usize],
-        count: usize,
-    ) -> Result<(Vec<bool>, PendingKeys)> {
-        let mut answers = vec![false; count];
-        for &index in passed {
-            answers[index] = true;
-        }
-        let pending = self
-            .store
-            .apply_probed(probed, &self.progress, &mut |rejected| {
-                answers[passed[rejected as usize]] = false;
-                Ok(())
-            })?;
-        Ok((answers, pending))
-    }
-
-    /// Also returns the indexes of the keys that pass, sorted by key.
-    fn probe(
+    /// Says for each key whether it passes, and returns the keys that do. With `must_list`, a
+    /// folder lists them as a segment however few they are.
+    fn probe_and_apply(
         &mut self,
         given: &KeyBatch,
         operation: Operation,
-    ) -> Result<(ProbedKeys, Vec<usize>)> {
+        must_list: bool,
+    ) -> Result<(Vec<bool>, PendingKeys)> {
         let tasks = partition_indexes(given.len(), given.bytes(), |index| given.key(index))?;
+        // The indexes of the keys that pass the probe, sorted by key.
         let mut passed = Vec::new();
         let mut take_tags = |tags: &[ProbeTag]| {
             passed.extend(tags.iter().map(|&[index, _]| index as usize));
@@ -350,7 +330,7 @@ impl OpenSet {
             buffer_bytes: self.store.limits.out_bytes,
             take_tags: Some(&mut take_tags),
         };
-        let probed = self.store.probe(request, |probe| {
+        let mut probed = self.store.probe(request, |probe| {
             exec::run(probe.threads().min(tasks.len()), &self.progress, |worker| {
                 let mut part = KeyBatch::default();
                 while let Some(task) = worker.next_of(tasks.len())? {
@@ -365,7 +345,20 @@ impl OpenSet {
                 Ok(())
             })
         })?;
-        Ok((probed, passed))
+        drop(tasks);
+        probed.must_list = must_list;
+
+        let mut answers = vec![false; given.len()];
+        for &index in &passed {
+            answers[index] = true;
+        }
+        let pending = self
+            .store
+            .apply_probed(probed, &self.progress, &mut |rejected| {
+                answers[passed[rejected as usize]] = false;
+                Ok(())
+            })?;
+        Ok((answers, pending))
     }
 }
 

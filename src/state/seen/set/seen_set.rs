@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::claim::Claim;
 use super::open_set::{OpenSet, encode_keys};
@@ -54,23 +54,19 @@ impl SeenSet {
         Ok(Self(Arc::new(Mutex::new(set))))
     }
 
-    fn lock(&self) -> MutexGuard<'_, OpenSet> {
-        self.0.lock()
-    }
-
     fn apply<'k>(
         &self,
         keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
         action: Action,
     ) -> Result<Vec<bool>> {
         let batch = encode_keys(&self.0, keys, action)?;
-        let (passed, _) = self.lock().apply_batch(&batch, action)?;
+        let (passed, _) = self.0.lock().apply_batch(&batch, action)?;
         Ok(passed)
     }
 
     /// Remembers the key if it is new, and says whether it was.
     pub fn add<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
-        self.lock().apply_one(key.into(), Action::AddNew)
+        self.0.lock().apply_one(key.into(), Action::AddNew)
     }
 
     /// Adds the keys, and says for each whether it was new. Of equal keys, only the first can be
@@ -84,7 +80,7 @@ impl SeenSet {
 
     /// Whether the key is remembered, or claimed by a process that is still running.
     pub fn contains<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
-        self.lock().apply_one(key.into(), Action::AskKnown)
+        self.0.lock().apply_one(key.into(), Action::AskKnown)
     }
 
     /// [`contains`](Self::contains) for each key.
@@ -97,7 +93,7 @@ impl SeenSet {
 
     /// Makes the key new again, and says whether it was remembered.
     pub fn forget<'k>(&self, key: impl Into<Key<'k>>) -> Result<bool> {
-        self.lock().apply_one(key.into(), Action::Forget)
+        self.0.lock().apply_one(key.into(), Action::Forget)
     }
 
     /// [`forget`](Self::forget) for each key.
@@ -120,31 +116,31 @@ impl SeenSet {
         keys: impl IntoIterator<Item = impl Into<Key<'k>>>,
     ) -> Result<Claim> {
         let batch = encode_keys(&self.0, keys, Action::Claim)?;
-        let (are_new, pending) = self.lock().apply_batch(&batch, Action::Claim)?;
+        let (are_new, pending) = self.0.lock().apply_batch(&batch, Action::Claim)?;
         Ok(Claim::new(self.0.clone(), are_new, pending))
     }
 
     /// Forgets the keys that were remembered longer ago than `age`, frees their space, and returns
     /// their number. This rewrites the whole store, which must be a folder.
     pub fn prune(&self, age: Duration) -> Result<u64> {
-        self.lock().prune(age)
+        self.0.lock().prune(age)
     }
 
     /// Counts the keys. This reads all of a folder's files but the oldest, which is usually the
     /// largest.
     pub fn info(&self) -> Result<SeenInfo> {
-        self.lock().store.info()
+        self.0.lock().store.info()
     }
 
     /// Reads the whole store, and fails if any of it is damaged.
     pub fn verify(&self) -> Result<()> {
-        self.lock().store.verify()
+        self.0.lock().store.verify()
     }
 
     /// Writes every key as text, and `end` after each: a folder's in order, Redis's as digests.
     /// A key that has `end` in it is written with backslash escapes.
     pub fn export<'o>(&self, output: impl Into<Output<'o>>, end: u8) -> Result<()> {
-        let mut set = self.lock();
+        let mut set = self.0.lock();
         let output = output.into();
         if let Some(path) = output.path() {
             check_writable_name(path, Format::Lines)?;
@@ -182,12 +178,12 @@ impl SeenSet {
     /// Makes every change so far safe from a power cut. Also fails if the store has been unable to
     /// compact itself, which loses nothing.
     pub fn flush(&self) -> Result<()> {
-        self.lock().flush()
+        self.0.lock().flush()
     }
 }
 
 impl std::fmt::Debug for SeenSet {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "SeenSet({})", self.lock().store.name)
+        write!(f, "SeenSet({})", self.0.lock().store.name)
     }
 }

@@ -16,18 +16,9 @@ pub struct ProbedKeys {
     operation: Operation,
     snapshot: FolderSnapshot,
     pending: PendingSegment,
-    /// A folder lists the segment even if its keys are few enough for the journal.
-    must_list: bool,
-}
-
-impl ProbedKeys {
-    /// For one of many batches that are to be committed in one step.
-    pub fn always_listed(self) -> Self {
-        Self {
-            must_list: self.pending.segment.meta.entries > 0,
-            ..self
-        }
-    }
+    /// A folder lists the segment even if its keys are few enough for the journal. That is for one
+    /// of many batches that are to be committed in one step.
+    pub must_list: bool,
 }
 
 impl SeenStore {
@@ -45,7 +36,7 @@ impl SeenStore {
         // Redis is not asked until `apply_probed`.
         let known = (!self.is_redis()).then_some(&snapshot);
         let writer = self.segment_writer(operation.action);
-        let probe = SegmentProbe::new(request, known, self.limits, self.holds_ids(), writer)?;
+        let probe = SegmentProbe::new(request, known, self.limits, writer)?;
         feed(&probe)?;
         let pending = probe.finish()?;
         Ok(ProbedKeys {
@@ -74,7 +65,8 @@ impl SeenStore {
         } = probed;
         let meta = pending.segment.meta;
         let is_claimed = operation.action == Action::Claim && meta.entries > 0;
-        let is_listed = must_list || !KeyBatch::is_small(meta.entries, meta.key_bytes);
+        let is_listed =
+            (must_list && meta.entries > 0) || !KeyBatch::is_small(meta.entries, meta.key_bytes);
         let recheck = Recheck {
             writer: self.segment_writer(operation.action),
             operation,

@@ -88,7 +88,7 @@ impl SeenStore {
         }
     }
 
-    /// KeysByShard each remembered key as text.
+    /// Visits each remembered key as text.
     pub fn for_each_key(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let scheme = self.recorded_scheme()?.unwrap_or_default();
         match &mut self.backend {

@@ -120,15 +120,12 @@ impl SeenStore {
         Ok(())
     }
 
-    pub(super) fn holds_ids(&self) -> bool {
-        self.scheme.is_some_and(KeyScheme::holds_ids)
-    }
-
     /// A writer for the keys that pass `action`. It writes in the store if the store may list it.
     pub(super) fn segment_writer(&self, action: Action) -> SegmentWriter {
+        let holds_ids = self.scheme.is_some_and(KeyScheme::holds_ids);
         match self.folder_path() {
-            Some(path) if action.writes() => SegmentWriter::durable(path, self.holds_ids()),
-            _ => SegmentWriter::temporary(&self.temp_dir, self.holds_ids()),
+            Some(path) if action.writes() => SegmentWriter::durable(path, holds_ids),
+            _ => SegmentWriter::temporary(&self.temp_dir, holds_ids),
         }
     }
 

@@ -138,23 +138,17 @@ impl Framing for Dialect {
     }
 
     fn cut(&self, bytes: &[u8], at_end: bool, max_records: usize) -> Cut {
-        let cut_fixed = |width: usize| {
-            let records = (bytes.len() / width).min(max_records);
-            Cut {
-                len: records * width,
-                records,
-                lines: 0,
-            }
-        };
         match self {
-            Self::Ids(IdDialect::Raw { int, .. }) => cut_fixed(int.width),
+            Self::Ids(IdDialect::Raw { int, .. }) => {
+                Cut::fixed_width(int.width, bytes.len(), max_records)
+            }
             Self::Ids(IdDialect::Text { text, .. }) => {
                 cut_terminated(bytes, at_end, max_records, b'\n', text.delimiter)
             }
             Self::Lines(lines) => cut_terminated(bytes, at_end, max_records, lines.end, lines.end),
             Self::Table(table) => table.syntax.cut(bytes, at_end, max_records),
             Self::Json(json) => json.cut(bytes, at_end, max_records),
-            Self::Bytes(width) => cut_fixed(*width),
+            Self::Bytes(width) => Cut::fixed_width(*width, bytes.len(), max_records),
         }
     }
 

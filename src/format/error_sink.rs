@@ -23,7 +23,7 @@ pub struct ErrorSink<'chunk, 'a> {
 }
 
 impl<'chunk> ErrorSink<'chunk, '_> {
-    /// For a sample of an input, in which malformed records are skipped.
+    /// Skips malformed records, as for a sample of an input.
     pub fn ignored(bytes: &'chunk [u8]) -> Self {
         const NOWHERE: ChunkPlace = ChunkPlace {
             input: 0,

@@ -29,10 +29,8 @@ impl FieldReader {
         let mut errors = ErrorSink {
             name,
             place: &chunk.place,
-            bytes: &chunk.bytes,
             line_end: dialect.line_end(),
-            is_side: false,
-            reject: Some(&mut |_| Ok(())),
+            ..ErrorSink::ignored(&chunk.bytes)
         };
         dialect.parse(&mut self.batch, &mut errors)?;
         Ok(&self.batch)

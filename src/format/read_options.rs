@@ -67,18 +67,18 @@ impl ReadOptions {
             Format::Lines => self.open_lines(head),
             Format::Csv | Format::Tsv => table::open(head, &self.table, &self.keys, preferred)?
                 .map(|preamble| preamble.map(Dialect::Table)),
-            Format::Jsonl => Some(records_from(0, Dialect::Json(self.json_lines()))),
+            Format::Jsonl => Some(Preamble::new(Dialect::Json(self.json_lines()), 0)),
             Format::Json => self
                 .json_lines()
                 .open(head, self.records.as_deref(), self.table.role.is_side())?
                 .map(|preamble| preamble.map(Dialect::Json)),
-            Format::Bytes(width) => Some(records_from(0, Dialect::Bytes(width))),
+            Format::Bytes(width) => Some(Preamble::new(Dialect::Bytes(width), 0)),
             format => {
                 let ids = IdDialect::Raw {
                     int: format.int_type().unwrap_or(IntType::U64),
                     big_endian: self.big_endian && format.is_raw_int(),
                 };
-                Some(records_from(0, Dialect::Ids(ids)))
+                Some(Preamble::new(Dialect::Ids(ids), 0))
             }
         })
     }
@@ -92,7 +92,7 @@ impl ReadOptions {
         let len = text.title_len(head)?;
         let title = head.bytes[..len].into();
         let ids = IdDialect::Text { text, title };
-        Some(records_from(len, Dialect::Ids(ids)))
+        Some(Preamble::new(Dialect::Ids(ids), len))
     }
 
     fn open_lines(&self, head: &InputHead) -> Option<Preamble<Dialect>> {
@@ -107,7 +107,7 @@ impl ReadOptions {
             key: self.line_key.clone(),
             nulls: self.table.nulls.clone(),
         };
-        Some(records_from(0, Dialect::Lines(lines)))
+        Some(Preamble::new(Dialect::Lines(lines), 0))
     }
 
     fn json_lines(&self) -> JsonRecords {
@@ -145,14 +145,5 @@ impl ReadOptions {
                 guard::check_line_ends(head)
             }
         }
-    }
-}
-
-/// The preamble of an input whose records start at byte `start` and go on to its end.
-fn records_from(start: usize, dialect: Dialect) -> Preamble<Dialect> {
-    Preamble {
-        framing: dialect,
-        len: start,
-        body_len: None,
     }
 }

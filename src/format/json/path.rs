@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::syntax::{JsonError, JsonText, unescaped};
+use super::syntax::{JsonError, JsonText, strip_name};
 
 /// Where a path leads in one record, if anywhere.
 #[derive(Clone, Default)]
@@ -54,13 +54,7 @@ fn follow<S: Simd>(
     path: &[u8],
     matched: &mut PathMatch,
 ) {
-    let bare = &name[1..name.len() - 1];
-    let rest = if bare.contains(&b'\\') {
-        unescaped(name).try_fold(path, |path, byte| path.strip_prefix(&[byte]))
-    } else {
-        path.strip_prefix(bare)
-    };
-    match rest {
+    match strip_name(path, name) {
         Some([]) => {
             *matched = PathMatch {
                 value: Some(value),

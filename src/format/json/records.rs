@@ -86,11 +86,7 @@ impl JsonRecords {
                 return Err(Error::malformed(head.name, problem));
             }
         };
-        Ok(Some(Preamble {
-            framing: self,
-            len,
-            body_len: None,
-        }))
+        Ok(Some(Preamble::new(self, len)))
     }
 
     pub fn split_off_last_field(&mut self) -> Self {

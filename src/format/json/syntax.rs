@@ -248,6 +248,17 @@ impl<S: Simd> JsonText<'_, S> {
     }
 }
 
+/// What is left of `path` after the member `name`, which is still in its quotes.
+#[inline(always)]
+pub fn strip_name<'p>(path: &'p [u8], name: &[u8]) -> Option<&'p [u8]> {
+    let bare = &name[1..name.len() - 1];
+    if bare.contains(&b'\\') {
+        unescaped(name).try_fold(path, |path, byte| path.strip_prefix(&[byte]))
+    } else {
+        path.strip_prefix(bare)
+    }
+}
+
 /// The decoded bytes of a valid string, given with its quotes. A lone surrogate is encoded like a
 /// character, so that different lone surrogates stay different.
 pub fn unescaped(string: &[u8]) -> impl Iterator<Item = u8> {

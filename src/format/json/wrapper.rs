@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::syntax::{JsonError, JsonText, LONGEST_WORD, unescaped};
+use super::syntax::{JsonError, JsonText, LONGEST_WORD, strip_name, unescaped};
 use crate::memory::KIB;
 
 /// The limit on the text after the array.
@@ -52,8 +52,7 @@ impl Wrapper {
         loop {
             let name_start = json.skip_space(at + 1);
             let (name_end, value) = json.name(name_start).map_err(stopped_by)?;
-            let rest = unescaped(&text[name_start..name_end])
-                .try_fold(path, |path, byte| path.strip_prefix(&[byte]));
+            let rest = strip_name(path, &text[name_start..name_end]);
             match (rest, json.byte(value)) {
                 (Some([]), b'[') => {
                     names.push(path.into());

@@ -149,9 +149,7 @@ impl SyntaxDoubts {
         content: &[u8],
         irregular: Irregularities,
     ) -> Option<Contradiction> {
-        let fields = syntax.fields(content);
-        let bare_fields = || fields.clone().filter(|field| !syntax.is_quoted(field));
-        if syntax.line_end == b'\r' && bare_fields().any(|field| field.contains(&b'\n')) {
+        if syntax.line_end == b'\r' && syntax.has_bare_lf(content) {
             return Some(Contradiction {
                 kind: InputErrorKind::Malformed,
                 text: "has an LF, but the rows above end in a lone CR; \
@@ -159,6 +157,7 @@ impl SyntaxDoubts {
                     .into(),
             });
         }
+        let fields = syntax.fields(content);
         let width = fields.clone().count();
         let is_wide = width > columns;
         let is_short = width < columns && !self.has_short_rows;
@@ -193,26 +192,27 @@ impl SyntaxDoubts {
         let is_needlessly_quoted =
             |field| syntax.is_quoted(field) && has_needless_quotes(syntax, field);
 
-        let sign =
-            if self.escape && (ends_in_escape || has_escaped_quote || is_narrower_under(escaped)) {
-                "a backslash that may be an escape"
-            } else if self.quote && irregular.any() && (is_wide || is_short || spans_lines) {
-                "quotes that do not enclose its fields"
-            } else if self.other_quote
-                && (is_narrower_under(other_quoted)
-                    || (is_short && fields.clone().any(closes_other_quote)))
-            {
-                "another kind of quote"
-            } else if self.no_quote
-                && (irregular.text_after_quotes
-                    || could_be_several_rows
-                    || ((is_wide || is_short) && bare_fields().count() < width)
-                    || fields.clone().any(is_needlessly_quoted))
-            {
-                "quotes that may be part of its text"
-            } else {
-                return None;
-            };
+        let sign = if self.escape
+            && (ends_in_escape || has_escaped_quote || is_narrower_under(escaped))
+        {
+            "a backslash that may be an escape"
+        } else if self.quote && irregular.any() && (is_wide || is_short || spans_lines) {
+            "quotes that do not enclose its fields"
+        } else if self.other_quote
+            && (is_narrower_under(other_quoted)
+                || (is_short && fields.clone().any(closes_other_quote)))
+        {
+            "another kind of quote"
+        } else if self.no_quote
+            && (irregular.text_after_quotes
+                || could_be_several_rows
+                || ((is_wide || is_short) && fields.clone().any(|field| syntax.is_quoted(field)))
+                || fields.clone().any(is_needlessly_quoted))
+        {
+            "quotes that may be part of its text"
+        } else {
+            return None;
+        };
         Some(Contradiction {
             kind: InputErrorKind::Ambiguous,
             text: format!(

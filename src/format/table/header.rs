@@ -44,7 +44,7 @@ impl HeaderRow<'_> {
     pub fn order_in(self, other: HeaderRow) -> ColumnOrder {
         let names: Vec<_> = self.names().collect();
         let mut order = vec![None; names.len()];
-        let mut is_matched = vec![false; other.names().count()];
+        let mut is_matched = vec![false; other.columns()];
         // Exact names go first, for a table that has both `id` and `ID`.
         for spelling in [<[u8]>::to_vec, loose_name] {
             let mut unmatched = HashMap::<_, VecDeque<_>>::new();

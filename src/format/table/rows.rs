@@ -15,7 +15,27 @@ use crate::sys::vectorized;
 impl Syntax {
     #[inline(always)]
     pub fn rows<S: Simd>(self, simd: S, text: &[u8]) -> Rows<'_, S> {
-        Rows::new(simd, text, self)
+        let regular_ends = RegularRowEnds {
+            syntax: self,
+            in_quotes: 0,
+            may_open: 1,
+            has_closed: 0,
+        };
+        let special = [
+            self.line_end,
+            self.quote.unwrap_or(self.line_end),
+            self.escape.unwrap_or(self.line_end),
+        ];
+        Rows {
+            regular_ends: BytePositions::new(simd, text, regular_ends),
+            is_regular: self.escape.is_none(),
+            special_bytes: BytePositions::new(simd, text, special),
+            text,
+            syntax: self,
+            start: 0,
+            in_quotes: false,
+            irregularities: Irregularities::default(),
+        }
     }
 
     pub fn cut(self, text: &[u8], at_end: bool, max_records: usize) -> Cut {
@@ -123,38 +143,7 @@ impl<S: Simd> Iterator for Rows<'_, S> {
     }
 }
 
-impl<'a, S: Simd> Rows<'a, S> {
-    #[inline(always)]
-    pub fn new(simd: S, text: &'a [u8], syntax: Syntax) -> Self {
-        let Syntax {
-            quote,
-            escape,
-            line_end,
-            ..
-        } = syntax;
-        let regular_ends = RegularRowEnds {
-            syntax,
-            in_quotes: 0,
-            may_open: 1,
-            has_closed: 0,
-        };
-        let special = [
-            line_end,
-            quote.unwrap_or(line_end),
-            escape.unwrap_or(line_end),
-        ];
-        Self {
-            regular_ends: BytePositions::new(simd, text, regular_ends),
-            is_regular: escape.is_none(),
-            special_bytes: BytePositions::new(simd, text, special),
-            text,
-            syntax,
-            start: 0,
-            in_quotes: false,
-            irregularities: Irregularities::default(),
-        }
-    }
-
+impl<S: Simd> Rows<'_, S> {
     /// Whether there are only spaces between the start of a field and `at`.
     #[cold]
     fn follows_padding(&self, at: usize, escaped_at: usize) -> bool {

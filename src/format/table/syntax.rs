@@ -123,6 +123,12 @@ impl Syntax {
         self.quote.is_some() && self.unpadded(field).first() == self.quote.as_ref()
     }
 
+    /// Whether a row's content has an LF outside quotes.
+    pub fn has_bare_lf(self, content: &[u8]) -> bool {
+        self.fields(content)
+            .any(|field| !self.is_quoted(field) && field.contains(&b'\n'))
+    }
+
     /// Appends the text of `field` without its quotes and escapes. The text is never longer.
     #[inline(always)]
     pub fn decode(self, field: &[u8], text: &mut Vec<u8>) {

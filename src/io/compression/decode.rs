@@ -39,10 +39,10 @@ impl Compression {
     }
 
     fn min_decoder_memory(self) -> usize {
-        if self == Self::Bzip2 {
-            self.usual_decoder_memory()
-        } else {
-            DECODER_STATE + 128 * KIB
+        match self {
+            Self::Gzip => 0,
+            Self::Bzip2 => self.usual_decoder_memory(),
+            Self::Zstd | Self::Xz => DECODER_STATE + 128 * KIB,
         }
     }
 
@@ -71,7 +71,7 @@ impl Compression {
         name: &str,
     ) -> io::Result<BoxedRead<'a>> {
         let reader = BufReader::with_capacity(64 * KIB, reader);
-        if self != Self::Gzip && memory < self.min_decoder_memory() {
+        if memory < self.min_decoder_memory() {
             let what =
                 format!("{name}: decompressing {self} from a pipe that is not the first input");
             return Err(io::Error::other(Error::Memory {

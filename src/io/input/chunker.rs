@@ -3,7 +3,6 @@
 //! This is the serial part of reading: one worker at a time holds the [`Chunker`].
 
 use std::fs::File;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -113,15 +112,6 @@ impl Chunker {
         self.place.row = 0;
     }
 
-    /// Limits the open input to `range` of its file, which starts at `line`.
-    pub fn narrow(&mut self, range: Range<u64>, line: u64) {
-        if let Some(unread) = &mut self.stream.unread_file {
-            self.place.offset = self.place.offset + range.start - unread.range.start;
-            self.place.line = line;
-            unread.range = range;
-        }
-    }
-
     /// Cuts the next chunk. On entry, `chunk` holds the bytes that `prefetch` has read.
     pub fn cut_next<'s, F: Framing>(
         &mut self,
@@ -151,13 +141,8 @@ impl Chunker {
         let (cut, unread) = match (width, &mut self.stream.unread_file) {
             // Fixed-width records in a plain file can be cut without being read.
             (Some(width), Some(unread)) if width <= limits.read_len => {
-                let max_records = (limits.read_len / width).min(limits.max_records);
-                let records = (unread.len() / width as u64).min(max_records as u64) as usize;
-                let cut = Cut {
-                    len: records * width,
-                    records,
-                    lines: 0,
-                };
+                let available = unread.len().min(limits.read_len as u64) as usize;
+                let cut = Cut::fixed_width(width, available, limits.max_records);
                 (cut, Some(unread.split_front(cut.len as u64)))
             }
             _ => (self.read_records(context, worker, chunk)?, None),

@@ -32,6 +32,18 @@ pub struct Cut {
     pub lines: usize,
 }
 
+impl Cut {
+    /// At most `max_records` records of `width` bytes each, from `available` bytes.
+    pub fn fixed_width(width: usize, available: usize, max_records: usize) -> Self {
+        let records = (available / width).min(max_records);
+        Self {
+            len: records * width,
+            records,
+            lines: 0,
+        }
+    }
+}
+
 /// The start of an input, for its format to look at.
 pub struct InputHead<'a> {
     pub input: usize,
@@ -62,6 +74,15 @@ pub struct Preamble<F> {
 }
 
 impl<F> Preamble<F> {
+    /// A preamble of `len` bytes, whose records go on to the end of the input.
+    pub fn new(framing: F, len: usize) -> Self {
+        Self {
+            framing,
+            len,
+            body_len: None,
+        }
+    }
+
     pub fn map<G>(self, convert: impl FnOnce(F) -> G) -> Preamble<G> {
         Preamble {
             framing: convert(self.framing),

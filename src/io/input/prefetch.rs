@@ -7,7 +7,6 @@ use std::ops::Range;
 
 use super::file_range::FileRange;
 use super::framing::Cut;
-use crate::sys;
 
 /// Numbers the workers' turns at the chunker, and predicts which bytes each turn will need.
 #[derive(Default)]
@@ -73,8 +72,7 @@ impl LastCut {
 impl Prefetch {
     /// Fills `bytes`, which is empty. Ignores an error, since the chunker's read will repeat it.
     pub fn read(&self, bytes: &mut Vec<u8>) {
-        let FileRange { file, range } = &self.predicted;
-        if sys::append_at(file, range.start, self.predicted.len() as usize, bytes).is_err() {
+        if self.predicted.read(bytes, "").is_err() {
             bytes.clear();
         }
     }

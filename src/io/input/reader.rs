@@ -14,8 +14,7 @@ use super::probe::{InputProbe, read_signature};
 use super::transcode::{self, TextDecoding};
 use crate::error::Error;
 use crate::exec::{POLL_INTERVAL, Progress};
-use crate::io::compression::BoxedRead;
-use crate::io::compression::Compression;
+use crate::io::compression::{BoxedRead, Compression};
 use crate::sys;
 
 /// How many buffers circulate between the reader thread and the workers.

@@ -131,8 +131,13 @@ impl<'a, F: Framing> Source<'a, F> {
     /// Limits the open input to `range` of its file, which starts at `line`. An empty range has no
     /// effect.
     pub fn narrow(&self, range: Range<u64>, line: u64) {
-        if !range.is_empty() {
-            self.chunker.lock().narrow(range, line);
+        let chunker = &mut *self.chunker.lock();
+        if !range.is_empty()
+            && let Some(unread) = &mut chunker.stream.unread_file
+        {
+            chunker.place.offset = chunker.place.offset + range.start - unread.range.start;
+            chunker.place.line = line;
+            unread.range = range;
         }
     }
 

@@ -1,10 +1,10 @@
 //! An open output, and the steps that commit it.
 //!
-//! 1. [`Sink::through`] adds stages, such as compression.
+//! 1. [`Sink::with_stage`] adds stages, such as compression.
 //! 2. [`Sink::write`] is called any number of times.
 //! 3. [`Sink::close`] finishes the stages. A file that is being replaced is still untouched.
-//! 4. [`Closed::rename`] gives the new file its name, and [`RenamedOutput::sync`] makes that durable.
-//!    [`Closed::commit`] does both.
+//! 4. [`ClosedOutput::rename`] gives the new file its name, and [`RenamedOutput::sync`] makes that
+//!    durable. [`ClosedOutput::commit`] does both.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -16,7 +16,7 @@ use super::staged::StagedFile;
 use crate::error::{Error, Result};
 use crate::io::OutputStage;
 
-/// An open output. If it is dropped before [`Closed::commit`], a staged file's target is untouched.
+/// An open output. If it is dropped before its commit, a staged file's target is untouched.
 pub struct Sink<'a> {
     errors: ErrorContext,
     stage: Mutex<Box<dyn OutputStage + 'a>>,

@@ -27,7 +27,9 @@ pub struct StagedFile {
     temp_name: Option<TempPath>,
     target: PathBuf,
     may_replace: bool,
-    target_exists: bool,
+    /// The file is durable or replaces another. Without a sync, a power cut after replacing a file
+    /// could lose both the old and new contents.
+    needs_sync: bool,
     /// Once committed, the file must survive a power cut.
     is_durable: bool,
     #[cfg(test)]
@@ -69,7 +71,7 @@ impl StagedFile {
             temp_name,
             target,
             may_replace,
-            target_exists: old.is_some(),
+            needs_sync: is_durable || old.is_some(),
             is_durable,
             #[cfg(test)]
             faults: crate::testing::Faults::of_this_thread(),
@@ -83,21 +85,16 @@ impl StagedFile {
     pub fn writer(&self) -> io::Result<impl Write + Send + use<>> {
         Ok(WriteBehind {
             file: self.file.try_clone()?,
-            will_sync: self.needs_sync(),
+            will_sync: self.needs_sync,
             dirty: 0..0,
             #[cfg(test)]
             faults: self.faults.clone(),
         })
     }
 
-    /// Without a sync, a power cut after replacing a file could lose both the old and new contents.
-    fn needs_sync(&self) -> bool {
-        self.target_exists || self.is_durable
-    }
-
     /// Syncs the contents, if they must be durable or will replace a file.
     pub fn sync(&self) -> io::Result<()> {
-        if self.needs_sync() {
+        if self.needs_sync {
             sync(&self.file)?;
         }
         Ok(())

@@ -92,11 +92,9 @@ impl<R: Read> RoaringReader<R> {
                     Err(damaged("bytes follow its end"))
                 };
             }
-            self.high = if self.is_64_bit {
-                u64::from(self.file.read_u32::<LE>()?) << 32
-            } else {
-                0
-            };
+            if self.is_64_bit {
+                self.high = u64::from(self.file.read_u32::<LE>()?) << 32;
+            }
             self.containers = self.read_header()?.into_iter();
         }
     }

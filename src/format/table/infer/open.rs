@@ -82,11 +82,7 @@ fn table_with_rows(
         },
         nulls: sample.options.nulls.clone(),
     };
-    Ok(Preamble {
-        framing: table,
-        len: decision.records_start(&trial, role),
-        body_len: None,
-    })
+    Ok(Preamble::new(table, decision.records_start(&trial, role)))
 }
 
 /// For a sample without one whole row, which is an error unless the table is empty.
@@ -111,9 +107,5 @@ fn table_without_rows(sample: &TableSample, syntax: Syntax) -> Result<Preamble<T
         title: title.into(),
         ..Table::empty(syntax)
     };
-    Ok(Preamble {
-        framing: table,
-        len: head.bytes.len(),
-        body_len: None,
-    })
+    Ok(Preamble::new(table, head.bytes.len()))
 }

@@ -130,19 +130,15 @@ fn line_end(sample: &[u8], syntax: Syntax) -> u8 {
         line_end: b'\r',
         ..syntax
     };
-    let has_bare_lf = |row| {
-        syntax
-            .fields(row)
-            .any(|field| !syntax.is_quoted(field) && field.contains(&b'\n'))
-    };
+
     let mut end = 0;
     for row in syntax.rows(fearless_simd::Fallback::new(), sample) {
         end = row.end;
-        if has_bare_lf(&sample[row]) {
+        if syntax.has_bare_lf(&sample[row]) {
             return b'\n';
         }
     }
-    if end == 0 || has_bare_lf(&sample[end..]) {
+    if end == 0 || syntax.has_bare_lf(&sample[end..]) {
         b'\n'
     } else {
         b'\r'

@@ -8,7 +8,7 @@ use crate::format::{Domain, Format, IdWriter, IntType, check_writable_name};
 use crate::io::compression::Compression;
 use crate::io::output::{OrderedOutput, OrderedWriter, Output, SpoolOptions};
 use crate::key::mix;
-use crate::memory::{MIB, Size};
+use crate::memory::MIB;
 use crate::sys::{self, Scratch};
 
 const RECORDS_PER_TASK: u64 = 1 << 13;
@@ -160,7 +160,7 @@ impl Generator {
             folder: sys::default_temp_dir(),
             in_memory: MIB,
         };
-        let sink = ids.begin(output.open(Size::mib(64).0 as usize, 1)?, b"", &spooling)?;
+        let sink = ids.begin(output.open(64 * MIB, 1)?, b"", &spooling)?;
         sink.write(match format {
             Format::Csv => b"id,url,row\n",
             Format::Tsv => b"id\turl\trow\n",

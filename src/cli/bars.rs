@@ -85,9 +85,8 @@ impl Bars {
     }
 
     pub fn clear(&mut self) {
-        if let Some(bar) = self.bar.take() {
-            bar.finish_and_clear();
-        }
+        // A `ProgressBar` erases itself when it is dropped.
+        self.bar = None;
     }
 
     /// `end` is the job's final snapshot.
@@ -108,12 +107,6 @@ impl Bars {
                 rate(snapshot)
             ));
         }
-    }
-}
-
-impl Drop for Bars {
-    fn drop(&mut self) {
-        self.clear();
     }
 }
 

@@ -26,9 +26,10 @@ pub struct Batch<'a> {
     pub input: usize,
     /// The first record's position. The other records have the positions after it.
     pub position: Position,
-    /// How many positions the batch takes up. This may be more than its number of records.
-    pub rows: usize,
-    /// A record that has no value in this column is always dropped.
+    /// How many positions the batch takes up. Blank and rejected rows have one, but are no records.
+    pub position_count: usize,
+    /// `None` marks a record that must be dropped, such as a repeated header. A keyless record that
+    /// is kept has its position as its key.
     pub keys: ByteColumn<'a>,
     pub records: ByteColumn<'a>,
     /// For each record, a number that the group-by stores with its key. Empty if there are none.
@@ -41,7 +42,7 @@ pub struct Batch<'a> {
 
 impl Batch<'_> {
     pub fn positions(&self) -> Range<Position> {
-        self.position..self.position + self.rows as u64
+        self.position..self.position + self.position_count as u64
     }
 
     #[inline(always)]

@@ -21,11 +21,11 @@ pub fn input_of(position: Position) -> usize {
     (position >> ROW_BITS) as usize
 }
 
-/// Numbers a set of positions from 0, without the gaps between inputs.
+/// Gives each of some positions an *ordinal*: a number from 0, without the gaps between inputs.
 #[derive(Clone, Debug, Default)]
 pub struct PositionIndex {
     first_input: usize,
-    /// For each input from the first on, the difference between a position and its number.
+    /// For each input from the first on, the difference between a position and its ordinal.
     gaps: Vec<u64>,
     len: u64,
 }
@@ -46,7 +46,7 @@ impl PositionIndex {
     }
 
     #[inline(always)]
-    pub fn number_of(&self, position: Position) -> u64 {
+    pub fn ordinal_of(&self, position: Position) -> u64 {
         position - self.gaps[input_of(position) - self.first_input]
     }
 }
@@ -72,7 +72,7 @@ mod tests {
         let numbers = ranges
             .into_iter()
             .flatten()
-            .map(|position| index.number_of(position));
+            .map(|position| index.ordinal_of(position));
         assert_eq!(Vec::from_iter(numbers), Vec::from_iter(0..9));
         assert_eq!(index.len(), 9);
     }

@@ -58,7 +58,7 @@ fn find_by_reading(
     let mut boundaries = Vec::new();
     let mut piece_start = body.start;
     exec::run_here(progress, |worker| {
-        let mut chunk = source.chunk()?;
+        let mut chunk = source.new_chunk()?;
         while source.next(worker, &mut chunk)? {
             if let Some(offset) = chunk.place.file_offset
                 && (piece_start + piece_len..body.end).contains(&offset)

@@ -23,7 +23,7 @@ pub fn send<K: IntKey>(task: &mut Task, context: &JobContext) -> Result<()> {
         message: layer.to_le_bytes().into(),
         outbox: task.outbox,
     });
-    if let Some(set) = id_set::read::<K>(context, &[file_of(context)], &[LayerRole::Main])? {
+    if let Some(set) = id_set::read_layers::<K>(context, &[file_of(context)], &[LayerRole::Main])? {
         set.for_each_partition(context.progress, &|part, worker| {
             partitioner.consume(worker, |partitioner| {
                 part.for_each_batch(|ids| partitioner.push(ids))

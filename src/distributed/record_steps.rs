@@ -18,7 +18,7 @@ use crate::pipeline::scan::{JobContext, Scan};
 use crate::spill::PartitionWriter;
 
 pub fn send_keys(task: &mut Task, context: &JobContext) -> Result<()> {
-    let group_by = new_group_by(context)?;
+    let group_by = empty_group_by(context)?;
     Scan {
         group_by: Some(&group_by),
         ..Scan::default()
@@ -33,7 +33,7 @@ pub fn send_keys(task: &mut Task, context: &JobContext) -> Result<()> {
 }
 
 pub fn reduce(task: &mut Task, context: &JobContext) -> Result<()> {
-    let group_by = new_group_by(context)?;
+    let group_by = empty_group_by(context)?;
     let mut writer = group_by.writer()?;
     task.receive(context, |entries, _| writer.defer_entries(entries))?;
     writer.finish()?;
@@ -83,7 +83,7 @@ pub fn write_sorted(task: &mut Task, context: &JobContext) -> Result<()> {
     context.outputs.write_sorted(sorter, context.progress)
 }
 
-fn new_group_by<'j>(context: &JobContext<'j, '_>) -> Result<GroupBy<'j>> {
+fn empty_group_by<'j>(context: &JobContext<'j, '_>) -> Result<GroupBy<'j>> {
     GroupBy::new(
         context.pool,
         context.plan.memory.records(),
@@ -146,7 +146,7 @@ impl BatchSink for ApplySelection<'_> {
 
 impl BatchWriter for &ApplySelection<'_> {
     fn write(&mut self, batch: &Batch, selection: &mut BatchSelection) -> Result<()> {
-        self.0.lock().take(batch.rows, selection)
+        self.0.lock().take(batch.position_count, selection)
     }
 }
 

@@ -62,7 +62,9 @@ fn prepare<'a>(mut job: Job<'a>, task: &Task) -> Result<PreparedJob<'a>> {
     let adapt = |requirements: &mut Requirements| {
         requirements.strategy = match task.stage.step {
             Step::SendIds | Step::WriteIds => Strategy::IdSet,
-            _ => Strategy::GroupBy { has_table: false },
+            _ => Strategy::GroupBy {
+                has_hash_table: false,
+            },
         };
         requirements.side_layers = task.intersects + usize::from(task.has_excepts);
         requirements.messages = task.stage.messages;
@@ -89,7 +91,7 @@ fn note_line_origin(mut error: Error, piece: Option<&FilePiece>) -> Error {
 
 fn run_step(task: &mut Task, context: &JobContext) -> Result<()> {
     if let Some(piece) = task.piece {
-        let source = file_of(context).source;
+        let source = file_of(context).chunks;
         source.open_first(|_| false, context.progress)?;
         source.narrow(piece.bytes.clone(), piece.line.unwrap_or(1));
     }

@@ -9,7 +9,7 @@ use crate::engine::group::Side;
 use crate::error::Result;
 use crate::exec::{self, Worker};
 use crate::io::input::Framing;
-use crate::pipeline::input::{ChunkSource, InputSet};
+use crate::pipeline::input::{DecodingSource, InputSet};
 use crate::pipeline::scan::JobContext;
 
 /// In a file of fixed-width records, one chunk in this many is sampled.
@@ -42,8 +42,8 @@ pub fn file_of<'c, 'j, 'a>(context: &'c JobContext<'j, 'a>) -> &'c InputSet<'j, 
 impl Task<'_, '_, '_> {
     /// Sends a sample of the piece's keys.
     pub fn sample(&mut self, context: &JobContext) -> Result<()> {
-        let chunks = context.inputs.source;
-        let source = ChunkSource::new(&context.inputs);
+        let chunks = context.inputs.chunks;
+        let source = DecodingSource::new(&context.inputs);
         let mut sample = DistinctSample::new(self.parts);
         exec::run_here(context.progress, |worker| {
             let mut reader = source.reader(worker)?;
@@ -54,7 +54,7 @@ impl Task<'_, '_, '_> {
                 if let Some(width) = chunks.framing(batch.input).width()
                     && let Some((unread, line)) = chunks.unread()
                 {
-                    let skipped = (CHUNKS_PER_SAMPLE - 1) * (batch.rows * width) as u64;
+                    let skipped = (CHUNKS_PER_SAMPLE - 1) * (batch.position_count * width) as u64;
                     if unread.end - unread.start > CHUNKS_PER_SAMPLE * skipped {
                         chunks.narrow(unread.start + skipped..unread.end, line);
                     }

@@ -11,7 +11,7 @@ pub struct RecordMemoryPlan {
     /// Extra work memory, for all threads together, while no input is being read.
     pub extra_work_bytes: usize,
     /// Bytes taken from the buffer pool for the in-memory hash table.
-    pub table_bytes: usize,
+    pub hash_table_bytes: usize,
 }
 
 impl RecordMemoryPlan {

@@ -1,11 +1,11 @@
 //! The records to keep, and their counts: collected in any order, read in input order.
 //!
 //! 1. Each thread adds the positions to keep through its own [`SelectionBuilder::writer`], and
-//!    finishes the writer. Positions are numbered from 0 as *rows*, and partitioned by range.
+//!    finishes the writer. Positions are numbered from 0 as *ordinals*, and partitioned by range.
 //! 2. [`SelectionBuilder::build`] makes the [`Selection`].
-//! 3. [`Selection::take`] yields the rows in order. It loads one range at a time into an array, the
-//!    *window*. A range that is too long for the window is partitioned again, so memory does not
-//!    limit the number of rows.
+//! 3. [`Selection::take`] says, for one batch after another, which records are kept. It loads one
+//!    range at a time into an array, the *window*. A range that is too long for the window is
+//!    partitioned again, so memory does not limit the number of records.
 
 use std::ops::Range;
 
@@ -16,21 +16,21 @@ use crate::memory::BufferPool;
 use crate::spill::{PartitionWriter, Partitions, SpillQueue};
 use crate::sys::Scratch;
 
-/// A window of this many rows stays in the CPU cache.
+/// A window of this many ordinals stays in the CPU cache.
 const CACHE_SIZED_WINDOW: u64 = 1 << 16;
 
-/// The kept rows of a range, partitioned into shorter ranges.
-struct RowPartitions<'s> {
+/// The kept ordinals of a range, partitioned into shorter ranges.
+struct OrdinalPartitions<'s> {
     partitions: Partitions<'s>,
-    rows: Range<u64>,
-    /// Each partition has `2^shift` rows.
+    ordinals: Range<u64>,
+    /// Each partition has `2^shift` ordinals.
     shift: u32,
     fan_out: usize,
     window_bytes: usize,
     has_counts: bool,
 }
 
-/// A kept row is stored as its offset in its range and, if counts are wanted, its count.
+/// A kept ordinal is stored as its offset in its range and, if counts are wanted, its count.
 #[derive(Clone, Copy)]
 struct KeptRowLayout {
     shift: u32,
@@ -46,7 +46,7 @@ impl KeptRowLayout {
         self.offset_len() + if self.has_counts { 8 } else { 0 }
     }
 
-    /// Empties `queue`, and calls `visit` with each row's offset and count.
+    /// Empties `queue`, and calls `visit` with each ordinal's offset and count.
     fn read(
         self,
         queue: &mut SpillQueue,
@@ -67,15 +67,15 @@ impl KeptRowLayout {
     }
 }
 
-impl<'s> RowPartitions<'s> {
+impl<'s> OrdinalPartitions<'s> {
     fn new(
         pool: &'s BufferPool,
-        rows: Range<u64>,
+        ordinals: Range<u64>,
         fan_out: usize,
         window_bytes: usize,
         has_counts: bool,
     ) -> Self {
-        let len = rows.end - rows.start;
+        let len = ordinals.end - ordinals.start;
         let window = CACHE_SIZED_WINDOW.min(window_bytes as u64 / 16);
         let shift = len
             .div_ceil(fan_out as u64)
@@ -85,7 +85,7 @@ impl<'s> RowPartitions<'s> {
         let partitions = Partitions::new(pool, len.div_ceil(1 << shift) as usize);
         Self {
             partitions,
-            rows,
+            ordinals,
             shift,
             fan_out,
             window_bytes,
@@ -100,25 +100,27 @@ impl<'s> RowPartitions<'s> {
         }
     }
 
-    fn writer(&self) -> KeptRowWriter<'_, 's> {
-        KeptRowWriter {
+    fn writer(&self) -> OrdinalWriter<'_, 's> {
+        OrdinalWriter {
             partitions: PartitionWriter::new(&self.partitions, ()),
             layout: self.layout(),
         }
     }
 
     /// The ranges in reverse order, to be pushed on a stack.
-    fn into_ranges(self) -> impl Iterator<Item = RowRange<'s>> {
+    fn into_ranges(self) -> impl Iterator<Item = OrdinalRange<'s>> {
         let layout = self.layout();
-        let Self { rows, shift, .. } = self;
+        let Self {
+            ordinals, shift, ..
+        } = self;
         self.partitions
             .into_queues()
             .enumerate()
             .rev()
             .map(move |(index, queue)| {
-                let start = rows.start + ((index as u64) << shift);
-                RowRange {
-                    rows: start..rows.end.min(start + (1 << shift)),
+                let start = ordinals.start + ((index as u64) << shift);
+                OrdinalRange {
+                    ordinals: start..ordinals.end.min(start + (1 << shift)),
                     layout,
                     queue,
                 }
@@ -126,26 +128,26 @@ impl<'s> RowPartitions<'s> {
     }
 }
 
-struct RowRange<'s> {
-    rows: Range<u64>,
+struct OrdinalRange<'s> {
+    ordinals: Range<u64>,
     layout: KeptRowLayout,
     queue: SpillQueue<'s>,
 }
 
-struct KeptRowWriter<'b, 's> {
+struct OrdinalWriter<'b, 's> {
     partitions: PartitionWriter<'b, 's, ()>,
     layout: KeptRowLayout,
 }
 
-impl KeptRowWriter<'_, '_> {
-    /// `row` is relative to the start of the first partition.
+impl OrdinalWriter<'_, '_> {
+    /// `ordinal` is relative to the start of the first partition.
     #[inline(always)]
-    fn keep(&mut self, row: u64, count: u64) -> Result<()> {
+    fn keep(&mut self, ordinal: u64, count: u64) -> Result<()> {
         let KeptRowLayout { shift, has_counts } = self.layout;
-        let offset = row & ((1 << shift) - 1);
+        let offset = ordinal & ((1 << shift) - 1);
         let room = self
             .partitions
-            .claim((row >> shift) as usize, self.layout.len())?;
+            .claim((ordinal >> shift) as usize, self.layout.len())?;
         if shift <= 32 {
             room[..4].copy_from_slice(&(offset as u32).to_ne_bytes());
         } else {
@@ -160,11 +162,12 @@ impl KeptRowWriter<'_, '_> {
 
 pub struct SelectionBuilder<'s> {
     positions: PositionIndex,
-    rows: RowPartitions<'s>,
+    ordinals: OrdinalPartitions<'s>,
 }
 
 impl<'s> SelectionBuilder<'s> {
-    /// A writer takes half of a thread's open blocks. The window takes all threads' work memory.
+    /// A thread may fill `fan_out` partitions at once. A writer uses half of them, and the group-by
+    /// the other half. The window takes all threads' work memory.
     pub fn new(
         pool: &'s BufferPool,
         positions: PositionIndex,
@@ -172,26 +175,29 @@ impl<'s> SelectionBuilder<'s> {
         has_counts: bool,
     ) -> Self {
         let window_bytes = plan.threads * plan.work_bytes;
-        let rows = RowPartitions::new(
+        let ordinals = OrdinalPartitions::new(
             pool,
             0..positions.len(),
             plan.fan_out / 2,
             window_bytes,
             has_counts,
         );
-        Self { positions, rows }
+        Self {
+            positions,
+            ordinals,
+        }
     }
 
     pub fn writer(&self) -> SelectionWriter<'_, 's> {
         SelectionWriter {
             positions: &self.positions,
-            rows: self.rows.writer(),
+            ordinals: self.ordinals.writer(),
         }
     }
 
-    /// Drops the rows, so that their temporary space can be used again.
+    /// Drops the ordinals, so that their temporary space can be used again.
     pub fn discard(self) -> Result<()> {
-        for mut queue in self.rows.partitions.into_queues() {
+        for mut queue in self.ordinals.partitions.into_queues() {
             queue.discard()?;
         }
         Ok(())
@@ -199,82 +205,83 @@ impl<'s> SelectionBuilder<'s> {
 
     pub fn build(self) -> Result<Selection<'s>> {
         Ok(Selection {
-            fan_out: self.rows.fan_out,
-            has_counts: self.rows.has_counts,
-            window: Scratch::new(self.rows.window_bytes / 8)?,
+            fan_out: self.ordinals.fan_out,
+            has_counts: self.ordinals.has_counts,
+            window: Scratch::new(self.ordinals.window_bytes / 8)?,
             taken: 0,
-            ranges: self.rows.into_ranges().collect(),
+            ranges: self.ordinals.into_ranges().collect(),
         })
     }
 }
 
 pub struct SelectionWriter<'b, 's> {
     positions: &'b PositionIndex,
-    rows: KeptRowWriter<'b, 's>,
+    ordinals: OrdinalWriter<'b, 's>,
 }
 
 impl SelectionWriter<'_, '_> {
     #[inline(always)]
     pub fn keep(&mut self, position: Position, count: u64) -> Result<()> {
-        self.rows.keep(self.positions.number_of(position), count)
+        self.ordinals
+            .keep(self.positions.ordinal_of(position), count)
     }
 
     pub fn finish(self) -> Result<()> {
-        self.rows.partitions.finish()
+        self.ordinals.partitions.finish()
     }
 }
 
 pub struct Selection<'s> {
     /// A stack, with the next range on top.
-    ranges: Vec<RowRange<'s>>,
+    ranges: Vec<OrdinalRange<'s>>,
     fan_out: usize,
     has_counts: bool,
-    /// The count of each row of one range, or 0 if the row is dropped.
+    /// The count of each ordinal of one range, or 0 if the ordinal is dropped.
     window: Scratch<u64>,
-    /// How many rows of the window have been taken.
+    /// How many ordinals of the window have been taken.
     taken: usize,
 }
 
 impl Selection<'_> {
-    /// Sets `batch` to the selection of the next `rows` rows.
-    pub fn take(&mut self, mut rows: usize, batch: &mut BatchSelection) -> Result<()> {
+    /// Sets `batch` to the selection of the next `ordinals` ordinals.
+    pub fn take(&mut self, mut ordinals: usize, batch: &mut BatchSelection) -> Result<()> {
         batch.keep_none(0);
-        while rows > 0 {
+        while ordinals > 0 {
             if self.taken == self.window.len() {
                 self.next_window()?;
             }
             let rest = &self.window[self.taken..];
-            let counts = &rest[..rows.min(rest.len())];
+            let counts = &rest[..ordinals.min(rest.len())];
             batch.is_kept.extend(counts.iter().map(|&count| count > 0));
             if self.has_counts {
                 batch.counts.extend_from_slice(counts);
             }
             self.taken += counts.len();
-            rows -= counts.len();
+            ordinals -= counts.len();
         }
         Ok(())
     }
 
     /// Loads the next range. If the range is too long, partitions it and leaves the window empty.
     fn next_window(&mut self) -> Result<()> {
-        let RowRange {
-            rows,
+        let OrdinalRange {
+            ordinals,
             layout,
             mut queue,
-        } = self.ranges.pop().expect("the ranges cover every row");
+        } = self.ranges.pop().expect("the ranges cover every ordinal");
         let window = &mut self.window;
         window.clear();
         self.taken = 0;
-        if rows.end - rows.start <= window.capacity() as u64 {
-            window.resize((rows.end - rows.start) as usize, 0);
+        if ordinals.end - ordinals.start <= window.capacity() as u64 {
+            window.resize((ordinals.end - ordinals.start) as usize, 0);
             return layout.read(&mut queue, |offset, count| {
                 window[offset as usize] = count;
                 Ok(())
             });
         }
-        let finer = RowPartitions::new(
+        let finer = OrdinalPartitions::new(
             queue.pool(),
-            rows,
+            ordinals,
             self.fan_out,
             window.capacity() * 8,
             layout.has_counts,
@@ -298,7 +305,7 @@ mod tests {
         positions.push(500..10_500);
         let builder = SelectionBuilder {
             positions,
-            rows: RowPartitions::new(&pool, 0..10_000, 3, 128, true),
+            ordinals: OrdinalPartitions::new(&pool, 0..10_000, 3, 128, true),
         };
         let count_of = |position: u64| {
             if position.is_multiple_of(3) {

@@ -12,6 +12,16 @@ pub struct Flattening {
 }
 
 impl Flattening {
+    /// No less than the length of [`text`](Self::text), which has two bytes for a tab in a field.
+    pub fn max_len(self, key: &[u8]) -> usize {
+        let tabs = if self.several {
+            memchr::memchr_iter(b'\t', key).count()
+        } else {
+            0
+        };
+        key.len() + tabs
+    }
+
     /// A single field becomes its own bytes. Several fields are joined by tabs, as in a list of
     /// keys. Tabs and escape bytes within them are escaped, so that different keys stay different.
     #[inline]

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use super::input::{
-    Decoding, IdentifiedFile, InputSet, RecordCounters, SchemaCheck, later_columns, origin,
+    Decoding, IdentifiedFile, InputSet, RecordCounters, SchemaCheck, input_spec, later_columns,
 };
 use super::output::{Destinations, OutputFiles, RecordOutputs, Renderers};
 use super::prepare::PreparedJob;
@@ -72,12 +72,12 @@ impl<'a> OpenJob<'a> {
                 .options
                 .temp_dir
                 .unwrap_or_else(Options::default_temp_dir),
-            in_memory: plan.memory.deferred_bytes,
+            in_memory: plan.memory.held_back_bytes,
         };
         let outputs =
             OutputFiles::open(destinations, spec, &plan.memory, &spooling, &job.progress)?;
 
-        let mut inputs = origins(job.inputs, files.inputs, &spec.inputs, &plan);
+        let mut inputs = input_specs(job.inputs, files.inputs, &spec.inputs, &plan);
         let notice = idle_notice(&plan);
         for input in &mut inputs {
             input.idle_notice = notice.clone();
@@ -88,7 +88,7 @@ impl<'a> OpenJob<'a> {
             .into_iter()
             .chain(job.except)
             .chain(job.intersect);
-        let side_files = origins(side_files, files.side_files, &spec.side_files, &plan);
+        let side_files = input_specs(side_files, files.side_files, &spec.side_files, &plan);
         Ok(Self {
             plan,
             progress: job.progress,
@@ -217,7 +217,7 @@ impl<'a> OpenJob<'a> {
     }
 }
 
-fn origins<'a>(
+fn input_specs<'a>(
     inputs: impl IntoIterator<Item = Input<'a>>,
     files: Vec<IdentifiedFile>,
     specs: &[FileSpec],
@@ -229,7 +229,7 @@ fn origins<'a>(
     files
         .map(|((input, file), spec)| InputSpec {
             reads_ahead,
-            ..origin(input, file.probe, &spec.options)
+            ..input_spec(input, file.probe, &spec.options)
         })
         .collect()
 }

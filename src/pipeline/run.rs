@@ -55,13 +55,13 @@ pub fn run(prepared: PreparedJob) -> Result<Report> {
         let (report, _) = run_with_lookup(job, &pool, filter)?;
         report
     } else {
-        job.process(&pool, run_strategy)?.commit(|| Ok(()))?
+        job.process(&pool, run_without_lookup)?.commit(|| Ok(()))?
     };
     report.measure(began);
     Ok(report)
 }
 
-fn run_strategy(context: &JobContext) -> Result<&'static str> {
+fn run_without_lookup(context: &JobContext) -> Result<&'static str> {
     let has_32_bit_ids = context.key_kind().has_32_bit_ids();
     match context.plan.strategy {
         Strategy::IdSet if has_32_bit_ids => id_set::run::<u32>(context),
@@ -79,25 +79,25 @@ fn run_strategy(context: &JobContext) -> Result<&'static str> {
 fn run_with_lookup<L: Lookup>(
     job: OpenJob,
     pool: &BufferPool,
-    mut lookup: L,
+    mut state: L,
 ) -> Result<(Report, L)> {
     let progress = job.progress.clone();
     let takes_every_record = job.plan.spec.takes_every_record;
     let mut processed = job.process(pool, |context| match context.plan.strategy {
         Strategy::IdLookup if context.key_kind().has_32_bit_ids() => {
-            id_lookup::run::<u32>(context, &mut lookup)
+            id_lookup::run::<u32>(context, &mut state)
         }
-        Strategy::IdLookup => id_lookup::run::<u64>(context, &mut lookup),
-        _ => lookup::run(context, &mut lookup),
+        Strategy::IdLookup => id_lookup::run::<u64>(context, &mut state),
+        _ => lookup::run(context, &mut state),
     })?;
-    if !takes_every_record && let Some(mistakes) = lookup.expected_mistakes() {
+    if !takes_every_record && let Some(mistakes) = state.expected_mistakes() {
         let note =
             format!("about {mistakes:.0} new records are likely to have been dropped by mistake");
         processed.report.notes.push(note.into());
     }
     let report = processed.commit(|| {
-        lookup.commit(&progress)?;
-        lookup.sync()
+        state.commit(&progress)?;
+        state.sync()
     })?;
-    Ok((report, lookup))
+    Ok((report, state))
 }

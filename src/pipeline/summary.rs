@@ -55,7 +55,7 @@ pub fn summarise(
         && let Some(hint) = hints.wrapper_hint()
     {
         let problem = format!("all of it is one record; {hint}");
-        return Err(InputErrorKind::Ambiguous.at(context.inputs.source.name(0), problem));
+        return Err(InputErrorKind::Ambiguous.at(context.inputs.chunks.name(0), problem));
     }
     // A store or a filter that has these keys as text could not take them as IDs.
     let has_lookup = matches!(context.plan.strategy, Strategy::Lookup { .. });

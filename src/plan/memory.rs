@@ -45,7 +45,7 @@ pub struct MemoryPlan {
     pub chunks: ChunkLimits,
     pub decoder: DecoderLimits,
     /// How much of an output that is held back stays in memory.
-    pub deferred_bytes: usize,
+    pub held_back_bytes: usize,
     /// The length of the buffer pool's blocks.
     pub block_len: usize,
     /// What the buffer pool's queues may hold, when no hash table has reserved a part of it.
@@ -143,13 +143,13 @@ impl MemoryPlan {
         let chunks = chunk_limits(cap, threads, requirements);
         let decoder = decoder_limits(&chunks, requirements);
         let out_bytes = (cap / threads / 64).clamp(chunks.read_len, 16 * MIB);
-        let deferred_bytes = cap / 64;
+        let held_back_bytes = cap / 64;
 
         // A large buffer pool is rounded up to a whole huge page.
         if cap >= 32 * MIB {
             budget.reserve(HUGE_PAGE);
         }
-        budget.reserve(requirements.encoder_bytes + requirements.spools * 2 * deferred_bytes);
+        budget.reserve(requirements.encoder_bytes + requirements.spools * 2 * held_back_bytes);
         budget.reserve(requirements.messages * block_len);
         budget.reserve(threads * out_bytes);
         reserve_for_reading(&mut budget, requirements, threads, &chunks, &decoder);
@@ -167,14 +167,14 @@ impl MemoryPlan {
             if let Some(filter) = requirements.filter {
                 window_bytes = reserve_for_filter(&mut budget, filter, &plan, block_len, &chunks);
             }
-            plan.table_bytes = hash_table_bytes(budget.left(), requirements);
+            plan.hash_table_bytes = hash_table_bytes(budget.left(), requirements);
             EnginePlan::Records(plan)
         };
         Self {
             cap,
             chunks,
             decoder,
-            deferred_bytes,
+            held_back_bytes,
             block_len,
             queue_bytes: budget.left(),
             out_bytes,
@@ -377,7 +377,7 @@ fn reserve_for_filter(
 
 /// How much of the spill queues' memory the in-memory hash table may take.
 fn hash_table_bytes(queue_bytes: usize, requirements: &Requirements) -> usize {
-    if !requirements.strategy.has_table() {
+    if !requirements.strategy.has_hash_table() {
         return 0;
     }
     // Records to be sorted, and hashes to be added to a filter, are queued while the table is used.
@@ -458,7 +458,7 @@ fn plan_records(
         fan_out: fan_out.min(useful_fan_out),
         work_bytes,
         extra_work_bytes,
-        table_bytes: 0,
+        hash_table_bytes: 0,
     };
     budget.reserve(threads * (work_bytes + plan.open_blocks() * block_len));
     if requirements.uses_sorter {

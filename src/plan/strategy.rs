@@ -20,10 +20,10 @@ pub enum Strategy {
     /// Any other job without a store or a filter: records are grouped by their keys.
     GroupBy {
         /// An in-memory hash table selects records as they come, for as long as their keys fit.
-        has_table: bool,
+        has_hash_table: bool,
     },
     /// Records are grouped by their keys, and the keys are looked up in a store or a filter.
-    Lookup { has_table: bool },
+    Lookup { has_hash_table: bool },
 }
 
 impl Strategy {
@@ -39,7 +39,7 @@ impl Strategy {
                 Self::IdCounts
             } else {
                 Self::GroupBy {
-                    has_table: can_stream,
+                    has_hash_table: can_stream,
                 }
             };
         }
@@ -49,14 +49,14 @@ impl Strategy {
         {
             return Self::IdLookup;
         }
-        let has_table = if Timing::of(job, spec, facts) == Timing::Live {
+        let has_hash_table = if Timing::of(job, spec, facts) == Timing::Live {
             // Later rounds need the keys of the side files, and the keys that a dry run has not
             // committed. Only the in-memory table keeps them.
             !spec.side_files.is_empty() || job.options.recall == Recall::DryRun
         } else {
             job.bloom.is_some() && can_stream && !spec.takes_every_record
         };
-        Self::Lookup { has_table }
+        Self::Lookup { has_hash_table }
     }
 
     /// Whether the strategy uses an engine for IDs, and not the group-by.
@@ -64,10 +64,14 @@ impl Strategy {
         matches!(self, Self::IdSet | Self::IdCounts | Self::IdLookup)
     }
 
-    pub fn has_table(self) -> bool {
+    pub fn has_hash_table(self) -> bool {
         matches!(
             self,
-            Self::GroupBy { has_table: true } | Self::Lookup { has_table: true }
+            Self::GroupBy {
+                has_hash_table: true
+            } | Self::Lookup {
+                has_hash_table: true
+            }
         )
     }
 }

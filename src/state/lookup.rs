@@ -117,7 +117,7 @@ pub enum Round<'r> {
     /// Narrows each batch's selection on its way to the output.
     Immediate(Box<dyn BatchSink + 'r>),
     /// Collects all the round's candidates, and only then says which pass.
-    Deferred(Box<dyn DeferredLookup + 'r>),
+    Bulk(Box<dyn BulkLookup + 'r>),
 }
 
 /// A record that the job would write, were it not for the store or the filter.
@@ -131,7 +131,7 @@ pub struct Candidate<'a> {
 }
 
 /// A round that looks up all its candidates at once. The methods are called in this order.
-pub trait DeferredLookup: Sync {
+pub trait BulkLookup: Sync {
     /// Sees the keys of a deferred batch, some of which will be candidates later.
     fn preview(&self, _keys: ByteColumn) {}
 
@@ -147,7 +147,10 @@ pub trait DeferredLookup: Sync {
     fn writer(&self) -> Box<dyn CandidateWriter + '_>;
 
     /// Looks all the candidates up, and gives `keep` the position and count of each that passes.
-    fn select(self: Box<Self>, keep: &mut dyn FnMut(Position, u64) -> Result<()>) -> Result<()>;
+    fn look_up_and_apply(
+        self: Box<Self>,
+        keep: &mut dyn FnMut(Position, u64) -> Result<()>,
+    ) -> Result<()>;
 }
 
 /// Takes one worker's candidates.

@@ -439,3 +439,14 @@ fn no_kill_among_eight_writers_loses_a_record() {
     assert_eq!(written.len() as u64, key_count);
     assert!(fs::read_dir(folder.path("s")).unwrap().count() < 25);
 }
+
+#[test]
+fn tabs_in_a_key_of_several_fields_count_towards_its_limit() {
+    let row = format!("a,b\nx{}x,1\n", "\t".repeat(100_000));
+    let folder = Folder::new().with("t.csv", &row);
+    let job = "t.csv -t , -k a -k b --seen s --mem";
+    let refusal = folder.run(&format!("{job} 32M")).fails(1, &["t.csv:2"]);
+    let job = format!("{job} {}", crate::common::needed_cap(&refusal));
+    assert_eq!(folder.run(&job).text(), row);
+    assert_eq!(folder.run(&job).text(), "a,b\n");
+}

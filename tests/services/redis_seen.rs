@@ -472,3 +472,17 @@ fn a_call_that_fails_leaves_its_keys_new() {
         set.forget_many(0..5 * count).unwrap();
     }
 }
+
+#[test]
+fn a_check_answers_for_repeated_keys_with_zero_bytes() {
+    let redis = Redis::new("");
+    let url = redis.url("k");
+    let known = "a\na\0\0\0\0\0\0\0\0\0\0\n";
+    redis
+        .folder
+        .pipe(&format!("seen add {url} --raw"), known)
+        .bytes();
+    let asked = format!("{known}a\0\nb\n").repeat(2000);
+    let checked = redis.folder.pipe(&format!("seen check {url} --raw"), asked);
+    assert_eq!(checked.text(), known.repeat(2000));
+}

@@ -5,7 +5,7 @@
 //!    batch order. An admitted batch goes to [`GroupByWriter::select`], and any other batch to
 //!    [`GroupByWriter::defer`].
 //! 3. Each thread finishes its writer. [`GroupBy::end_run`] allows another run from step 1.
-//! 4. If any batch was deferred, [`GroupBy::resolve`] or [`GroupBy::for_each_group`] reduces the
+//! 4. If any batch was deferred, [`GroupBy::select_deferred`] or [`GroupBy::for_each_group`] reduces the
 //!    partitions.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -37,13 +37,13 @@ pub struct GroupBy<'s> {
 }
 
 impl<'s> GroupBy<'s> {
-    /// With `table_bytes`, records are selected as they arrive, by an in-memory hash table of that
+    /// With `hash_table_bytes`, records are selected as they arrive, by an in-memory hash table of that
     /// size. That needs a policy that can stream.
     pub fn new(
         pool: &'s BufferPool,
         plan: RecordMemoryPlan,
         policy: KeepPolicy,
-        table_bytes: Option<usize>,
+        hash_table_bytes: Option<usize>,
     ) -> Result<Self> {
         Ok(Self {
             plan,
@@ -51,8 +51,8 @@ impl<'s> GroupBy<'s> {
             partitions: Partitions::new(pool, plan.fan_out),
             longest_key: AtomicUsize::new(0),
             hasher: SeededHasher::random(),
-            table_memory: pool.reserve(table_bytes.map_or(0, |_| plan.table_bytes)),
-            table: table_bytes
+            table_memory: pool.reserve(hash_table_bytes.map_or(0, |_| plan.hash_table_bytes)),
+            table: hash_table_bytes
                 .map(|bytes| InMemoryTable::new(bytes, plan.threads))
                 .transpose()?,
             has_deferred: false.into(),
@@ -181,6 +181,7 @@ impl GroupByWriter<'_, '_> {
     pub const BYTES_PER_RECORD: usize = 20;
 
     /// Hashes a batch's keys. This is a separate step so that it runs before any wait for a turn.
+    #[inline(never)]
     pub fn hash(&mut self, keys: ByteColumn) {
         self.hashes.clear();
         self.hashes.extend(
@@ -190,6 +191,7 @@ impl GroupByWriter<'_, '_> {
     }
 
     /// Selects the records to keep from an admitted batch.
+    #[inline(never)]
     pub fn select(
         &mut self,
         keys: ByteColumn,
@@ -216,6 +218,7 @@ impl GroupByWriter<'_, '_> {
     }
 
     /// Adds a batch's keys to the partitions, after any keys still in the in-memory table.
+    #[inline(never)]
     pub fn defer(&mut self, batch: &Batch, side: Side) -> Result<()> {
         let Self {
             group_by,
@@ -243,7 +246,7 @@ impl GroupByWriter<'_, '_> {
             {
                 group_by
                     .table_memory
-                    .release(group_by.plan.table_bytes / table.shards());
+                    .release(group_by.plan.hash_table_bytes / table.shards());
             }
         }
         for (index, (key, &hash)) in batch.keys.iter().zip(&self.hashes).enumerate() {

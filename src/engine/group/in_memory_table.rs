@@ -1,13 +1,13 @@
-//! The in-memory hash table, which selects records as chunks arrive, for as long as the keys fit.
+//! The in-memory hash table, which selects records as batches arrive, for as long as the keys fit.
 //!
-//! The table has shards, each behind a sequencer. Every chunk keys_by_shard the shards in the same order,
-//! so chunks follow each other as in a pipeline, and each shard meets its keys in input order.
+//! The table has shards, each behind a sequencer. Every batch visits the shards in the same order,
+//! so batches follow each other as in a pipeline, and each shard meets its keys in input order.
 //!
 //! The order of calls:
 //!
-//! 1. [`InMemoryTable::admit`] for each chunk, in chunk order.
-//! 2. [`InMemoryTable::select`] for each admitted chunk, on any thread.
-//! 3. Once a chunk has been refused, [`InMemoryTable::drain_next_shard`] until no shard is left.
+//! 1. [`InMemoryTable::admit`] for each batch, in batch order.
+//! 2. [`InMemoryTable::select`] for each admitted batch, on any thread.
+//! 3. Once a batch has been refused, [`InMemoryTable::drain_next_shard`] until no shard is left.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -21,14 +21,14 @@ use crate::exec::{Sequencer, Worker};
 use crate::memory::MIB;
 use crate::sys::HUGE_PAGE;
 
-/// More shards let more threads into the table at once, but every chunk must visit them all, and
+/// More shards let more threads into the table at once, but every batch must visit them all, and
 /// each visit moves a few cache lines between cores. Threads spend much of their time outside the
 /// table, decoding and writing.
 const MAX_SHARDS: usize = 32;
 
 pub struct InMemoryTable {
     shards: Vec<TableShard>,
-    /// The bytes left, if every key of every admitted chunk turns out to be new.
+    /// The bytes left, if every key of every admitted batch turns out to be new.
     room: AtomicUsize,
     is_closed: AtomicBool,
     shards_left: AtomicUsize,
@@ -89,7 +89,7 @@ impl InMemoryTable {
         self.shards_left.load(Relaxed) == 0
     }
 
-    /// Reserves room for a chunk's keys. After the first refusal, every chunk is refused.
+    /// Reserves room for a batch's keys. After the first refusal, every batch is refused.
     pub fn admit(&self, keys: ByteColumn, worker: &Worker) -> Result<bool> {
         let take_room = || {
             self.room
@@ -102,23 +102,23 @@ impl InMemoryTable {
         if take_room() {
             return Ok(true);
         }
-        // Earlier chunks give back the room that they did not use when they leave the last shard.
+        // Earlier batches give back the room that they did not use when they leave the last shard.
         self.shards[self.shards.len() - 1].sequencer.wait(worker)?;
         let is_admitted = take_room();
         self.is_closed.store(!is_admitted, Relaxed);
         Ok(is_admitted)
     }
 
-    /// Adds an admitted chunk's keys, and sets `is_kept` for each record that is to be written.
+    /// Adds an admitted batch's keys, and sets `is_kept` for each record that is to be written.
     pub fn select(
         &self,
         policy: &KeepPolicy,
-        chunk: AdmittedBatch,
+        batch: AdmittedBatch,
         by_shard: &mut KeysByShard,
         is_kept: &mut [bool],
         worker: &Worker,
     ) -> Result<()> {
-        let AdmittedBatch { keys, hashes, side } = chunk;
+        let AdmittedBatch { keys, hashes, side } = batch;
         by_shard.fill(keys, hashes, self.shards.len());
         let mut unused_room = max_cost(keys);
         for (number, shard) in self.shards.iter().enumerate() {
@@ -130,7 +130,7 @@ impl InMemoryTable {
                 let mut table = shard.table.lock();
                 let table = table
                     .as_mut()
-                    .expect("shards are given up only after the last admitted chunk");
+                    .expect("shards are given up only after the last admitted batch");
                 let cost_before = table.cost();
                 table.reserve(max_cost(keys), (0..indexes.len()).map(|at| key(at).len()))?;
                 table.merge_all(policy, hashes, entry, |at, count_before, state| {
@@ -170,14 +170,14 @@ impl InMemoryTable {
     }
 }
 
-/// A chunk for which the table has reserved room.
+/// A batch for which the table has reserved room.
 pub struct AdmittedBatch<'a> {
     pub keys: ByteColumn<'a>,
     pub hashes: &'a [u64],
     pub side: Side,
 }
 
-/// A chunk's hashes and the indexes of their keys, grouped by shard.
+/// A batch's hashes and the indexes of their keys, grouped by shard.
 #[derive(Default)]
 pub struct KeysByShard {
     hashes: Vec<u64>,

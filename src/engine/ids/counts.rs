@@ -4,7 +4,7 @@
 //! keys are added up in a small cache, again when memory is full, and finally after sorting.
 //!
 //! 1. [`IdCounts::new`] chooses the partitions from a sample.
-//! 2. Each thread takes a writer from [`IdCounts::counter`], inserts keys and finishes the writer.
+//! 2. Each thread takes a writer from [`IdCounts::writer`], inserts keys and finishes the writer.
 //! 3. [`IdCounts::for_each_partition`] yields the keys and their counts in order.
 
 use super::count_finisher::{IdCountFinisher, VisitCountedIds, into_partitions};

@@ -12,7 +12,7 @@ pub struct IdMemoryPlan {
     pub slice_bits: u32,
     /// Each thread's buffer for sorting, or for one slice (two if there are several layers).
     pub work_bytes: usize,
-    /// How much of the buffer pool all slices together may take. StagedFile keys need the rest.
+    /// How much of the buffer pool all slices together may take. Staged keys need the rest.
     pub slice_memory: usize,
 }
 

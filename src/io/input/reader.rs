@@ -69,31 +69,31 @@ pub struct ReaderThread {
 }
 
 impl ReaderThread {
-    pub fn run(self, origins: Vec<InputSpec>) {
-        for origin in origins {
-            let name = origin.input.to_string();
-            if let Err(error) = self.send_input(origin, &name) {
+    pub fn run(self, specs: Vec<InputSpec>) {
+        for spec in specs {
+            let name = spec.input.to_string();
+            if let Err(error) = self.send_input(spec, &name) {
                 let _ = self.send(ReaderMessage::Failed(Error::io("read", &name, error)));
                 return;
             }
         }
     }
 
-    fn send_input(&self, origin: InputSpec, name: &str) -> io::Result<()> {
-        let probe = origin.probe;
+    fn send_input(&self, spec: InputSpec, name: &str) -> io::Result<()> {
+        let probe = spec.probe;
         // `plain_file` stays set only while the bytes of `reader` are the file's own bytes.
         let (reader, mut plain_file): (BoxedRead, _) = if probe.has_ended {
             (Box::new(io::empty()), None)
-        } else if let Input::Reader(reader) = origin.input {
+        } else if let Input::Reader(reader) = spec.input {
             (reader, None)
         } else {
-            let file = probe.pipe.map_or_else(|| origin.input.open(), Ok)?;
-            self.file_reader(file, origin.idle_notice)?
+            let file = probe.pipe.map_or_else(|| spec.input.open(), Ok)?;
+            self.file_reader(file, spec.idle_notice)?
         };
         let mut reader: BoxedRead = Box::new(io::Cursor::new(probe.buffered).chain(reader));
 
         let mut compression = probe.compression;
-        if origin.text.is_some() && !probe.has_read_signature {
+        if spec.text.is_some() && !probe.has_read_signature {
             let signature = read_signature(&mut reader)?;
             compression = Compression::of_text(&signature, compression);
             reader = Box::new(io::Cursor::new(signature).chain(reader));
@@ -103,7 +103,7 @@ impl ReaderThread {
             plain_file = None;
         }
         let mut has_bom = false;
-        if let Some(text) = origin.text {
+        if let Some(text) = spec.text {
             let decoded = transcode::decode(reader, text, name)?;
             reader = decoded.reader;
             has_bom = decoded.has_bom;
@@ -112,13 +112,13 @@ impl ReaderThread {
                 _ => plain_file = None,
             }
         }
-        if let Some(transform) = origin.transform {
+        if let Some(transform) = spec.transform {
             reader = transform(reader);
             plain_file = None;
         }
 
         match plain_file {
-            Some(file) => self.send_plain_file(file, has_bom, origin.reads_ahead),
+            Some(file) => self.send_plain_file(file, has_bom, spec.reads_ahead),
             None => self.send_stream(reader, has_bom),
         }
     }

@@ -39,16 +39,16 @@ pub struct Source<'a, F> {
 impl<'a, F: Framing> Source<'a, F> {
     pub fn start<'scope, 'input: 'scope>(
         scope: &'scope Scope<'scope, '_>,
-        origins: Vec<InputSpec<'input>>,
+        specs: Vec<InputSpec<'input>>,
         parse_preamble: &'a PreambleParser<'a, F>,
         limits: ChunkLimits,
         progress: &Progress,
     ) -> Result<Self> {
-        let inputs = origins
+        let inputs = specs
             .iter()
-            .map(|origin| InputInfo::new(&origin.input))
+            .map(|spec| InputInfo::new(&spec.input))
             .collect();
-        let stream = InputStream::start(scope, origins, &limits, progress)?;
+        let stream = InputStream::start(scope, specs, &limits, progress)?;
         Ok(Self {
             planner: Mutex::default(),
             sequencer: Sequencer::default(),
@@ -107,7 +107,7 @@ impl<'a, F: Framing> Source<'a, F> {
     ) -> Result<usize> {
         let mut chunker = self.chunker.lock();
         exec::run_here(progress, |worker| {
-            let mut chunk = self.chunk()?;
+            let mut chunk = self.new_chunk()?;
             loop {
                 chunker.open_input(&self.context, worker, &mut chunk)?;
                 let input = chunker.place.input;
@@ -142,7 +142,7 @@ impl<'a, F: Framing> Source<'a, F> {
     }
 
     /// An empty buffer for one worker's chunks.
-    pub fn chunk(&self) -> Result<Chunk<'_>> {
+    pub fn new_chunk(&self) -> Result<Chunk<'_>> {
         Chunk::new(self.limits())
     }
 

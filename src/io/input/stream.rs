@@ -55,7 +55,7 @@ impl InputStream {
     /// Starts the reader thread, which runs until the inputs end or the stream is dropped.
     pub fn start<'scope, 'a: 'scope>(
         scope: &'scope Scope<'scope, '_>,
-        origins: Vec<InputSpec<'a>>,
+        specs: Vec<InputSpec<'a>>,
         limits: &ChunkLimits,
         progress: &Progress,
     ) -> Result<Self> {
@@ -82,7 +82,7 @@ impl InputStream {
             decoder_memory: limits.decoder_memory,
         };
         sys::thread_builder()
-            .spawn_scoped(scope, move || reader.run(origins))
+            .spawn_scoped(scope, move || reader.run(specs))
             .map_err(Error::Refused)?;
         Ok(stream)
     }

@@ -35,7 +35,7 @@ pub fn sample_files<K: IntKey>(
     let ids_per_read = MAX_SAMPLED_IDS / reads as usize;
     // No record is shorter than a byte, so one read fits in a batch.
     let read_len = (4 * KIB).min(inputs.decoding.limits.max_records);
-    let dialect = inputs.source.framing(0);
+    let dialect = inputs.chunks.framing(0);
     let mut decoder = Decoder::<K>::new(inputs.decoding.key_kind, inputs.decoding.limits)?;
     let options = DecodeOptions {
         is_long: false,

@@ -14,7 +14,7 @@ use crate::plan::job::Job;
 use crate::plan::memory::MemoryPlan;
 use crate::plan::spec::{FileSpec, Spec};
 
-pub fn origin<'a>(input: Input<'a>, probe: InputProbe, options: &ReadOptions) -> InputSpec<'a> {
+pub fn input_spec<'a>(input: Input<'a>, probe: InputProbe, options: &ReadOptions) -> InputSpec<'a> {
     InputSpec {
         input,
         probe,
@@ -39,7 +39,7 @@ pub fn with_source<T>(
     std::thread::scope(|scope| {
         let source = Source::start(
             scope,
-            vec![origin(input, probe, options)],
+            vec![input_spec(input, probe, options)],
             open,
             memory.chunks,
             progress,

@@ -18,14 +18,14 @@ use crate::plan::memory::REJECTS_BUFFER_BYTES;
 use crate::plan::options::Keyless;
 
 /// Yields the batches of an input set, during one run of the thread pool.
-pub struct ChunkSource<'s, 'j, 'a> {
+pub struct DecodingSource<'s, 'j, 'a> {
     set: &'s InputSet<'j, 'a>,
     rejects: Option<OrderedOutput<'j, 'a>>,
     /// The field checks must see the chunks in order.
     sequencer: Sequencer,
 }
 
-impl<'s, 'j, 'a> ChunkSource<'s, 'j, 'a> {
+impl<'s, 'j, 'a> DecodingSource<'s, 'j, 'a> {
     pub fn new(set: &'s InputSet<'j, 'a>) -> Self {
         Self {
             set,
@@ -49,7 +49,7 @@ impl<'s, 'j, 'a> ChunkSource<'s, 'j, 'a> {
             current: CurrentChunk {
                 source: self,
                 worker,
-                chunk: self.set.source.chunk()?,
+                chunk: self.set.chunks.new_chunk()?,
             },
             decoder: Decoder::new(decoding.key_kind, decoding.limits)?,
             changed_field: changed_field.transpose()?,
@@ -58,7 +58,7 @@ impl<'s, 'j, 'a> ChunkSource<'s, 'j, 'a> {
     }
 }
 
-impl BatchSource for ChunkSource<'_, '_, '_> {
+impl BatchSource for DecodingSource<'_, '_, '_> {
     fn reader<'r>(&'r self, worker: &'r Worker) -> Result<Box<dyn BatchReader + 'r>> {
         Ok(if self.set.decoding.key_kind.has_32_bit_ids() {
             Box::new(self.chunk_reader::<u32>(worker)?)
@@ -76,7 +76,7 @@ pub struct IdBatch<'a, K> {
     pub chunk: &'a Chunk<'a>,
 }
 
-/// One worker's part of a [`ChunkSource`].
+/// One worker's part of a [`DecodingSource`].
 pub struct ChunkReader<'r, 'j, 'a, K: IntKey> {
     current: CurrentChunk<'r, 'j, 'a>,
     decoder: Decoder<K>,
@@ -113,7 +113,7 @@ impl<K: IntKey> ChunkReader<'_, '_, '_, K> {
             worker,
             chunk,
         } = &mut self.current;
-        if !source.set.source.next(worker, chunk)? {
+        if !source.set.chunks.next(worker, chunk)? {
             return Ok(false);
         }
         let input = chunk.place.input;
@@ -121,7 +121,7 @@ impl<K: IntKey> ChunkReader<'_, '_, '_, K> {
         if !is_last && chunk.place.row + chunk.place.records as u64 >= position::MAX_ROWS {
             let problem =
                 "only the last input can have 2^40 records or more; split it, or name it last";
-            return Err(InputErrorKind::LimitReached.at(source.set.source.name(input), problem));
+            return Err(InputErrorKind::LimitReached.at(source.set.chunks.name(input), problem));
         }
         Ok(true)
     }
@@ -136,7 +136,7 @@ impl<K: IntKey> ChunkReader<'_, '_, '_, K> {
         }
         self.current
             .chunk
-            .clear(self.current.source.set.source.limits())
+            .clear(self.current.source.set.chunks.limits())
     }
 
     fn decode(&mut self, pass: ReadPass) -> Result<()> {
@@ -169,7 +169,7 @@ impl<K: IntKey> ChunkReader<'_, '_, '_, K> {
         Batch {
             input: chunk.place.input,
             position: self.current.position(),
-            rows: chunk.place.records,
+            position_count: chunk.place.records,
             keys: built.keys(&chunk.bytes),
             records: built.records(&chunk.bytes),
             payloads: &self.payloads,
@@ -210,7 +210,7 @@ impl<K: IntKey> BatchReader for ChunkReader<'_, '_, '_, K> {
         in_order: &mut dyn FnMut(usize) -> Result<()>,
     ) -> Result<Option<Batch<'_>>> {
         self.release_chunk()?;
-        let source = self.current.source.set.source;
+        let source = self.current.source.set.chunks;
         let CurrentChunk { worker, chunk, .. } = &mut self.current;
         let mut log = log.lock();
         worker.next_task()?;
@@ -245,18 +245,18 @@ enum ReadPass {
 
 /// The chunk that a worker holds.
 struct CurrentChunk<'r, 'j, 'a> {
-    source: &'r ChunkSource<'r, 'j, 'a>,
+    source: &'r DecodingSource<'r, 'j, 'a>,
     worker: &'r Worker<'r>,
     chunk: Chunk<'j>,
 }
 
 impl CurrentChunk<'_, '_, '_> {
     fn name(&self) -> &str {
-        self.source.set.source.name(self.chunk.place.input)
+        self.source.set.chunks.name(self.chunk.place.input)
     }
 
     fn dialect(&self) -> &Dialect {
-        self.source.set.source.framing(self.chunk.place.input)
+        self.source.set.chunks.framing(self.chunk.place.input)
     }
 
     /// On a cluster, each task's piece of a file counts as an input.
@@ -282,7 +282,7 @@ impl CurrentChunk<'_, '_, '_> {
         pass: ReadPass,
         decode: impl FnOnce(&Dialect, DecodeOptions, &mut ErrorSink<'c, '_>) -> Result<T>,
     ) -> Result<T> {
-        let ChunkSource { set, rejects, .. } = self.source;
+        let DecodingSource { set, rejects, .. } = self.source;
         let keeps_keyless = set.is_main() && set.decoding.spec.keyless != Some(Keyless::Drop);
         let options = DecodeOptions {
             is_long: self.chunk.is_long(),

@@ -27,7 +27,7 @@ pub struct Decoding<'j> {
 
 /// Either all the inputs of a job, or all its side files.
 pub struct InputSet<'j, 'a> {
-    pub source: &'j Source<'j, Dialect>,
+    pub chunks: &'j Source<'j, Dialect>,
     pub decoding: Decoding<'j>,
     pub(super) files: &'j [FileSpec],
     pub(super) field_check: Option<Mutex<FieldCheck>>,
@@ -72,7 +72,7 @@ impl<'j, 'a> InputSet<'j, 'a> {
             field_check: field_check(),
         });
         Self {
-            source,
+            chunks: source,
             decoding,
             files: &spec.inputs,
             field_check: field_check().filter(|_| has_key_fields(&spec.inputs)),
@@ -91,7 +91,7 @@ impl<'j, 'a> InputSet<'j, 'a> {
         let spec = decoding.spec;
         let field_check = FieldCheck::for_side_files(spec.keyless.is_some());
         Ok(Self {
-            source,
+            chunks: source,
             decoding,
             files: &spec.side_files,
             field_check: has_key_fields(&spec.side_files).then(|| Mutex::new(field_check)),

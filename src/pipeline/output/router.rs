@@ -270,7 +270,7 @@ impl<'j> SelectedBatch<'_, 'j, '_> {
         if is_append_file && self.outputs.spec.append_mode != Some(AppendMode::Records) {
             return None;
         }
-        let table = self.inputs.source.framing(self.batch.input).table()?;
+        let table = self.inputs.chunks.framing(self.batch.input).table()?;
         self.outputs.row_writer(table, renderer, is_append_file)
     }
 }

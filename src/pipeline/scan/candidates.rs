@@ -17,20 +17,20 @@ use crate::engine::selection::SelectionBuilder;
 use crate::error::Result;
 use crate::exec::{self, Worker};
 use crate::key::is_keyless;
-use crate::pipeline::input::ChunkSource;
+use crate::pipeline::input::DecodingSource;
 use crate::plan::spec::Spec;
 use crate::spill::{QueueReader, SpillQueue};
-use crate::state::lookup::{Candidate, CandidateWriter, DeferredLookup};
+use crate::state::lookup::{BulkLookup, Candidate, CandidateWriter};
 
 pub struct Candidates<'r, 'j> {
-    lookup: Box<dyn DeferredLookup + 'r>,
+    lookup: Box<dyn BulkLookup + 'r>,
     spec: &'j Spec,
     /// The position and count of each keyless record that is to pass. These are not looked up.
     keyless: Mutex<SpillQueue<'j>>,
 }
 
 impl<'r, 'j> Candidates<'r, 'j> {
-    pub fn new(context: &JobContext<'j, '_>, lookup: Box<dyn DeferredLookup + 'r>) -> Self {
+    pub fn new(context: &JobContext<'j, '_>, lookup: Box<dyn BulkLookup + 'r>) -> Self {
         Self {
             lookup,
             spec: &context.plan.spec,
@@ -58,6 +58,7 @@ impl<'r, 'j> Candidates<'r, 'j> {
                 if !self.spec.policy.keeps(state) {
                     return Ok(());
                 }
+                // This message is discarded, and `fail_at` makes one with the line.
                 if self.check_key(key, &String::new).is_err() {
                     first_refused.fetch_min(state.position, Relaxed);
                     return Ok(());
@@ -82,7 +83,7 @@ impl<'r, 'j> Candidates<'r, 'j> {
     /// the record again.
     #[cold]
     fn fail_at(&self, context: &JobContext, log: &TokenLog, position: Position) -> Result<()> {
-        let source = ChunkSource::new(&context.inputs);
+        let source = DecodingSource::new(&context.inputs);
         exec::run_here(context.progress, |worker| {
             let mut reader = source.reader(worker)?;
             while let Some(batch) = reader.next_logged(log, true, &mut |_| Ok(()))? {
@@ -98,14 +99,14 @@ impl<'r, 'j> Candidates<'r, 'j> {
     }
 
     /// Adds the candidates that pass to `selection`, and returns their number.
-    pub fn select(self, selection: &SelectionBuilder) -> Result<u64> {
+    pub fn look_up_and_apply(self, selection: &SelectionBuilder) -> Result<u64> {
         let mut writer = selection.writer();
         let mut passed = 0;
         let mut keep = |position, count| {
             passed += 1;
             writer.keep(position, count)
         };
-        self.lookup.select(&mut keep)?;
+        self.lookup.look_up_and_apply(&mut keep)?;
         let mut keyless = QueueReader::new(self.keyless.into_inner());
         while let Some([position, count]) = keyless.read_value::<[u64; 2]>()? {
             keep(position, count)?;

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::exec::{self, Worker};
 use crate::io::output::OrderedOutput;
 use crate::key::IntKey;
-use crate::pipeline::input::{ChunkSource, IdBatch, InputSet, sample_files};
+use crate::pipeline::input::{DecodingSource, IdBatch, InputSet, sample_files};
 use crate::plan::memory::{MAX_SAMPLED_IDS, NULL_LINES_BUFFER_BYTES};
 
 /// Gives a worker its writer for the IDs of one side, when it first has a batch with some.
@@ -24,7 +24,7 @@ pub fn read_ids<K: IntKey>(
     inputs: &InputSet,
     open: &OpenWriter<K>,
 ) -> Result<()> {
-    let source = ChunkSource::new(inputs);
+    let source = DecodingSource::new(inputs);
     let output = OrderedOutput::new(&context.outputs.files.main);
     let writes_null_lines = inputs.is_main() && context.plan.spec.keeps_null_lines;
     exec::run(context.plan.memory.threads(), context.progress, |worker| {
@@ -58,13 +58,19 @@ pub fn read_ids<K: IntKey>(
     })
 }
 
-/// A sample of the job's IDs and a guess at their number, from the first batch that has any.
+pub struct IdSample {
+    pub ids: Vec<u64>,
+    /// A guess at the number of IDs in the whole job.
+    pub estimated_count: Option<u64>,
+}
+
+/// Samples the job's IDs, given the first batch that has any.
 /// With `samples_files`, the sample comes from all over the input files if they allow it.
-pub fn forecast<K: IntKey>(
+pub fn sample_ids<K: IntKey>(
     context: &JobContext,
     batch: &IdBatch<K>,
     samples_files: bool,
-) -> Result<(Vec<u64>, Option<u64>)> {
+) -> Result<IdSample> {
     let IdBatch { ids, chunk, .. } = *batch;
     let facts = &context.plan.facts;
     let is_only_chunk = chunk.place.row == 0
@@ -88,7 +94,10 @@ pub fn forecast<K: IntKey>(
                 .map(|&id| id.into()),
         );
     }
-    Ok((sample, bytes.map(|bytes| bytes / bytes_per_id)))
+    Ok(IdSample {
+        ids: sample,
+        estimated_count: bytes.map(|bytes| bytes / bytes_per_id),
+    })
 }
 
 /// An engine that is made when the first IDs arrive: a `OnceLock` whose initialiser may fail.

@@ -11,5 +11,5 @@ pub mod rounds;
 
 pub use candidates::Candidates;
 pub use context::JobContext;
-pub use ids::{LazyEngine, forecast, read_ids};
+pub use ids::{LazyEngine, read_ids, sample_ids};
 pub use records::{Scan, replay};

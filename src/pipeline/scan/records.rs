@@ -12,22 +12,22 @@ use crate::engine::group::GroupBy;
 use crate::engine::selection::Selection;
 use crate::error::Result;
 use crate::exec::{self, Phase, Sequencer, Worker};
-use crate::pipeline::input::{ChunkSource, InputSet};
+use crate::pipeline::input::{DecodingSource, InputSet};
 use crate::plan::strategy::Timing;
 
 /// What a first pass does with each batch.
 ///
-/// A batch is *selected* at once while the group-by's in-memory table can say which records to
+/// A batch is *admitted* at once while the group-by's in-memory table can say which records to
 /// keep. From then on, batches are *deferred*: the group-by only takes their keys.
 #[derive(Clone, Copy, Default)]
 pub struct Scan<'s, 'j> {
     /// Without a group-by, all records are selected.
     pub group_by: Option<&'s GroupBy<'j>>,
-    /// These take each selected batch, in turn.
+    /// These take each admitted batch, in turn.
     pub sinks: &'s [&'s dyn BatchSink],
     /// Takes each deferred batch.
     pub log: Option<&'s TokenLog<'j>>,
-    /// The log takes the selected batches too.
+    /// The log takes the admitted batches too.
     pub logs_all: bool,
     /// Sees the keys of each deferred batch.
     pub preview: Option<&'s (dyn Fn(ByteColumn) + Sync)>,
@@ -36,7 +36,7 @@ pub struct Scan<'s, 'j> {
 impl<'j> Scan<'_, 'j> {
     /// Reads `inputs` to their end, or until a live pipe pauses.
     pub fn run<'a>(self, context: &JobContext<'j, 'a>, inputs: &InputSet<'j, 'a>) -> Result<()> {
-        let source = ChunkSource::new(inputs);
+        let source = DecodingSource::new(inputs);
         let sequencer = Sequencer::default();
         // Once one batch has been logged, all later batches will be.
         let is_logging = AtomicBool::new(self.logs_all);
@@ -51,16 +51,16 @@ impl<'j> Scan<'_, 'j> {
                     group_by.hash(batch.keys);
                 }
                 let token = is_logging.load(Relaxed).then(|| batch.origin.token());
-                let is_selected = sequencer.pass(worker, || {
+                let is_admitted = sequencer.pass(worker, || {
                     if inputs.is_main() {
                         context.outputs.write_headers()?;
                     }
-                    let is_selected = match self.group_by {
+                    let is_admitted = match self.group_by {
                         Some(group_by) => group_by.admit(batch.keys, worker)?,
                         None => true,
                     };
                     if let Some(log) = self.log
-                        && (self.logs_all || !is_selected)
+                        && (self.logs_all || !is_admitted)
                     {
                         is_logging.store(true, Relaxed);
                         log.push(
@@ -68,17 +68,17 @@ impl<'j> Scan<'_, 'j> {
                             token.unwrap_or_else(|| batch.origin.token()),
                         )?;
                     }
-                    Ok(is_selected)
+                    Ok(is_admitted)
                 })?;
                 let side = inputs.side(batch.input);
                 match &mut group_by {
                     None => selection.keep_all(batch.keys),
-                    Some(group_by) if is_selected => {
+                    Some(group_by) if is_admitted => {
                         group_by.select(batch.keys, side, &mut selection, worker)?
                     }
                     Some(group_by) => group_by.defer(&batch, side)?,
                 }
-                if is_selected {
+                if is_admitted {
                     writers.write(&batch, &mut selection)?;
                 } else if inputs.is_main() {
                     self.note_deferred(context, &batch);
@@ -116,7 +116,7 @@ pub fn replay(
     context
         .progress
         .begin(Phase::Select, Some(log.input_bytes()));
-    let source = ChunkSource::new(&context.inputs);
+    let source = DecodingSource::new(&context.inputs);
     let whole_selection = Mutex::new(selection);
     let wants_keys = sinks.iter().any(|sink| sink.needs_keys());
     exec::run(context.plan.memory.threads(), context.progress, |worker| {

@@ -12,8 +12,8 @@ const SHORTEST_ROUND: Duration = Duration::from_millis(200);
 const LONGEST_ROUND: Duration = Duration::from_secs(60);
 
 /// Makes a live pipe pause at the end of each round. Other inputs are one round.
-pub fn begin(context: &JobContext) {
-    context.inputs.source.pause_after(SHORTEST_ROUND);
+pub fn enable(context: &JobContext) {
+    context.inputs.chunks.pause_after(SHORTEST_ROUND);
 }
 
 /// Calls `scan` to read the inputs to the end of the round, and returns the time at which it ended.
@@ -26,7 +26,7 @@ pub fn read(
     mut scan: impl FnMut() -> Result<()>,
 ) -> Result<Instant> {
     scan()?;
-    while group_by.is_some_and(GroupBy::has_overflowed) && context.inputs.source.resume() {
+    while group_by.is_some_and(GroupBy::has_overflowed) && context.inputs.chunks.resume() {
         scan()?;
     }
     Ok(Instant::now())
@@ -34,12 +34,12 @@ pub fn read(
 
 /// Ends a round whose reading ended at `read_at`, and returns whether another follows. If so,
 /// `commit` is called once the round's records have arrived. The last round commits with the job.
-pub fn next(
+pub fn end_and_continue(
     context: &JobContext,
     read_at: Instant,
     commit: impl FnOnce() -> Result<()>,
 ) -> Result<bool> {
-    if !context.inputs.source.resume() {
+    if !context.inputs.chunks.resume() {
         return Ok(false);
     }
     context.outputs.files.end_round()?;
@@ -47,6 +47,6 @@ pub fn next(
     // Read for longer than the last round took to finish, so that a large store is not searched
     // for every few records.
     let length = (3 * read_at.elapsed()).clamp(SHORTEST_ROUND, LONGEST_ROUND);
-    context.inputs.source.pause_after(length);
+    context.inputs.chunks.pause_after(length);
     Ok(true)
 }

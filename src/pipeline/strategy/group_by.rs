@@ -17,14 +17,15 @@ use crate::pipeline::scan::{self, JobContext, Scan, rounds};
 pub fn run(context: &JobContext) -> Result<&'static str> {
     let memory = context.plan.memory.records();
     // Nothing else needs the threads' work memory for as long as there is a table.
-    let table_bytes = memory.table_bytes + memory.threads * memory.work_bytes;
-    let mut group_by = Some(read_side_files(context, table_bytes)?);
+    let hash_table_bytes = memory.hash_table_bytes + memory.threads * memory.work_bytes;
+    let mut group_by = Some(new_group_by(context, hash_table_bytes)?);
+    // Only a file to append to has something to commit between rounds.
     if context.outputs.files.appended.is_some() {
-        rounds::begin(context);
+        rounds::enable(context);
     }
     let round = loop {
         let round = write_round(context, &mut group_by, None)?;
-        if !rounds::next(context, round.read_at, || Ok(()))? {
+        if !rounds::end_and_continue(context, round.read_at, || Ok(()))? {
             break round;
         }
     };
@@ -36,19 +37,19 @@ pub fn run(context: &JobContext) -> Result<&'static str> {
     })
 }
 
-/// A new group-by that has the keys of the side files. `table_bytes` is for its in-memory table,
+/// A new group-by that has the keys of the side files. `hash_table_bytes` is for its in-memory table,
 /// if the strategy has one.
-pub fn read_side_files<'j>(
+pub fn new_group_by<'j>(
     context: &JobContext<'j, '_>,
-    table_bytes: usize,
+    hash_table_bytes: usize,
 ) -> Result<GroupBy<'j>> {
     let plan = context.plan;
-    let table_bytes = plan.strategy.has_table().then_some(table_bytes);
+    let hash_table_bytes = plan.strategy.has_hash_table().then_some(hash_table_bytes);
     let group_by = GroupBy::new(
         context.pool,
         plan.memory.records(),
         plan.spec.policy,
-        table_bytes,
+        hash_table_bytes,
     )?;
     if let Some(side_files) = &context.side_files {
         Scan {

@@ -4,14 +4,19 @@ use crate::engine::ids::IdCounts;
 use crate::error::Result;
 use crate::exec::Phase;
 use crate::key::IntKey;
-use crate::pipeline::scan::{JobContext, LazyEngine, forecast, read_ids};
+use crate::pipeline::scan::{JobContext, LazyEngine, read_ids, sample_ids};
 
 pub fn run<K: IntKey>(context: &JobContext) -> Result<&'static str> {
     let counts = LazyEngine::new();
     read_ids::<K>(context, &context.inputs, &|batch, worker| {
         let counts = counts.get_or_make(|| {
-            let (sample, count) = forecast(context, batch, true)?;
-            IdCounts::new(context.pool, context.plan.memory.ids(), sample, count)
+            let sample = sample_ids(context, batch, true)?;
+            IdCounts::new(
+                context.pool,
+                context.plan.memory.ids(),
+                sample.ids,
+                sample.estimated_count,
+            )
         })?;
         counts.writer(worker)
     })?;

@@ -8,7 +8,7 @@ use crate::pipeline::scan::JobContext;
 use crate::state::lookup::{IdContext, Lookup};
 
 pub fn run<K: IntKey>(context: &JobContext, lookup: &mut impl Lookup) -> Result<&'static str> {
-    let set = id_set::read_all::<K>(context)?;
+    let set = id_set::read_with_side_files::<K>(context)?;
     let method = id_set::method(set.as_ref());
     if let Some(set) = set {
         let id_context = IdContext {

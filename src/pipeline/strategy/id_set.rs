@@ -6,10 +6,10 @@ use crate::error::Result;
 use crate::exec::Phase;
 use crate::key::IntKey;
 use crate::pipeline::input::InputSet;
-use crate::pipeline::scan::{JobContext, LazyEngine, forecast, read_ids};
+use crate::pipeline::scan::{JobContext, LazyEngine, read_ids, sample_ids};
 
 pub fn run<K: IntKey>(context: &JobContext) -> Result<&'static str> {
-    let set = read_all::<K>(context)?;
+    let set = read_with_side_files::<K>(context)?;
     let method = method(set.as_ref());
     if let Some(set) = set {
         write(context, set)?;
@@ -18,12 +18,14 @@ pub fn run<K: IntKey>(context: &JobContext) -> Result<&'static str> {
 }
 
 /// The set of the inputs and the side files, unless they have no IDs.
-pub fn read_all<'j, K: IntKey>(context: &JobContext<'j, '_>) -> Result<Option<IdSet<'j, K>>> {
+pub fn read_with_side_files<'j, K: IntKey>(
+    context: &JobContext<'j, '_>,
+) -> Result<Option<IdSet<'j, K>>> {
     let spec = &context.plan.spec;
     let has_excepts = spec.side_files.iter().any(|file| file.side == Side::Except);
     let mut sources = vec![&context.inputs];
     sources.extend(&context.side_files);
-    let mut set = read(
+    let mut set = read_layers(
         context,
         &sources,
         &roles(spec.policy.intersects, has_excepts),
@@ -35,7 +37,7 @@ pub fn read_all<'j, K: IntKey>(context: &JobContext<'j, '_>) -> Result<Option<Id
 }
 
 /// The set of `sources`, with a layer for each of `roles`. With one role, all IDs are in one layer.
-pub fn read<'j, K: IntKey>(
+pub fn read_layers<'j, K: IntKey>(
     context: &JobContext<'j, '_>,
     sources: &[&InputSet],
     roles: &[LayerRole],
@@ -45,13 +47,13 @@ pub fn read<'j, K: IntKey>(
         read_ids::<K>(context, inputs, &|batch, worker| {
             let set = set.get_or_make(|| {
                 // Bitmap slices cover the whole range of 32-bit IDs, so any sample will do.
-                let (sample, count) = forecast(context, batch, size_of::<K>() > 4)?;
+                let sample = sample_ids(context, batch, size_of::<K>() > 4)?;
                 IdSet::new(
                     context.pool,
                     context.plan.memory.ids(),
                     roles.into(),
-                    sample,
-                    count,
+                    sample.ids,
+                    sample.estimated_count,
                 )
             })?;
             let layer = layer_of(batch.side, context.plan.spec.policy.intersects);

@@ -2,14 +2,14 @@
 
 use std::time::Instant;
 
-use super::group_by::{read_side_files, write_round};
+use super::group_by::{new_group_by, write_round};
 use crate::batch::TokenLog;
 use crate::engine::group::GroupBy;
 use crate::engine::selection::SelectionBuilder;
 use crate::error::Result;
 use crate::exec::Phase;
 use crate::pipeline::scan::{self, Candidates, JobContext, Scan, rounds};
-use crate::state::lookup::{DeferredLookup, Lookup, Round, RoundContext};
+use crate::state::lookup::{BulkLookup, Lookup, Round, RoundContext};
 
 pub fn run(context: &JobContext, lookup: &mut impl Lookup) -> Result<&'static str> {
     let plan = context.plan;
@@ -22,20 +22,23 @@ pub fn run(context: &JobContext, lookup: &mut impl Lookup) -> Result<&'static st
         flattening: plan.spec.flattening,
     };
     let mut group_by = None;
-    rounds::begin(context);
+    rounds::enable(context);
     loop {
         if group_by.is_none() && !plan.spec.takes_every_record {
-            group_by = Some(read_side_files(context, round_context.memory.table_bytes)?);
+            group_by = Some(new_group_by(
+                context,
+                round_context.memory.hash_table_bytes,
+            )?);
         }
         let written_before = context.counters.written.get();
         let read_at = match lookup.begin_round(round_context)? {
             Round::Immediate(filter) => {
                 write_round(context, &mut group_by, Some(&*filter))?.read_at
             }
-            Round::Deferred(round) => write_deferred_round(context, &mut group_by, round)?,
+            Round::Bulk(round) => write_bulk_round(context, &mut group_by, round)?,
         };
         lookup.end_round(context.counters.written.get() - written_before);
-        if !rounds::next(context, read_at, || lookup.commit(context.progress))? {
+        if !rounds::end_and_continue(context, read_at, || lookup.commit(context.progress))? {
             return Ok(lookup.method());
         }
         lookup.compact(context.progress)?;
@@ -45,12 +48,12 @@ pub fn run(context: &JobContext, lookup: &mut impl Lookup) -> Result<&'static st
 
 /// Collects the candidates, looks them up, and replays the input. Returns the time at which
 /// reading ended.
-fn write_deferred_round<'j>(
+fn write_bulk_round<'j>(
     context: &JobContext<'j, '_>,
     group_by: &mut Option<GroupBy<'j>>,
-    round: Box<dyn DeferredLookup + '_>,
+    round: Box<dyn BulkLookup + '_>,
 ) -> Result<Instant> {
-    // Collect: from each batch that is selected at once, and then from the groups of the others.
+    // Collect: from each batch that the hash table admits, and then from the groups of the others.
     let log = TokenLog::new(context.pool);
     let mut candidates = Candidates::new(context, round);
     let read_at = rounds::read(context, group_by.as_ref(), || {
@@ -75,7 +78,7 @@ fn write_deferred_round<'j>(
         plan.memory.records(),
         plan.spec.policy.has_counts,
     );
-    let passed = candidates.select(&selection)?;
+    let passed = candidates.look_up_and_apply(&selection)?;
     if context.outputs.writes_nothing() {
         context.counters.written.add(passed);
         log.discard()?;
@@ -92,6 +95,8 @@ fn write_deferred_round<'j>(
         &[&context.router(sorter.as_ref())],
     )?;
     if let Some(sorter) = sorter {
+        // Sorted output is a single round, and the sort can use the hash table's memory.
+        *group_by = None;
         context.outputs.write_sorted(sorter, context.progress)?;
     }
     Ok(read_at)

@@ -53,7 +53,7 @@ impl TinyPlan {
         plan.block_len = BLOCK_LEN;
         plan.queue_bytes = self.queue_blocks * BLOCK_LEN;
         plan.out_bytes = 4 * KIB;
-        plan.deferred_bytes = 100;
+        plan.held_back_bytes = 100;
         plan.chunks.reader_buffer_len = self.chunk_len;
         plan.chunks.read_len = self.chunk_len;
         plan.chunks.worker_capacity = self.chunk_len;
@@ -72,8 +72,8 @@ impl TinyPlan {
                 engine.fan_out = self.fan_out;
                 engine.work_bytes = 4 * LONGEST_RECORD;
                 engine.extra_work_bytes = 0;
-                engine.table_bytes = engine.table_bytes.min(plan.queue_bytes / 2);
-                plan.queue_bytes += engine.table_bytes;
+                engine.hash_table_bytes = engine.hash_table_bytes.min(plan.queue_bytes / 2);
+                plan.queue_bytes += engine.hash_table_bytes;
             }
         }
     }

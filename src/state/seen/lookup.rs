@@ -25,7 +25,7 @@ use crate::format::KeyKind;
 use crate::key::{IntKey, KeyScheme};
 use crate::spill::{QueueReader, SpillQueue};
 use crate::state::lookup::{
-    Candidate, CandidateWriter, DeferredLookup, IdContext, Lookup, Recall, Round, RoundContext,
+    BulkLookup, Candidate, CandidateWriter, IdContext, Lookup, Recall, Round, RoundContext,
 };
 
 /// The sorter needs distinct keys, so a key that may repeat gets a zero byte and its position.
@@ -33,6 +33,8 @@ const POSITION_SUFFIX: usize = 9;
 
 /// One key in this many is sampled, to choose the sorter's partitions.
 const PREVIEW_STEP: usize = 64;
+/// The start of a key is enough to choose its partition.
+const PREVIEW_LEN: usize = 200;
 
 pub struct StoreLookup {
     store: SeenStore,
@@ -86,12 +88,12 @@ impl StoreLookup {
 
 impl Lookup for StoreLookup {
     fn begin_round<'r>(&'r mut self, context: RoundContext<'r>) -> Result<Round<'r>> {
-        // The store needs memory for long keys, and takes what the sorter has for long records.
+        // The sorter gets no extra work memory, because the store uses that for long keys.
         let memory = RecordMemoryPlan {
             extra_work_bytes: 0,
             ..context.memory
         };
-        Ok(Round::Deferred(Box::new(StoreRound {
+        Ok(Round::Bulk(Box::new(StoreRound {
             context,
             sorter: Sorter::new(context.pool, memory),
             sample: Mutex::new(Some(Reservoir::new(memory.fan_out)?)),
@@ -171,7 +173,7 @@ impl Lookup for StoreLookup {
 }
 
 struct StoreRound<'r> {
-    /// Only `select` uses this. The mutex makes the round `Sync`.
+    /// Only `look_up_and_apply` uses this. The mutex makes the round `Sync`.
     lookup: Mutex<&'r mut StoreLookup>,
     limits: StoreLimits,
     takes_repeats: bool,
@@ -194,7 +196,7 @@ impl StoreRound<'_> {
     }
 }
 
-impl DeferredLookup for StoreRound<'_> {
+impl BulkLookup for StoreRound<'_> {
     fn preview(&self, keys: ByteColumn) {
         let Some(sample) = &mut *self.sample.lock() else {
             return;
@@ -205,8 +207,7 @@ impl DeferredLookup for StoreRound<'_> {
             .step_by(PREVIEW_STEP)
             .filter_map(|index| keys.get(index));
         for key in keys.filter(|key| !self.context.is_keyless(key)) {
-            // The start of a key is enough to choose its partition.
-            self.stored_form(&key[..key.len().min(200)], &mut spare, &mut stored);
+            self.stored_form(&key[..key.len().min(PREVIEW_LEN)], &mut spare, &mut stored);
             sample.offer(&stored);
         }
     }
@@ -215,7 +216,7 @@ impl DeferredLookup for StoreRound<'_> {
         let Some(sample) = self.sample.get_mut().take() else {
             return Ok(());
         };
-        // The group-by needs the other half of each thread's open blocks.
+        // A thread may fill `fan_out` partitions at once, and the group-by is using half of them.
         let max_parts = self.context.memory.fan_out / 2;
         self.sorter
             .partition_by_sample(sample, input_bytes, max_parts, self.context.progress)
@@ -223,7 +224,9 @@ impl DeferredLookup for StoreRound<'_> {
 
     fn check_key(&self, key: &[u8], locate: &dyn Fn() -> String) -> Result<()> {
         self.limits
-            .check_key(key.len(), || format!("{}: a key", locate()))
+            .check_key(self.context.flattening.max_len(key), || {
+                format!("{}: a key", locate())
+            })
     }
 
     fn writer(&self) -> Box<dyn CandidateWriter + '_> {
@@ -235,7 +238,10 @@ impl DeferredLookup for StoreRound<'_> {
         })
     }
 
-    fn select(self: Box<Self>, keep: &mut dyn FnMut(Position, u64) -> Result<()>) -> Result<()> {
+    fn look_up_and_apply(
+        self: Box<Self>,
+        keep: &mut dyn FnMut(Position, u64) -> Result<()>,
+    ) -> Result<()> {
         let Self {
             lookup,
             context,
@@ -249,6 +255,7 @@ impl DeferredLookup for StoreRound<'_> {
         // Another process may claim a key first. `apply_probed` reports its index.
         let mut tags = QueueReader::new(tags);
         let mut next_index = 0;
+        // Keeps the tags before index `rejected`, and skips that one. `u64::MAX` keeps the rest.
         let mut keep_all_before = |rejected: u64| {
             while let Some([position, count]) = tags.read_value::<ProbeTag>()? {
                 next_index += 1;
@@ -300,11 +307,13 @@ fn probe_sorted(
                         .get(at..at + 8)
                         .map_or(0, bytemuck::pod_read_unaligned)
                 };
+                let position = word(0);
+                let digest = word(8);
                 let key = &entry.key[..entry.key.len() - suffix];
                 if takes_repeats {
-                    writer.allow_going_back(key)?;
+                    writer.flush_if_out_of_order(key)?;
                 }
-                writer.push(key, word(8), Some([word(0), entry.count]))?;
+                writer.push(key, digest, Some([position, entry.count]))?;
             }
             writer.finish()
         })

@@ -1,5 +1,5 @@
 //! Looks up any number of sorted keys on several threads, and packs those that pass into a
-//! pending segment.
+//! pending segment. A key *passes* if its record is to be written.
 //!
 //! Each task takes a [`ProbeWriter`], pushes its keys in order, and finishes it. A task's keys come
 //! after those of the task before.
@@ -134,9 +134,11 @@ impl ProbeWriter<'_, '_, '_> {
         }
     }
 
-    /// Lets `key` be pushed next even if it is below the last key. Only for an operation that
-    /// writes nothing.
-    pub fn allow_going_back(&mut self, key: &[u8]) -> Result<()> {
+    /// Lets `key` be pushed next even if it is below the last key. That happens when repeated keys
+    /// are sorted with their positions appended, and contain zero bytes. Only an operation that
+    /// changes no store has repeated keys. For Redis they are still packed, into a temporary
+    /// segment that is only ever read from start to end.
+    pub fn flush_if_out_of_order(&mut self, key: &[u8]) -> Result<()> {
         let batch = &self.buffers.batch;
         if !batch.is_empty() && key < batch.key(batch.len() - 1) {
             self.probe_batch()

@@ -1,6 +1,6 @@
 //! Infers a table's syntax, title, header and key columns from its first rows.
 //!
-//! [`open`] takes these steps, each in a file of its own:
+//! `open` takes these steps, each in a file of its own:
 //!
 //! 1. `comments` sets aside a `sep=` line and `#` lines.
 //! 2. `separator` reads the first rows once with each possible separator, as a `trial` with the

@@ -2,21 +2,21 @@
 //!
 //! A filter that fits in memory is tested batch by batch, on the way to the output (`immediate`),
 //! or as IDs leave their set (`ids`). For a larger filter, the hashes are partitioned by slice
-//! (`partition`), and each slice is tested in turn (`deferred`). Either way, the hashes to add or
+//! (`partition`), and each slice is tested in turn (`sliced`). Either way, the hashes to add or
 //! remove wait until the round's records are safely out (`commit`).
 
 mod commit;
-mod deferred;
 mod ids;
 mod immediate;
 mod job_filter;
 mod partition;
+mod sliced;
 
 use std::path::Path;
 
-use self::deferred::SlicedRound;
 use self::immediate::ImmediateRound;
 use self::job_filter::JobFilter;
+use self::sliced::SlicedRound;
 use super::filter::Filter;
 use super::hash::Funnel;
 use super::shared::SharedFilter;
@@ -99,7 +99,7 @@ impl Lookup for FilterLookup<'_> {
         };
         let tests_keys = !matches!(job.recall, Recall::Add | Recall::Forget);
         Ok(if self.is_sliced && tests_keys {
-            Round::Deferred(Box::new(SlicedRound::new(job, context)))
+            Round::Bulk(Box::new(SlicedRound::new(job, context)))
         } else {
             Round::Immediate(Box::new(ImmediateRound { job, context }))
         })

@@ -12,7 +12,7 @@ use crate::spill::Partitions;
 use crate::state::bloom::hash::BloomHasher;
 use crate::state::bloom::operation::FilterOp;
 use crate::state::bloom::slice::FilterSlice;
-use crate::state::lookup::{Candidate, CandidateWriter, DeferredLookup, Recall, RoundContext};
+use crate::state::lookup::{BulkLookup, Candidate, CandidateWriter, Recall, RoundContext};
 
 /// After its hash, a candidate's entry has its position and its count.
 const WORDS_AFTER_HASH: usize = 2;
@@ -33,7 +33,7 @@ impl<'r, 's> SlicedRound<'r, 's> {
     }
 }
 
-impl DeferredLookup for SlicedRound<'_, '_> {
+impl BulkLookup for SlicedRound<'_, '_> {
     fn check_key(&self, key: &[u8], locate: &dyn Fn() -> String) -> Result<()> {
         if self.job.hasher == BloomHasher::Native {
             return Ok(());
@@ -51,7 +51,10 @@ impl DeferredLookup for SlicedRound<'_, '_> {
         })
     }
 
-    fn select(self: Box<Self>, keep: &mut dyn FnMut(Position, u64) -> Result<()>) -> Result<()> {
+    fn look_up_and_apply(
+        self: Box<Self>,
+        keep: &mut dyn FnMut(Position, u64) -> Result<()>,
+    ) -> Result<()> {
         let Self {
             job,
             context,

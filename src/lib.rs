@@ -35,9 +35,9 @@
 //! }
 //! ```
 //!
-//! The library prints nothing, and installs no signal handler but [`BloomFilter`]'s. A job's buffers stay 5 MiB under
-//! [`Options::mem`], which is what the command needs for itself; what a larger program has
-//! resident comes on top.
+//! The library prints nothing, and installs no signal handler but [`BloomFilter`]'s. A job's
+//! buffers stay 5 MiB under [`Options::mem`], which is what the command needs for itself; what a
+//! larger program has resident comes on top.
 
 #![deny(unsafe_code)]
 // Some entry points of the engines are only for cluster tasks.

@@ -41,7 +41,8 @@ impl BatchBuilder {
         })
     }
 
-    /// Starts a chunk whose keys may take `max_key_bytes` bytes. `None` means that no keys are wanted.
+    /// Starts a chunk whose keys may take `max_key_bytes` bytes. `None` means that no keys are
+    /// wanted.
     pub fn clear(
         &mut self,
         max_key_bytes: Option<usize>,

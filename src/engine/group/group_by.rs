@@ -5,8 +5,8 @@
 //!    batch order. An admitted batch goes to [`GroupByWriter::select`], and any other batch to
 //!    [`GroupByWriter::defer`].
 //! 3. Each thread finishes its writer. [`GroupBy::end_run`] allows another run from step 1.
-//! 4. If any batch was deferred, [`GroupBy::select_deferred`] or [`GroupBy::for_each_group`] reduces the
-//!    partitions.
+//! 4. If any batch was deferred, [`GroupBy::select_deferred`] or [`GroupBy::for_each_group`]
+//!    reduces the partitions.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -37,8 +37,8 @@ pub struct GroupBy<'s> {
 }
 
 impl<'s> GroupBy<'s> {
-    /// With `hash_table_bytes`, records are selected as they arrive, by an in-memory hash table of that
-    /// size. That needs a policy that can stream.
+    /// With `hash_table_bytes`, records are selected as they arrive, by an in-memory hash table of
+    /// that size. That needs a policy that can stream.
     pub fn new(
         pool: &'s BufferPool,
         plan: RecordMemoryPlan,

@@ -9,7 +9,8 @@ pub struct KeyState {
     pub count: u64,
     /// The payload of the record to keep.
     pub payload: u64,
-    /// Flags: [`ALREADY_DECIDED`], `IN_EXCEPT_INPUT`, then one for each intersect input that has the key.
+    /// Flags: [`ALREADY_DECIDED`], `IN_EXCEPT_INPUT`, then one for each intersect input that has
+    /// the key.
     pub flags: u32,
 }
 

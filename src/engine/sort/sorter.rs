@@ -1,7 +1,8 @@
 //! The external sorter.
 //!
 //! 1. Each thread takes a [`Sorter::writer`], pushes records and finishes the writer.
-//! 2. Before or between such runs, [`Sorter::partition_by_sample`] may choose partitions from a sample.
+//! 2. Before or between such runs, [`Sorter::partition_by_sample`] may choose partitions from a
+//!    sample.
 //! 3. [`Sorter::for_each_partition`] yields the records in order.
 
 use super::in_memory::{CACHE_SIZED_PARTITION, SortBuffer, SortedEntries};

@@ -1,7 +1,8 @@
 //! A file that is written under no name or a temporary one, and then renamed atomically.
 //!
-//! Call [`StagedFile::create`], write to [`StagedFile::writer`] or [`StagedFile::file`], and then call
-//! [`StagedFile::sync`] and [`StagedFile::commit`]. Dropping the file before the commit deletes it.
+//! Call [`StagedFile::create`], write to [`StagedFile::writer`] or [`StagedFile::file`], and then
+//! call [`StagedFile::sync`] and [`StagedFile::commit`]. Dropping the file before the commit
+//! deletes it.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};

@@ -37,8 +37,8 @@ pub fn run(context: &JobContext) -> Result<&'static str> {
     })
 }
 
-/// A new group-by that has the keys of the side files. `hash_table_bytes` is for its in-memory table,
-/// if the strategy has one.
+/// A new group-by that has the keys of the side files. `hash_table_bytes` is for its in-memory
+/// table, if the strategy has one.
 pub fn new_group_by<'j>(
     context: &JobContext<'j, '_>,
     hash_table_bytes: usize,

@@ -86,7 +86,8 @@ impl Mask {
     /// The non-empty matches from left to right, as `Regex::find_iter` gives them.
     ///
     /// Each search takes linear time, but may look far past its match, so all of them together can
-    /// be quadratic. A search that proves slow goes on with [`LinearMatches`], which finds the same.
+    /// be quadratic. A search that proves slow goes on with [`LinearMatches`], which finds the
+    /// same.
     pub fn matches<'a>(&'a self, content: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
         let deadline = (content.len() > SHORT_CONTENT).then(|| {
             Instant::now() + TIME_LIMIT_PER_BYTE * content.len().try_into().unwrap_or(u32::MAX)

@@ -26,7 +26,7 @@ pub struct Batch<'a> {
     pub input: usize,
     /// The first record's position. The other records have the positions after it.
     pub position: Position,
-    /// How many positions the batch takes up. Blank and rejected rows have one, but are no records.
+    /// How many positions the batch takes up. Blank and rejected rows leave some unused.
     pub position_count: usize,
     /// `None` marks a record that must be dropped, such as a repeated header. A keyless record that
     /// is kept has its position as its key.

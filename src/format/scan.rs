@@ -154,6 +154,17 @@ pub fn count(byte: u8, text: &[u8]) -> usize {
     memchr::memchr_iter(byte, text).count()
 }
 
+/// The cut of `records` whole records, which are the first `len` bytes of `text`. If `takes_rest`,
+/// any bytes after them are one more record, which lacks its line end.
+pub fn cut_after(text: &[u8], len: usize, records: usize, takes_rest: bool, line_end: u8) -> Cut {
+    let end = if takes_rest { text.len() } else { len };
+    Cut {
+        len: end,
+        records: records + usize::from(end > len),
+        lines: count(line_end, &text[..end]),
+    }
+}
+
 /// Cuts records that end in `line_end` or `delimiter`, which may be the same.
 pub fn cut_terminated(
     text: &[u8],

@@ -1,6 +1,6 @@
 //! Turns encoded keys into text that is the same whatever format the keys came from.
 
-use super::encoding::{ESCAPE, SEPARATOR, fields_of};
+use super::encoding::{ESCAPE, SEPARATOR, fields_of, is_keyless};
 
 /// How a job's keys are converted for a store or a filter.
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +12,12 @@ pub struct Flattening {
 }
 
 impl Flattening {
+    /// Whether `key` stands for a record without a key. Only keys of fields can.
+    #[inline(always)]
+    pub fn is_keyless(self, key: &[u8]) -> bool {
+        self.has_fields && is_keyless(key)
+    }
+
     /// No less than the length of [`text`](Self::text), which has two bytes for a tab in a field.
     pub fn max_len(self, key: &[u8]) -> usize {
         let tabs = if self.several {

@@ -13,7 +13,7 @@ mod url;
 mod user_key;
 
 pub use builder::KeyBuilder;
-pub use encoding::{fields_of, is_keyless, split_fields};
+pub use encoding::{fields_of, split_fields};
 pub use fault::KeyFault;
 pub use flatten::Flattening;
 pub use int::{IntKey, id_of};

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::exec::Progress;
 use crate::format::{Domain, IdWriter, KeyKind};
 use crate::io::output::BufferedOutput;
-use crate::key::{Flattening, IntKey, is_keyless};
+use crate::key::{Flattening, IntKey};
 use crate::memory::BufferPool;
 
 /// What a job does with a store or a filter.
@@ -90,13 +90,6 @@ pub struct RoundContext<'a> {
     pub out_bytes: usize,
     pub key_kind: &'a KeyKind,
     pub flattening: Flattening,
-}
-
-impl RoundContext<'_> {
-    #[inline(always)]
-    pub fn is_keyless(&self, key: &[u8]) -> bool {
-        self.flattening.has_fields && is_keyless(key)
-    }
 }
 
 /// What [`Lookup::write_ids`] needs to know about the job.

@@ -126,15 +126,8 @@ impl JsonRecords {
                 })
             }
         }
-        if at_end && len < text.len() && records < max_records {
-            len = text.len();
-            records += 1;
-        }
-        Cut {
-            len,
-            records,
-            lines: scan::count(b'\n', &text[..len]),
-        }
+        let takes_rest = at_end && records < max_records;
+        scan::cut_after(text, len, records, takes_rest, b'\n')
     }
 
     #[inline(always)]

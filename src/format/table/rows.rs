@@ -50,15 +50,8 @@ impl Syntax {
             len = row.end;
             records += 1;
         });
-        if at_end && len < text.len() && records < max_records {
-            len = text.len();
-            records += 1;
-        }
-        Cut {
-            len,
-            records,
-            lines: scan::count(self.line_end, &text[..len]),
-        }
+        let takes_rest = at_end && records < max_records;
+        scan::cut_after(text, len, records, takes_rest, self.line_end)
     }
 }
 

@@ -3,7 +3,7 @@
 //! 1. [`Source::start`] starts the reader thread.
 //! 2. Optionally, [`Source::open_first`] reads the first input's preamble, after which
 //!    [`Source::narrow`] can limit that input to a byte range.
-//! 3. Each worker makes a buffer with [`Source::chunk`], and calls [`Source::next`] until it
+//! 3. Each worker makes a buffer with [`Source::new_chunk`], and calls [`Source::next`] until it
 //!    returns false.
 //! 4. After [`Source::pause_after`], false may mean only a pause. [`Source::resume`] tells which,
 //!    and step 3 repeats.

@@ -9,7 +9,6 @@ use crate::exec::Worker;
 use crate::format::table::RowWriter;
 use crate::format::{Renderer, write_listed_key};
 use crate::io::output::{OrderedOutput, OrderedWriter};
-use crate::key::is_keyless;
 use crate::pipeline::input::InputSet;
 use crate::plan::spec::AppendMode;
 use crate::sys::Scratch;
@@ -217,7 +216,7 @@ impl<'j> SelectedBatch<'_, 'j, '_> {
         let has_fields = outputs.spec.rules.has_fields;
         self.for_each_record(OutputRole::Appended, &renderer, |index, record| {
             let key = batch.keys.get(index).unwrap_or_default();
-            if has_fields && is_keyless(key) {
+            if outputs.spec.flattening.is_keyless(key) {
                 Ok(())
             } else if outputs.spec.append_mode == Some(AppendMode::Keys) {
                 write_listed_key(key, has_fields, outputs.spec.flattening.several, &mut out)

@@ -1,8 +1,8 @@
 //! Collects *candidates*, the records that a job would write, for a store or a filter that looks
 //! them all up at once.
 //!
-//! A first pass adds the batches that are selected at once, as a [`BatchSink`]. Then come
-//! [`Candidates::add_groups`] for the deferred batches, and [`Candidates::select`].
+//! A first pass adds the batches that the hash table admits, as a [`BatchSink`]. Then come
+//! [`Candidates::add_groups`] for the deferred batches, and [`Candidates::look_up_and_apply`].
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -16,7 +16,6 @@ use crate::engine::group::GroupBy;
 use crate::engine::selection::SelectionBuilder;
 use crate::error::Result;
 use crate::exec::{self, Worker};
-use crate::key::is_keyless;
 use crate::pipeline::input::DecodingSource;
 use crate::plan::spec::Spec;
 use crate::spill::{QueueReader, SpillQueue};
@@ -115,13 +114,9 @@ impl<'r, 'j> Candidates<'r, 'j> {
         Ok(passed)
     }
 
-    fn is_keyless(&self, key: &[u8]) -> bool {
-        self.spec.rules.has_fields && is_keyless(key)
-    }
-
     #[inline(always)]
     fn check_key(&self, key: &[u8], locate: &dyn Fn() -> String) -> Result<()> {
-        if self.is_keyless(key) {
+        if self.spec.flattening.is_keyless(key) {
             Ok(())
         } else {
             self.lookup.check_key(key, locate)
@@ -130,7 +125,7 @@ impl<'r, 'j> Candidates<'r, 'j> {
 
     #[inline(always)]
     fn push(&self, writer: &mut dyn CandidateWriter, candidate: Candidate) -> Result<()> {
-        if !self.is_keyless(candidate.key) {
+        if !self.spec.flattening.is_keyless(candidate.key) {
             writer.push(candidate)
         } else if self.spec.recall.passes_keyless() {
             self.keyless

@@ -1,6 +1,6 @@
 //! A live pipe is taken in *rounds*, each of which is written and remembered as a whole job is.
 //!
-//! Call [`begin`] once, and then [`read`] and [`next`] for each round.
+//! Call [`enable`] once, and then [`read`] and [`end_and_continue`] for each round.
 
 use std::time::{Duration, Instant};
 

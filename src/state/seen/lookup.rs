@@ -206,7 +206,7 @@ impl BulkLookup for StoreRound<'_> {
         let keys = (0..keys.len())
             .step_by(PREVIEW_STEP)
             .filter_map(|index| keys.get(index));
-        for key in keys.filter(|key| !self.context.is_keyless(key)) {
+        for key in keys.filter(|key| !self.context.flattening.is_keyless(key)) {
             self.stored_form(&key[..key.len().min(PREVIEW_LEN)], &mut spare, &mut stored);
             sample.offer(&stored);
         }

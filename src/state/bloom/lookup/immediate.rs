@@ -49,7 +49,7 @@ impl BatchFilter<'_, '_, '_> {
             let Some(key) = key.filter(|_| *is_kept) else {
                 continue;
             };
-            if context.is_keyless(key) {
+            if context.flattening.is_keyless(key) {
                 *is_kept = job.recall.passes_keyless();
             } else {
                 let locate = || batch.locate(index);
